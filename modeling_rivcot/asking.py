@@ -1,0 +1,56 @@
+"""The shapes in which `reason` takes its questions."""
+
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+from .boxes import clean_box
+from .limits import InputError
+from .question import Question
+from .retrieval import Job
+
+
+def _is_list(value: object) -> bool:
+    return isinstance(value, list | tuple)
+
+
+def _job(row: Any, oracle: bool) -> Job:
+    if not isinstance(row, Mapping) or "image" not in row:
+        raise InputError("give a picture and a question, or rows with `image` and `question`")
+    if oracle and "entities" not in row:
+        raise InputError("oracle crops need dataset rows, whose `entities` hold the gold boxes")
+    gold = tuple(clean_box(entity["box"]) for entity in row["entities"]) if oracle else ()
+    return Job(row["image"], Question.from_row(row), gold)
+
+
+def _jobs(rows: Iterable[Any], oracle: bool) -> Iterable[Job]:
+    for index, row in enumerate(rows):
+        try:
+            yield _job(row, oracle)
+        except InputError as error:
+            raise InputError(f"question {index}: {error}") from None
+
+
+def read_jobs(image: Any, question: Any, options: Any, *, oracle: bool) -> Job | Iterable[Job]:
+    """One job for one question, else the jobs of a list. Lists are checked whole before any work starts."""
+    if question is None:
+        if options is not None:
+            raise InputError("there are options but no question")
+        if hasattr(image, "cast_column") and "image" in image.features:  # a dataset: the decoder reads its pictures
+            return _jobs(image.cast_column("image", type(image.features["image"])(decode=False)), oracle)
+        return list(_jobs(image, oracle)) if _is_list(image) else _job(image, oracle)
+
+    nested = _is_list(options) and any(entry is None or _is_list(entry) for entry in options)
+    lists: dict[str, Sequence[Any]] = {
+        name: value
+        for name, value in (("image", image), ("question", question), ("options", options if nested else None))
+        if _is_list(value)
+    }
+    shared = {"image": image, "question": question, "options": options}
+    if not lists:
+        return _job(shared, oracle)
+    if len({len(values) for values in lists.values()}) > 1:
+        raise InputError(
+            "the lists differ in length: " + ", ".join(f"{len(v)} for {name}" for name, v in lists.items())
+        )
+    rows = ({**shared, **dict(zip(lists, values, strict=True))} for values in zip(*lists.values(), strict=True))
+    return list(_jobs(rows, oracle))

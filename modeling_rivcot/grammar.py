@@ -1,0 +1,71 @@
+"""What may come next inside a box or an answer. Each function maps the text so far to its possible continuations."""
+
+from .question import Question
+
+
+def box_continuations(written: str, digits: int) -> list[str]:
+    """Continue what follows a `[` towards four coordinates from 0 to 1, with x1 < x2 and y1 < y2.
+
+    >>> box_continuations("0.25, 0.97, 0.50, 0.9", 2)
+    ['8', '9']
+    """
+    *done, current = written.split(", ")
+    if len(current) == digits + 2:
+        return ["]" if len(done) == 3 else ", "]
+    if len(current) == 1:
+        return ["."]
+    grid = 10**digits
+    low, high = (0, grid - 1) if len(done) < 2 else (int(done[-2].replace(".", "")) + 1, grid)
+    so_far = current.replace(".", "")
+    span = 10 ** (digits - len(so_far))  # how many values share a prefix that is one digit longer
+    return [d for d in "0123456789" if (first := int(so_far + d) * span) <= high and first + span > low]
+
+
+def answer_continuations(written: str, question: Question) -> list[str]:
+    """Continue what follows `Answer(s):` towards letters in order, at least one for each part, and a full stop.
+
+    >>> answer_continuations(" A,", Question(("One?", "Two?"), ("Yes", "No", "Yes", "No")))
+    [' B', ' C', ' D']
+    """
+    groups = question.letter_groups
+    if not written:
+        return [f" {letter}" for letter in groups[0]]
+    if written.endswith("."):
+        return []
+    last = written.rstrip(",")[-1]
+    part = next(i for i, group in enumerate(groups) if last in group)
+    later = groups[part].partition(last)[2] + "".join(groups[part + 1 : part + 2])
+    if written.endswith(","):
+        return [f" {letter}" for letter in later]
+    return [","] * bool(later) + ["."] * (part == len(groups) - 1)
+
+
+class OptionProbabilities:
+    """For each letter, the probability that the model writes it first for its part, or after the letters it did write.
+
+    Where a question has one answer this is the softmax over its letters.
+    """
+
+    def __init__(self, question: Question) -> None:
+        self.values = dict.fromkeys(question.letters, 0.0)
+        self._groups = question.letter_groups
+        self._part: int | None = None
+        self._reach = 1.0
+
+    def observe(self, chances: dict[str, float], chosen: str) -> None:
+        """Take in one decision between letters, or between the comma and the full stop."""
+        if chosen in self.values and (part := self._part_of(chosen)) != self._part:
+            self._add(chances)
+            total = sum(p for letter, p in chances.items() if self._part_of(letter) == part)
+            chances = {letter: p / total for letter, p in chances.items() if self._part_of(letter) == part}
+            self._part, self._reach = part, 1.0
+        self._add(chances)
+        self._reach *= chances[chosen]
+
+    def _part_of(self, letter: str) -> int | None:
+        return next((i for i, group in enumerate(self._groups) if letter in group), None)
+
+    def _add(self, chances: dict[str, float]) -> None:
+        for letter, chance in chances.items():
+            if letter in self.values and self._part_of(letter) == self._part:
+                self.values[letter] += self._reach * chance

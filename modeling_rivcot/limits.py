@@ -1,0 +1,11 @@
+"""The stated limits on input, and the error that refuses it."""
+
+# Pillow itself refuses pictures from 179 megapixels on.
+MAX_PIXELS = 170_000_000
+MAX_QUESTION_CHARS = 20_000
+MAX_OPTIONS = 26
+MAX_CROPS = 64
+
+
+class InputError(ValueError):
+    """A mistake in what the user gave us. The message names the cause and can be shown as it is."""

@@ -1,0 +1,177 @@
+import gc
+
+import pytest
+import torch
+from datasets import Dataset
+
+from dataset_scripts.record import record_features
+from modeling_rivcot import decoder as decoder_module
+from modeling_rivcot import kernels
+from modeling_rivcot.conversation import write_turns
+from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.retrieval import Decoding, Job
+from rivcot import load_model
+
+from ..scripted import QUESTION, Scripted
+from ..stripes import OPTIONS, RECORDS, ROWS, encoded, noise
+
+JOBS = [Job(record.image, record.question) for record in RECORDS]
+
+
+@pytest.fixture(scope="module")
+def learnt(overfit):
+    return load_model(overfit, dtype="float32")
+
+
+def tokens(traces):
+    return [trace.tokens for trace in traces]
+
+
+@pytest.mark.parametrize("constrained", [True, False])
+def test_a_batch_gives_the_tokens_of_one_at_a_time(learnt, constrained):
+    alone = [learnt.reason(row, constrained=constrained) for row in ROWS]
+    assert {len(trace.boxes) for trace in alone} == {0, 1, 3}
+    for batch_size in (3, 8):
+        assert tokens(learnt.reason(ROWS, batch_size=batch_size, constrained=constrained)) == tokens(alone)
+
+
+def test_each_picture_is_encoded_once(model):
+    tiles = []
+    model.model.vision_tower.register_forward_pre_hook(lambda _, args: tiles.extend(args[0]))
+    turns = ["Reasoning: It [0.100, 0.100, 0.200, 0.200]", " [0.500, 0.500, 0.700, 0.700]", ".\nAnswer(s): A."]
+    jobs = [Job(noise(99, 99, seed), QUESTION) for seed in (0, 1, 0, 0, 1)]
+    Scripted(model, [turns] * 5, batch_size=2).traces(jobs)
+    assert len(tiles) == 2 * 3
+
+
+def test_forced_tokens_take_no_pass(learnt):
+    decoders = [Decoder(learnt, Decoding(constrained=constrained)) for constrained in (True, False)]
+    forced, free = (dict(decoder.run(JOBS[:1])) for decoder in decoders)
+    assert forced[0].tokens == free[0].tokens
+    assert decoders[0].counts["passes"] <= decoders[1].counts["passes"] - 15
+
+
+def test_a_finished_rows_place_is_taken_at_once(learnt):
+    order = [index for index, _ in Decoder(learnt, Decoding(batch_size=2)).run([JOBS[4], JOBS[6], JOBS[7], JOBS[6]])]
+    assert order == [1, 2, 3, 0]
+
+
+def test_jobs_are_read_only_a_little_ahead_and_let_go(learnt):
+    taken = []
+    jobs = (taken.append(i) or JOBS[6] for i in range(60))
+    for finished, _ in enumerate(Decoder(learnt, Decoding(batch_size=2)).run(jobs)):
+        assert len(taken) <= finished + 12
+        if finished == 40:
+            gc.collect()
+            assert sum(type(thing) is decoder_module._Task for thing in gc.get_objects()) <= 14
+
+
+def test_probabilities_are_the_softmax_over_letters(model):
+    decoder = Scripted(model, [["Reasoning: It is plain.\nAnswer(s):"]])
+    [trace] = decoder.traces([Job(noise(9, 9), QUESTION)])
+    letters = [model.renderer.encode(f" {letter}")[0] for letter in "ABCD"]
+    first = next(scores for _, length, scores in decoder.seen if trace.tokens[length] in letters)
+    expected = dict(zip("ABCD", first[letters].softmax(0).tolist(), strict=True))
+    for letter in "ABCD":
+        if letter <= trace.answer[0]:
+            assert trace.probabilities[letter] == pytest.approx(expected[letter], abs=1e-6)
+        else:
+            assert trace.probabilities[letter] >= expected[letter] - 1e-6
+
+
+def test_sampling_is_seeded_whatever_the_batch(model):
+    def run(rows, **decoding):
+        return [(t.tokens, t.votes) for t in model.reason(rows, samples=5, max_new_tokens=12, **decoding)]
+
+    first = run(ROWS[5:], batch_size=16)
+    assert run(ROWS[5:], batch_size=3) == first == run(ROWS[5:], batch_size=1)
+    assert run(ROWS[6:]) == first[1:]
+    assert run(ROWS[5:], seed=1) != first
+    assert all(sum(votes.values()) == 5 for _, votes in first) and any(len(votes) > 1 for _, votes in first)
+
+
+def test_samples_share_the_prompt_and_the_majority_wins(learnt, model):
+    one, five = Decoder(learnt, Decoding()), Decoder(learnt, Decoding(samples=5, temperature=0.01))
+    greedy, voted = (dict(decoder.run(JOBS[:1]))[0] for decoder in (one, five))
+    assert (voted.tokens, voted.votes) == (greedy.tokens, {"A": 5})
+    assert five.counts["tokens"] <= 5 * one.counts["tokens"] - 4 * len(learnt.renderer.opening(JOBS[0].question))
+    for trace in model.reason(ROWS, samples=5, max_new_tokens=5):
+        assert trace.votes[", ".join(trace.answer)] == max(trace.votes.values())
+
+
+@pytest.mark.parametrize("samples", [1, 3])
+def test_out_of_memory_lowers_the_batch_and_goes_on(learnt, monkeypatch, caplog, samples):
+    expected = learnt.reason(ROWS, samples=samples)
+    run_pass, room = decoder_module.run_pass, 2
+
+    def tight(model, cache, spans, *args):
+        if len(spans) > room and any(span.start > 60 for span in spans):
+            torch.empty(2**50, device=model.device)
+        return run_pass(model, cache, spans, *args)
+
+    monkeypatch.setattr(decoder_module, "run_pass", tight)
+    assert tokens(learnt.reason(ROWS, samples=samples, batch_size=8)) == tokens(expected)
+    assert "batch size of 2" in caplog.text
+    room = 0
+    with pytest.raises(RuntimeError, match="memory"):
+        learnt.reason(ROWS)
+
+
+def test_one_bad_picture_among_a_thousand(learnt, caplog):
+    pictures = [encoded(noise(8, 8))] * 1000
+    pictures[417] = "gone.png"
+    traces = learnt.reason(pictures, "Which?", list(OPTIONS), max_new_tokens=1, batch_size=128)
+    assert [i for i, trace in enumerate(traces) if trace.answer is None] == [417]
+    assert traces[417].stop_reason == "error" and "gone.png" in traces[417].error and "417" in caplog.text
+
+
+def test_the_shapes_of_reason(learnt):
+    images, text, options = [record.image for record in RECORDS[:2]], RECORDS[0].question.parts[0], list(OPTIONS)
+    expected = tokens(learnt.reason(ROWS[:2]))
+    assert learnt.reason(images[0], text, options).tokens == expected[0]
+    assert tokens(learnt.reason(images, text, options)) == expected
+    assert tokens(learnt.reason(images, [text] * 2, [options] * 2)) == expected
+    assert tokens(learnt.reason(images[0], [text] * 2, options)) == [expected[0]] * 2
+    dataset = Dataset.from_list(ROWS[:2], features=record_features())
+    assert tokens(learnt.reason(dataset)) == tokens(learnt.reason(list(dataset), crops="oracle")) == expected
+    assert learnt.reason([]) == []
+    assert isinstance(learnt.reason(images[0], text).answer, str)
+
+
+@pytest.mark.parametrize(
+    ("args", "settings", "cause"),
+    [
+        (("gone.png", "Which?"), {}, "does not exist"),
+        ((["a", "b"], ["?"]), {}, "differ in length"),
+        ((["a", "b"], ["?", ""]), {}, "question 1: the question is empty"),
+        (("a",), {}, "give a picture and a question"),
+        (("a", "?"), {"max_crops": 65}, "from 0 to 64"),
+        (("a", "?"), {"crops": "oracle"}, "gold boxes"),
+        (("a", "?"), {"samples": 3, "temperature": 0}, "temperature"),
+    ],
+)
+def test_bad_calls(learnt, args, settings, cause):
+    with pytest.raises(InputError, match=cause):
+        learnt.reason(*args, **settings)
+
+
+def test_broken_weights_are_reported(model):
+    model.lm_head.weight.data.fill_(torch.nan)
+    with pytest.raises(InputError, match="not finite"):
+        model.reason(ROWS[0])
+
+
+@pytest.mark.parametrize("dtype", ["bfloat16", "float16"])
+def test_16_bits(overfit, learnt, dtype):
+    expected = ["".join(t.text for t in write_turns(r.question, r.solution, learnt.recipe)) for r in RECORDS]
+    assert [trace.text for trace in load_model(overfit, dtype=dtype).reason(ROWS)] == expected
+
+
+def test_the_fast_product_is_the_plain_one():
+    layer, x = torch.nn.Linear(48, 20), torch.randn(2, 7, 48)[:, ::2]
+    with torch.no_grad():
+        expected = layer(x)
+        with kernels.fast_linears():
+            torch.testing.assert_close(layer(x), expected)
+        torch.testing.assert_close(kernels.linear(layer, x), expected)

@@ -1,0 +1,161 @@
+"""The contract that every family keeps. The references are the stock processor and the stock forward pass."""
+
+import random
+
+import pytest
+import torch
+from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor
+
+from dataset_scripts.messages import message_row
+from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.conversation import Turn, write_turns
+from modeling_rivcot.embedding import look, project
+from modeling_rivcot.families import FAMILIES as FAMILY_CLASSES
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.modeling_rivcot import MODEL_CLASSES
+from modeling_rivcot.pictures import load_picture
+from modeling_rivcot.processing_rivcot import IGNORED
+from modeling_rivcot.question import Question
+from modeling_rivcot.retrieval import Job
+from rivcot import load_model
+from rivcot.training.collator import collate
+from rivcot.training.loss import supervised_loss
+from rivcot.training.samples import Augmentation, make_sample
+
+from ..scripted import QUESTION, Scripted, follow
+from ..stripes import RECORDS, encoded, noise
+from ..tiny import CONTROL, FAMILIES, SIZE
+
+
+@pytest.fixture(scope="module", params=FAMILIES)
+def family(request):
+    return request.param
+
+
+@pytest.fixture(scope="module")
+def model(stock, family):
+    return load_model(stock(family), dtype="float32")
+
+
+@pytest.fixture(scope="module")
+def saved(model, tmp_path_factory):
+    model.save_pretrained(folder := tmp_path_factory.mktemp("saved"))
+    return folder
+
+
+def stock_inputs(saved, model, record):
+    """The whole conversation through the stock processor, from the dataset's `messages` and `images`."""
+    processor, row = AutoProcessor.from_pretrained(saved), message_row(record, model.recipe)
+    tiles = [model.renderer.family.tile(load_picture(image), SIZE) for image in row["images"]]
+    text = processor.apply_chat_template(row["messages"], tokenize=False)
+    return processor(text=[text], images=[tiles], return_tensors="pt", add_special_tokens=False).to(model.device)
+
+
+def test_every_family_is_under_this_contract():
+    assert set(FAMILIES) == set(FAMILY_CLASSES) == set(MODEL_CLASSES)
+
+
+def test_loads_every_stock_weight(model, stock, family):
+    expected = AutoModelForImageTextToText.from_pretrained(stock(family)).state_dict()
+    torch.testing.assert_close(model.state_dict(), expected, rtol=0, atol=0, check_device=False)
+    assert not torch.equal(model.lm_head.weight, model.get_input_embeddings().weight)
+
+
+@pytest.mark.parametrize("original_format", [False, True])
+def test_remote_code_and_stock_classes_load_what_we_save(model, tmp_path, original_format):
+    model.save_pretrained(tmp_path, save_original_format=original_format)
+    remote = AutoModel.from_pretrained(tmp_path, trust_remote_code=True)
+    plain = AutoModelForImageTextToText.from_pretrained(tmp_path)
+    assert type(remote).__module__.startswith("transformers_modules")
+    assert plain.config.architectures == [type(plain).__name__]
+    for loaded in (remote, plain):
+        torch.testing.assert_close(loaded.state_dict(), model.state_dict(), rtol=0, atol=0, check_device=False)
+
+
+def test_training_gives_the_stock_tokens_and_loss(model, saved):
+    samples = [(record, make_sample(record, model.recipe, Augmentation(), "")) for record in (RECORDS[4], RECORDS[0])]
+    batch, expected = collate(samples, model.renderer), 0
+    for (record, _), ids, labels in zip(samples, batch["input_ids"], batch["labels"], strict=True):
+        inputs = stock_inputs(saved, model, record)
+        length = inputs["input_ids"].shape[1]
+        assert ids[:length].tolist() == inputs["input_ids"][0].tolist()
+        expected += model(**inputs, labels=labels[None, :length].to(model.device)).loss * (labels != IGNORED).sum()
+    batch.update({key: value.to(model.device) for key, value in batch.items() if key != "tiles"})
+    torch.testing.assert_close(supervised_loss(model, None, **batch)["loss"], expected, rtol=1e-5, atol=0)
+
+
+@pytest.mark.parametrize("constrained", [True, False])
+@pytest.mark.parametrize("batch_size", [1, 2, 4])
+def test_decoding_gives_the_trained_tokens_and_the_logits_of_a_full_pass(model, saved, constrained, batch_size):
+    records = [RECORDS[i] for i in (6, 4, 0, 3)]  # 0, 3, 1 and 1 crops
+    turns = [write_turns(record.question, record.solution, model.recipe) for record in records]
+    scripts = [[turn.text for turn in script] for script in turns]
+    decoder = Scripted(model, scripts, constrained=constrained, batch_size=batch_size)
+    traces = decoder.traces([Job(record.image, record.question) for record in records])
+    for record, script, trace in zip(records, turns, traces, strict=True):
+        assert list(trace.tokens) == model.renderer.conversation(record.question, script)[0]
+        assert (trace.answer, trace.stop_reason) == (list(record.solution.answers), "end")
+    with torch.no_grad():
+        full = {i: model(**stock_inputs(saved, model, records[i])).logits[0] for i in (1, 2, 3)}
+    compared = [(scores, full[index][length - 1]) for index, length, scores in decoder.seen if index in full]
+    assert len(compared) > 50
+    torch.testing.assert_close(*zip(*compared, strict=True), rtol=0, atol=1e-4)
+
+
+def test_labels_are_the_turns_and_their_end_tokens(model):
+    renderer = model.renderer
+    turns = [Turn("Reasoning: It [0.1, 0.1, 0.2, 0.2]", (0, 0, 1, 1)), Turn(" is up.\nAnswer(s): B.")]
+    _, labels = renderer.conversation(QUESTION, turns)
+    expected = renderer.family.reply_lead + "".join(turn.text + renderer.family.end for turn in turns)
+    assert renderer.decode([label for label in labels if label != IGNORED]) == expected
+
+
+def test_the_same_reply_has_as_many_supervised_tokens_after_1_2_and_4_pictures(model):
+    renderer, reply = model.renderer, " it is plain."
+    for crops in (0, 1, 3):
+        turns = [*[Turn("The sign", (0, 0, 1, 1))] * crops, Turn(reply)]
+        if not crops:  # a first turn is given its leading space by some families
+            turns = [Turn(reply.removeprefix(renderer.family.reply_lead))]
+        labels = renderer.conversation(QUESTION, turns)[1]
+        assert labels[len(labels) - labels[::-1].index(IGNORED) :] == [*renderer.encode(reply), renderer.end_id]
+        assert renderer.image_id not in labels
+
+
+def test_the_scene_is_the_same_alone_and_with_a_crop_at_any_size(model):
+    rng, renderer = random.Random(0), model.renderer
+    sizes = [(1, 1), (900, 1), (1, 900), *((rng.randint(1, 400), rng.randint(1, 400)) for _ in range(197))]
+    record = RECORDS[0]
+    alone, with_crop = (make_sample(record, Recipe(name), Augmentation(), "") for name in ("cot", "rivcot"))
+    opening = renderer.opening(record.question)
+    for size in sizes:
+        resized = type(record)("0", encoded(noise(*size), "BMP"), record.question, record.solution)
+        one, two = (collate([(resized, sample)], renderer) for sample in (alone, with_crop))
+        assert torch.equal(one["tiles"][0]["pixels"], two["tiles"][0]["pixels"])
+        for batch in (one, two):
+            assert batch["input_ids"][0, : len(opening)].tolist() == opening
+        with torch.no_grad():
+            features = project(model, look(model, [tile["pixels"] for tile in two["tiles"]]))
+        assert sum(map(len, features)) == (two["input_ids"] == renderer.image_id).sum()
+
+
+def test_typed_control_tokens_stay_text(model):
+    renderer, typed = model.renderer, " ".join([*CONTROL, "<tool_call>"])
+    plain, hostile = (renderer.opening(Question((text,), (text, "No"))) for text in ("Which?", typed))
+    control = renderer.tokenizer.added_tokens_decoder
+    assert [token for token in hostile if token in control] == [token for token in plain if token in control]
+    assert typed in renderer.decode(hostile)
+
+
+def test_crops_may_have_their_own_size(stock, family):
+    loaded = load_model(stock(family), dtype="float32")
+    renderer = loaded.renderer
+
+    def with_crops_of(size):
+        return type(renderer)(renderer.tokenizer, renderer.family, Recipe(scene_size=SIZE, crop_size=size), {})
+
+    with pytest.raises(InputError, match="not 17"):
+        with_crops_of(17)
+    if family != "llava_onevision":
+        loaded.renderer = with_crops_of(16)
+        trace = follow(loaded, "Reasoning: It [0.100, 0.100, 0.200, 0.200]", ".\nAnswer(s): A.")
+        assert trace.tokens.count(renderer.image_id) == 4 + 1

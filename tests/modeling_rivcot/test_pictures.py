@@ -1,0 +1,75 @@
+import io
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from datasets import Dataset
+from datasets import Image as ImageFeature
+from PIL import Image
+
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.pictures import load_picture
+
+from ..stripes import encoded, noise
+
+
+def test_a_turned_photo_is_upright_exactly_once(tmp_path):
+    upright, exif = noise(30, 20), Image.Exif()
+    exif[0x0112] = 6
+    path = tmp_path / "phone.png"
+    upright.transpose(Image.Transpose.ROTATE_90).save(path, exif=exif)
+    rows = Dataset.from_dict({"image": [str(path)]})
+    sources = [path, str(path), path.read_bytes(), Image.open(path), load_picture(path)]
+    sources += [rows.cast_column("image", ImageFeature(decode=decode))[0]["image"] for decode in (True, False)]
+    for source in sources:
+        assert load_picture(source).tobytes() == upright.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("image", "kind", "colour"),
+    [
+        (Image.new("L", (4, 4), 90), "PNG", (90, 90, 90)),
+        (Image.new("1", (4, 4), 1), "PNG", (255, 255, 255)),
+        (Image.new("RGB", (4, 4), (255, 0, 0)).quantize(), "GIF", (255, 0, 0)),
+        (Image.new("RGBA", (4, 4), (0, 0, 0, 0)), "PNG", (255, 255, 255)),
+        (Image.new("LA", (4, 4), (0, 128)), "PNG", (127, 127, 127)),
+        (Image.new("CMYK", (4, 4), (0, 255, 255, 0)), "JPEG", (255, 0, 0)),
+        (Image.fromarray(np.full((4, 4), 90 * 257, np.uint16)), "PNG", (90, 90, 90)),
+        (Image.new("F", (4, 4), 0.4), "TIFF", (102, 102, 102)),
+    ],
+)
+def test_read_as_they_look(image, kind, colour):
+    picture = load_picture(encoded(image, kind))
+    assert (picture.mode, picture.getpixel((1, 1))) == ("RGB", colour)
+
+
+def test_a_transparent_palette_colour_is_white():
+    assert load_picture(encoded(Image.new("P", (4, 4), 0), transparency=0)).getpixel((0, 0)) == (255, 255, 255)
+
+
+@pytest.mark.parametrize(
+    ("source", "cause"),
+    [
+        ("nowhere.jpg", "'nowhere.jpg' does not exist"),
+        (b"not a picture", "corrupt"),
+        (encoded(noise(200, 200), "JPEG")[:2000], "truncated"),
+        (Image.new("RGB", (0, 5)), "no pixels"),
+        (7, "not int"),
+    ],
+    ids=range(5),
+)
+def test_unreadable(source, cause):
+    with pytest.raises(InputError, match=cause):
+        load_picture(source)
+
+
+@pytest.mark.filterwarnings("ignore::PIL.Image.DecompressionBombWarning")
+@pytest.mark.parametrize("side", [13_100, 60_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    png = io.BytesIO(encoded(noise(1, 1)))
+    header = b"IHDR" + struct.pack(">IIBBBBB", side, side, 8, 2, 0, 0, 0)
+    png.seek(12)
+    png.write(header + struct.pack(">I", zlib.crc32(header)))
+    with pytest.raises(InputError, match="170 megapixels"):
+        load_picture(png.getvalue())
