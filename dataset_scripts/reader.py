@@ -1,0 +1,82 @@
+"""Reading a built dataset, from a folder or the Hub, straight from its parquet files."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from modeling_rivcot.limits import InputError
+
+from .record import DATASET_VERSION, Record
+
+_SHARD = re.compile(r"(.+?)-\d{5}(?:-of-\d{5})?\.parquet")
+
+
+@dataclass(frozen=True)
+class Split:
+    files: tuple[Path, ...]
+
+    def __len__(self) -> int:
+        return sum(pq.read_metadata(path).num_rows for path in self.files)
+
+    def digest(self) -> str:
+        """A hash of the split's content."""
+        digest = hashlib.sha256()
+        for path in self.files:
+            with path.open("rb") as file:
+                digest.update(hashlib.file_digest(file, "sha256").digest())
+        return digest.hexdigest()
+
+    def records(self, *, pictures: bool = True) -> Iterator[Record]:
+        """The records in order, one row group in memory at a time."""
+        for path in self.files:
+            with pq.ParquetFile(path) as file:
+                columns = [name for name in file.schema_arrow.names if pictures or name != "image"]
+                for group in range(file.num_row_groups):
+                    for row in file.read_row_group(group, columns=columns).to_pylist():
+                        try:
+                            yield Record.from_row(row)
+                        except InputError as error:
+                            raise InputError(f"row {row['id']} of {path}: {error}") from None
+
+
+def _locate(dataset: str) -> Path:
+    if Path(dataset).is_dir():
+        return Path(dataset)
+    if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", dataset) or Path(dataset).parent.is_dir():
+        raise InputError(f"there is no dataset folder {dataset!r}; `rivcot build` writes one")
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(dataset, repo_type="dataset", allow_patterns="data/*.parquet"))
+    except Exception as error:  # the Hub client raises the errors of whichever HTTP library it uses
+        raise InputError(f"{dataset!r} is not a folder, and the Hub did not give it ({type(error).__name__})") from None
+
+
+def _check(path: Path) -> None:
+    try:
+        if "format_version" not in pq.read_schema(path).names:
+            raise InputError(f"{path} was not written by `rivcot build`")
+        versions = pq.read_table(path, columns=["format_version"])["format_version"].unique().to_pylist()
+    except (pa.ArrowException, OSError) as error:
+        raise InputError(f"{path} cannot be read: {error}") from None
+    if unknown := set(versions) - {DATASET_VERSION}:
+        raise InputError(f"{path} has format version {unknown.pop()}, and we read {DATASET_VERSION}: upgrade rivcot")
+
+
+def open_split(dataset: str, split: str) -> Split:
+    shards: dict[str, list[Path]] = {}
+    for path in sorted((_locate(dataset) / "data").glob("*.parquet")):
+        if match := _SHARD.fullmatch(path.name):
+            shards.setdefault(match[1], []).append(path)
+    if not shards:
+        raise InputError(f"{dataset} is not a built dataset (it has no data/*.parquet); `rivcot build` writes one")
+    if split not in shards:
+        raise InputError(f"{dataset} has no split {split!r}; it has {', '.join(shards)}")
+    for path in shards[split]:
+        _check(path)
+    return Split(tuple(shards[split]))

@@ -1,0 +1,89 @@
+"""The one record that every source becomes, and its form as a dataset row."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+from modeling_rivcot.boxes import clean_box
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.question import Entity, Passage, Question, Solution, check_unicode
+
+DATASET_VERSION = 1
+
+
+@dataclass(frozen=True)
+class Record:
+    id: str
+    image: bytes  # the encoded file; empty where a reader was asked to leave pictures out
+    question: Question
+    solution: Solution
+    kind: str = ""
+
+    def __post_init__(self) -> None:
+        solution = self.solution
+        if not self.id:
+            raise InputError("its id is empty")
+        labels = [entity.label for entity in solution.entities]
+        check_unicode(self.id, solution.explanation, *solution.answers, *labels, *(s.text for s in solution.steps))
+        if self.question.options and (stray := set(solution.answers) - set(self.question.letters)):
+            raise InputError(f"its answer {', '.join(sorted(stray))} is not among its options")
+        if any(step.entity is not None and not 0 <= step.entity < len(labels) for step in solution.steps):
+            raise InputError("a step of its explanation points at an entity that it does not have")
+
+    def to_row(self) -> dict[str, Any]:
+        question, solution = self.question, self.solution
+        return {
+            "id": self.id,
+            "image": {"bytes": self.image, "path": None},
+            "context": question.context,
+            "questions": list(question.parts),
+            "options": list(question.options),
+            "option_counts": list(question.option_counts),
+            "answers": list(solution.answers),
+            "explanation": solution.explanation,
+            "entities": [{"label": entity.label, "box": list(entity.box)} for entity in solution.entities],
+            "steps": [{"text": step.text, "entity": step.entity} for step in solution.steps],
+            "kind": self.kind,
+            "format_version": DATASET_VERSION,
+        }
+
+    @classmethod
+    def from_row(cls, row: Mapping[str, Any]) -> "Record":
+        """Read a row whose picture, if it has one, is not decoded."""
+        solution = Solution(
+            tuple(row["answers"]),
+            row["explanation"],
+            tuple(Entity(entity["label"], clean_box(entity["box"])) for entity in row["entities"]),
+            tuple(Passage(step["text"], step["entity"]) for step in row["steps"]),
+        )
+        image = (row.get("image") or {}).get("bytes") or b""
+        return cls(row["id"], image, Question.from_row(row), solution, row["kind"])
+
+
+@dataclass(frozen=True)
+class Notice:
+    """A raw record that was left out, or kept after a repair, and why."""
+
+    id: str
+    reason: str
+    skipped: bool = True
+
+
+def record_features() -> Any:
+    from datasets import Features, Image, List, Value
+
+    text = Value("string")
+    return Features(
+        id=text,
+        image=Image(),
+        context=text,
+        questions=List(text),
+        options=List(text),
+        option_counts=List(Value("int32")),
+        answers=List(text),
+        explanation=text,
+        entities=List({"label": text, "box": List(Value("float64"))}),
+        steps=List({"text": text, "entity": Value("int32")}),
+        kind=text,
+        format_version=Value("int32"),
+    )

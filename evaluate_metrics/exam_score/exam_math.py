@@ -1,0 +1,28 @@
+"""The arithmetic of the exam score, free of `evaluate` so that `rivcot score` starts quickly."""
+
+from collections.abc import Iterable
+from typing import Any
+
+
+def answer_lists(name: str, rows: Iterable[Any]) -> list[list[str]]:
+    """Check every row, since `evaluate` checks only the first. None, for no answer, becomes an empty list."""
+    checked = []
+    for index, row in enumerate(rows):
+        answers = [] if row is None else row.tolist() if hasattr(row, "tolist") else row
+        if not isinstance(answers, list | tuple | set) or not all(isinstance(answer, str) for answer in answers):
+            raise ValueError(f"{name}[{index}] must be a list of strings such as ['A', 'C'], not {row!r:.80}")
+        if name == "references" and not answers:
+            raise ValueError(f"references[{index}] has no answer")
+        checked.append(list(answers))
+    return checked
+
+
+def exam_score(predictions: Iterable[Any], references: Iterable[Any]) -> dict[str, float]:
+    given, right = answer_lists("predictions", predictions), answer_lists("references", references)
+    if len(given) != len(right) or not right:
+        raise ValueError(f"there are {len(given)} predictions for {len(right)} references")
+    pairs = [(set(a), set(b)) for a, b in zip(given, right, strict=True)]
+    return {
+        "exam_score": sum(a == b for a, b in pairs) / len(pairs),
+        "f1": 2 * sum(len(a & b) for a, b in pairs) / sum(len(a) + len(b) for a, b in pairs),
+    }

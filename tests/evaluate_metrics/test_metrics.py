@@ -1,0 +1,88 @@
+import doctest
+import runpy
+from itertools import permutations
+
+import evaluate
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from modeling_rivcot.boxes import clean_box
+from rivcot.evaluation.metrics import METRICS, metric
+
+from ..commands import rivcot
+
+BOX = [0.1, 0.1, 0.3, 0.3]
+
+
+@pytest.fixture(autouse=True)
+def exported(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    assert rivcot("export", "metrics") == 0
+
+
+@pytest.mark.parametrize("name", METRICS)
+def test_the_examples_in_the_card_and_the_module_hold(name):
+    card = doctest.testfile(f"{name}/README.md", module_relative=False)
+    runner, text = doctest.DocTestRunner(), evaluate.load(name).inputs_description
+    module = runner.run(doctest.DocTestParser().get_doctest(text, {"evaluate": evaluate}, name, None, 0))
+    assert card.attempted and module.attempted and not card.failed and not module.failed
+    assert rivcot("export", "metrics") == 0  # loading leaves nothing that blocks a new export
+
+
+@pytest.mark.parametrize(("name", "score"), [("exam_score", "exam_score"), ("hungarian_iou", "accuracy")])
+def test_the_space_computes_its_example(tmp_path, name, score):
+    app = runpy.run_path(str(tmp_path / name / "app.py"))["app"]
+    assert app.fn(*(box.value for box in app.input_components))[score] >= 0.5
+
+
+def test_no_answer_is_wrong_and_order_is_free():
+    result = evaluate.load("exam_score").compute(
+        predictions=[None, [], ["C", "A", "A"], ["A"]], references=[["A", "C"]] * 4
+    )
+    assert result == {"exam_score": 0.25, "f1": pytest.approx(2 * 3 / (3 + 8))}
+
+
+@pytest.mark.parametrize(
+    ("name", "good", "bad"),
+    [
+        ("exam_score", ["A"], "AC"),
+        ("exam_score", ["A"], [1]),
+        ("hungarian_iou", [BOX], BOX),
+        ("hungarian_iou", [BOX], [BOX[:3]]),
+        ("hungarian_iou", [BOX], [[0, 0, 1, float("nan")]]),
+        ("hungarian_iou", [BOX], [["0", "0", "1", "1"]]),
+        ("hungarian_iou", [BOX], None),
+    ],
+)
+def test_every_row_is_checked(name, good, bad):
+    with pytest.raises(ValueError, match=r"predictions\[1\]"):
+        evaluate.load(name).compute(predictions=[good, bad], references=[good, good])
+
+
+def test_ragged_and_empty_boxes():
+    module = evaluate.load("hungarian_iou")
+    assert module.compute(predictions=[[]], references=[[]]) == {"accuracy": 0, "precision": 0, "mean_iou": 0}
+    module.add(prediction=[], reference=[BOX])
+    module.add(prediction=[BOX, BOX, [0.5] * 4], reference=[[0.1, 0.1, 0.3, 0.2]])
+    assert module.compute() == pytest.approx({"accuracy": 1 / 2, "precision": 1 / 3, "mean_iou": 1 / 4})
+    assert module.compute(predictions=[[BOX]], references=[[[0.1, 0.1, 0.3, 0.2]]], threshold=0.6)["accuracy"] == 0
+
+
+def test_matching_agrees_with_brute_force():
+    def area(x1, y1, x2, y2):
+        return max(x2 - x1, 0) * max(y2 - y1, 0)
+
+    def iou(a, b):
+        both = area(max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3]))
+        return both and both / (area(*a) + area(*b) - both)
+
+    boxes = st.lists(st.tuples(*[st.integers(0, 20).map(lambda v: v / 20)] * 4).map(clean_box), min_size=1, max_size=4)
+
+    @given(boxes, boxes)
+    def check(predicted, gold):
+        few, many = sorted((predicted, gold), key=len)
+        best = max(sum(map(iou, few, chosen)) for chosen in permutations(many, len(few)))
+        assert metric("hungarian_iou")([predicted], [gold])["mean_iou"] == pytest.approx(best / len(gold))
+
+    check()
