@@ -1,0 +1,25 @@
+#!/usr/bin/env bash
+# The whole path on drawn scenes: build, fine-tune, reason, predict, score. `make demo` runs it; it writes to ./demo.
+set -euo pipefail
+mkdir -p demo
+cd demo
+run() { printf '\n$ %s\n' "$*" >&2; "$@"; }
+
+run rivcot build scenes --train 40 --validation 0 --test 40 --seed 1
+
+rm -rf tuned
+run rivcot train --config smolvlm --max_steps 6 --logging_steps 2 --output_dir tuned
+
+python - <<'PY'
+from pathlib import Path
+from dataset_scripts.reader import open_split
+
+Path("scene.jpg").write_bytes(next(open_split("scenes", "test").records()).image)
+PY
+run rivcot ask scene.jpg "What is the speed limit here?" --save trace.png
+
+for crops in predicted blank; do
+  run rivcot predict scenes --split test --crops "$crops" --out "$crops.jsonl"
+  run rivcot score "$crops.jsonl" --dataset scenes --split test
+done
+printf '\nThe scores are those of the starter model. demo/trace.png shows its boxes and crops.\n'

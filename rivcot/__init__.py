@@ -1,0 +1,22 @@
+"""Teach a vision-language model to look closer while it reasons.
+
+The public Python interface is `load_model`, `InputError`, and the `reason` method of a loaded model.
+"""
+
+from typing import TYPE_CHECKING, Any
+
+from modeling_rivcot.limits import InputError
+
+if TYPE_CHECKING:
+    from .loading import load_model
+
+__all__ = ["InputError", "load_model"]
+__version__ = "0.1.0"
+
+
+def __getattr__(name: str) -> Any:
+    if name == "load_model":  # on demand, because it imports torch
+        from .loading import load_model
+
+        return load_model
+    raise AttributeError(f"module 'rivcot' has no attribute {name!r}")

@@ -1,0 +1,43 @@
+"""`rivcot export`."""
+
+import argparse
+import shutil
+from pathlib import Path
+from typing import Any
+
+from ..evaluation.metrics import METRICS
+from ..outputs import new_folder
+from ..resources import resource
+from .common import DTYPES, add_model_flag, quiet_libraries
+
+
+def register(commands: Any) -> None:
+    parser = commands.add_parser("export", help="write a model or the metrics as folders that stand alone")
+    kinds = parser.add_subparsers(required=True, metavar="WHAT")
+
+    model = kinds.add_parser("model", help="merged weights with their remote code")
+    add_model_flag(model)
+    model.add_argument("--out", type=Path, required=True, metavar="DIR")
+    model.add_argument("--dtype", choices=DTYPES, help="default: float32 for an adapter, else the weights' own")
+    model.set_defaults(run=_model)
+
+    metrics = kinds.add_parser("metrics", help="one folder for each evaluate module")
+    metrics.add_argument("--out", type=Path, default=Path(), metavar="DIR", help="default: the working directory")
+    metrics.set_defaults(run=_metrics)
+
+
+def _model(args: argparse.Namespace) -> None:
+    from ..exporting import export_model
+
+    quiet_libraries()
+    export_model(args.model, args.out, args.dtype)
+    print(f"Wrote {args.out}.")
+
+
+def _metrics(args: argparse.Namespace) -> None:
+    for name in METRICS:
+        with new_folder(args.out / name) as folder:
+            for path in (resource("evaluate_metrics") / name).iterdir():
+                if path.suffix in (".py", ".md", ".txt"):
+                    shutil.copyfile(path, folder / path.name)
+        print(f"Wrote {args.out / name}.")

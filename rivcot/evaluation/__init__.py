@@ -1,0 +1,1 @@
+"""Predicting on a dataset, and scoring prediction files."""

@@ -1,0 +1,30 @@
+"""Writing a model folder that works without this package."""
+
+import shutil
+from pathlib import Path
+
+import torch
+
+from modeling_rivcot.adapters import ADAPTER_CONFIG
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.processing_rivcot import find_file
+
+from .loading import load_config, load_weights
+from .outputs import new_folder
+from .resources import model_source
+
+
+def export_model(model: str | None, out: Path, dtype: str | None = None) -> None:
+    """An adapter is merged in float32, since 16 bits would round part of it away. Other weights keep their dtype."""
+    source = model_source(model)
+    if Path(source).resolve() == out.resolve():
+        raise InputError("--out must not be the model's own folder")
+    with new_folder(out) as folder:
+        config = load_config(source)
+        loaded = load_weights(source, config, dtype="float32" if find_file(source, ADAPTER_CONFIG) else "auto")
+        if dtype:
+            loaded.to(getattr(torch, dtype))
+        loaded.save_pretrained(folder, save_original_format=True)  # the key names that servers know
+        for name in ("README.md", "run.json"):
+            if found := find_file(source, name):
+                shutil.copyfile(found, folder / name)

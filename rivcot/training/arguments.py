@@ -1,0 +1,148 @@
+"""The settings of a run. The dataclasses give both the flags and the keys of a YAML config."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field, fields, replace
+from pathlib import Path
+from typing import Any, NoReturn
+
+import torch
+import yaml
+from trl import ModelConfig, SFTConfig, TrlParser
+
+from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
+from modeling_rivcot.limits import InputError
+
+from ..resources import resource
+
+
+def _setting(default: Any, text: str) -> Any:
+    return field(default=default, metadata={"help": text})
+
+
+@dataclass
+class DataArguments:
+    dataset_name: list[str] | None = _setting(None, "One or more built datasets: folders or Hub names.")
+    dataset_train_split: str = _setting("train", "The split to train on.")
+    dataset_test_split: str = _setting("validation", "The split for the evaluation loss, if eval_strategy is set.")
+    copies: list[int] | None = _setting(None, "How often each row occurs in an epoch: one number, or one per dataset.")
+    zoom: float = _setting(0.0, "Shift and rescale each copy's picture by up to this share, keeping its boxes in view.")
+    crop_jitter: float = _setting(0.0, "Shift each training crop by up to this share of its size.")
+    shuffle_options: bool = _setting(False, "Shuffle each copy's options.")
+    drop_options: float = _setting(0.0, "The share of one-part questions that are trained without options.")
+
+    def __post_init__(self) -> None:
+        if not self.dataset_name:
+            raise InputError("set dataset_name to a dataset that `rivcot build` wrote")
+        self.dataset_name = [self.dataset_name] if isinstance(self.dataset_name, str) else self.dataset_name
+        copies = [self.copies] if isinstance(self.copies, int) else self.copies or [1]
+        self.copies = copies * len(self.dataset_name) if len(copies) == 1 else copies
+        if len(self.copies) != len(self.dataset_name) or min(self.copies) < 1:
+            raise InputError("copies must be one positive number, or one for each dataset")
+        for name, high in (("zoom", 0.9), ("crop_jitter", 0.5), ("drop_options", 1)):
+            if not 0 <= getattr(self, name) <= high:
+                raise InputError(f"{name} must be from 0 to {high}, not {getattr(self, name)}")
+
+
+@dataclass
+class RecipeArguments:
+    """What is left unset comes from the model's own recipe, or else from the paper."""
+
+    format: str | None = _setting(None, f"The conversation format: {', '.join(FORMATS)}.")
+    prompt: str | None = _setting(None, "The prompt, with {question} and perhaps {context} and {instruction}.")
+    box_digits: int | None = _setting(None, "Decimals of a written coordinate.")
+    crop_growth: float | None = _setting(None, "A crop reaches past its box by this share of the box, on each side.")
+    min_crop: float | None = _setting(None, "A crop covers at least this share of the picture's width and height.")
+    scene_size: int | None = _setting(None, "Pixels a side of the scene's tile.")
+    crop_size: int | None = _setting(None, "Pixels a side of a crop's tile.")
+
+    def over(self, recipe: Recipe) -> Recipe:
+        return replace(recipe, **{f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None})
+
+
+@dataclass
+class TrainConfig(SFTConfig):
+    """`SFTConfig`, with the defaults that conversations with crops need."""
+
+    max_length: int | None = _setting(
+        None, "Refuse rows of more tokens; by default the model's context. Nothing is cut."
+    )
+    train_sampling_strategy: str = _setting("group_by_length", "group_by_length, random or sequential.")
+    dataloader_num_workers: int = _setting(-1, "Processes that cut crops; by default 4 beside a GPU, else none.")
+    vision_learning_rate: float = _setting(0.0, "The vision tower's learning rate. 0 freezes it.")
+    cache_features: bool = _setting(True, "With a frozen tower, keep its output on disk from epoch to epoch.")
+    adapter_dtype: str | None = _setting(None, "Store the finished LoRA adapter as float16 or bfloat16.")
+
+    def __post_init__(self) -> None:
+        for name in ("packing", "padding_free", "use_liger_kernel", "label_smoothing_factor", "chat_template_path"):
+            if getattr(self, name, None):
+                raise InputError(f"{name} is not supported for conversations with crops")
+        if self.loss_type != "nll":
+            raise InputError("the only supported loss_type is nll")
+        if self.adapter_dtype not in (None, "float16", "bfloat16"):
+            raise InputError(f"adapter_dtype must be float16 or bfloat16, not {self.adapter_dtype}")
+        if self.vision_learning_rate < 0:
+            raise InputError("vision_learning_rate must not be negative")
+        if not torch.accelerator.is_available():
+            self.use_cpu = True
+        if self.bf16 is None:
+            self.bf16 = not (self.fp16 or self.use_cpu) and torch.cuda.is_available() and torch.cuda.is_bf16_supported()
+        if self.use_cpu:
+            self.dataloader_pin_memory = False
+            if self.activation_checkpointing is None and self.gradient_checkpointing is None:
+                self.activation_checkpointing = False
+        if self.dataloader_num_workers < 0:
+            self.dataloader_num_workers = 4 if torch.cuda.is_available() and not self.use_cpu else 0
+        self.remove_unused_columns = False
+        self.prediction_loss_only = True
+        self.label_names = ["labels"]
+        self.dataset_kwargs = {"skip_prepare_dataset": True}
+        if self.ddp_find_unused_parameters is None:  # a tower's last layers can lie past the features that are read
+            self.ddp_find_unused_parameters = self.vision_learning_rate > 0
+        super().__post_init__()
+
+    @property
+    def sample_seed(self) -> int:
+        return int(self.seed if self.data_seed is None else self.data_seed)
+
+
+@dataclass(frozen=True)
+class Settings:
+    data: DataArguments
+    recipe: RecipeArguments
+    training: TrainConfig
+    model: ModelConfig
+
+
+class _Parser(TrlParser):
+    def error(self, message: str) -> NoReturn:
+        raise InputError(message)
+
+
+def _find_config(name: str) -> Path:
+    shipped = {path.stem: path for path in sorted(resource("configs").glob("*.yaml"))}
+    if Path(name).is_file():
+        return Path(name)
+    if name not in shipped:
+        raise InputError(f"there is no config file {name!r}; the built-in configs are {', '.join(shipped)}")
+    return shipped[name]
+
+
+def parse_settings(argv: Sequence[str]) -> Settings:
+    """Read `--config FILE` and the flags, which override it."""
+    args = [part for arg in argv for part in (arg.split("=", 1) if arg.startswith("--config=") else [arg])]
+    if "--config" in args:
+        at = args.index("--config") + 1
+        args[at : at + 1] = [str(_find_config("".join(args[at : at + 1])))]
+    parser = _Parser(
+        (DataArguments, RecipeArguments, TrainConfig, ModelConfig),
+        prog="rivcot train",
+        usage="%(prog)s --config FILE_OR_NAME [--setting VALUE ...]",
+        allow_abbrev=False,
+    )
+    try:
+        settings = Settings(*parser.parse_args_and_config(args))
+    except (ValueError, TypeError, yaml.YAMLError) as error:
+        raise InputError(str(error)) from None
+    if not settings.model.model_name_or_path:
+        raise InputError("set model_name_or_path to the model to fine-tune")
+    return settings

@@ -1,0 +1,41 @@
+"""What a run will take, said before it starts."""
+
+from typing import Any
+
+GIB = 2**30
+
+
+def memory_estimate(model: Any, args: Any, rows: Any) -> dict[str, float]:
+    """Bytes on one device at the longest batch, without sharding and with Adam's two moments."""
+    learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
+    batch, width = args.per_device_train_batch_size, 2 if args.bf16 or args.fp16 else model.dtype.itemsize
+
+    def activations(config: Any, tokens: int, kept: bool) -> float:
+        layers = getattr(config, "num_hidden_layers", None) or config.depth
+        layer = tokens * (14 * config.hidden_size + 4 * config.intermediate_size) * width
+        if kept and args.activation_checkpointing:
+            return layer + layers * tokens * config.hidden_size * width
+        return layer * layers if kept else layer
+
+    text, vision = model.config.get_text_config(), model.config.vision_config
+    patches = (
+        max(rows["pictures"]) * (max(model.renderer.scene_size, model.renderer.crop_size) // vision.patch_size) ** 2
+    )
+    return {
+        "weights": sum(parameter.nbytes for parameter in model.parameters()),
+        "gradients and optimiser": 3 * sum(parameter.nbytes for parameter in learning),
+        "activations": activations(text, batch * max(rows["length"]), True)
+        + activations(vision, batch * patches, args.vision_learning_rate > 0)
+        + 3 * batch * max(rows["supervised"]) * text.vocab_size * 4,  # logits, their softmax and their gradient
+    }
+
+
+def plan(model: Any, args: Any, rows: Any, skipped: int) -> str:
+    lengths, memory = list(rows["length"]), memory_estimate(model, args, rows)
+    parts = ", ".join(f"{name} {size / GIB:.1f}" for name, size in memory.items())
+    return (
+        f"An epoch has {len(lengths):,} samples, {sum(rows['pictures']):,} pictures and {sum(lengths):,} tokens, "
+        f"{sum(rows['supervised']):,} of them supervised. The longest sample has {max(lengths):,}. "
+        f"Rows skipped: {skipped}.\n"
+        f"Estimated memory on each device, before any sharding: {sum(memory.values()) / GIB:.1f} GiB ({parts})."
+    )

@@ -1,0 +1,32 @@
+"""The output of a frozen vision tower, kept on disk so that each picture is encoded once."""
+
+import hashlib
+from dataclasses import dataclass
+from pathlib import Path
+
+from safetensors.torch import load_file, save_file
+from torch import Tensor
+
+from modeling_rivcot.boxes import Box
+
+from ..outputs import new_file
+
+
+def tile_key(image: bytes, window: Box, region: Box | None) -> str:
+    """Names a tile by what it shows, so that questions about one picture share it."""
+    return hashlib.sha256(image + repr((window, region)).encode()).hexdigest()
+
+
+@dataclass(frozen=True)
+class FeatureCache:
+    """One file a tile, written atomically: data-loader workers and other ranks can read it at any time."""
+
+    folder: Path
+
+    def get(self, key: str) -> Tensor | None:
+        path = self.folder / key
+        return load_file(path)["features"] if path.exists() else None
+
+    def put(self, key: str, features: Tensor) -> None:
+        with new_file(self.folder / key) as scratch:
+            save_file({"features": features.contiguous().cpu()}, scratch)

@@ -1,0 +1,120 @@
+"""One training run, from its settings to a folder that reasons."""
+
+import hashlib
+import logging
+import shutil
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
+from pathlib import Path
+from typing import Any
+
+import torch
+from safetensors.torch import load_file, save_file
+
+from dataset_scripts.reader import Split, open_split
+from modeling_rivcot.adapters import ADAPTER_WEIGHTS
+
+from ..card_writing import write_card
+from ..outputs import new_file
+from .arguments import Settings, parse_settings
+from .collator import CropCollator
+from .corpus import Corpus
+from .estimate import plan
+from .features import FeatureCache
+from .preparing import prepare_model
+from .resuming import describe, record_run, starting_point
+from .samples import Augmentation
+from .trainer import CropTrainer
+
+logger = logging.getLogger(__name__)
+SCRATCH = "_cache"  # the Hub upload leaves out names that start with an underscore
+Splits = list[tuple[str, Split, int]]
+
+
+def _digest(splits: Splits) -> str:
+    digest = hashlib.sha256()
+    for _, split, _ in splits:
+        digest.update(split.digest().encode())
+    return digest.hexdigest()
+
+
+def build_trainer(settings: Settings, train_splits: Splits, scratch: Path) -> CropTrainer:
+    data, args = settings.data, settings.training
+    evaluated = [name for name, _, _ in train_splits] if args.eval_strategy != "no" else []
+    eval_splits = [(name, open_split(name, data.dataset_test_split), 1) for name in evaluated]
+    model = prepare_model(settings)
+    context = model.config.get_text_config().max_position_embeddings
+    max_length = min(args.max_length or context, context)
+    augmentation = Augmentation(data.zoom, data.crop_jitter, data.shuffle_options, data.drop_options)
+    corpus = Corpus(model.renderer, augmentation, args.sample_seed, scratch)
+    with args.main_process_first(desc="reading the datasets"):
+        rows = corpus.add(train_splits, max_length, augment=True)
+        eval_rows = corpus.add(eval_splits, max_length, augment=False) if eval_splits else None
+    frozen = args.vision_learning_rate == 0 and args.cache_features
+    collator = CropCollator(corpus, FeatureCache(scratch / "features") if frozen else None)
+    return CropTrainer(model, collator, args=args, train_dataset=rows, eval_dataset=eval_rows)
+
+
+def train(settings: Settings) -> None:
+    data, args = settings.data, settings.training
+    folder = Path(args.output_dir)
+    sources = zip(data.dataset_name or [], data.copies or [], strict=True)
+    splits = [(name, open_split(name, data.dataset_train_split), copies) for name, copies in sources]
+    run = describe(settings, _digest(splits))
+    with args.main_process_first(desc="opening the output folder"):
+        checkpoint = starting_point(folder, run)
+        if args.should_save:
+            if checkpoint is None or run["resume_from_checkpoint"]:  # the features may be another model's
+                shutil.rmtree(folder / SCRATCH, ignore_errors=True)
+            record_run(folder, run)
+
+    trainer = build_trainer(settings, splits, folder / SCRATCH)
+    skipped = trainer.data_collator.corpus.skipped
+    if args.should_log:
+        logger.info(plan(trainer.core, args, trainer.train_dataset, skipped))
+    if checkpoint:
+        logger.info("Resuming from %s.", checkpoint)
+    with redirect_stdout(sys.stderr):  # the trainer prints its progress
+        result = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    trainer.save_model(args.output_dir, _internal_call=True)
+    trainer.accelerator.wait_for_everyone()
+    if args.should_save:
+        _finish(folder, settings, trainer, skipped)
+        print(f"Saved {folder} after {result.global_step} steps.")
+    if args.push_to_hub:
+        trainer.push_to_hub()
+    trainer.end()
+
+
+def _finish(folder: Path, settings: Settings, trainer: Any, skipped: int) -> None:
+    args, base = settings.training, settings.model.model_name_or_path
+    if args.adapter_dtype and settings.model.use_peft:
+        dtype = getattr(torch, args.adapter_dtype)
+        weights = {key: value.to(dtype) for key, value in load_file(folder / ADAPTER_WEIGHTS).items()}
+        with new_file(folder / ADAPTER_WEIGHTS) as scratch:
+            save_file(weights, scratch, {"format": "pt"})
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    metadata = {"library_name": "transformers", "pipeline_tag": "image-text-to-text", "tags": ["rivcot", "trl", "sft"]}
+    local = Path(base).exists() or base == "starter"
+    write_card(
+        folder,
+        "model.md",
+        metadata if local else {**metadata, "base_model": base},
+        name=folder.resolve().name,
+        base=Path(base).resolve().name if local else base,
+        lora=settings.model.use_peft,
+        recipe=trainer.core.recipe.to_dict(),
+        datasets=[
+            Path(name).resolve().name if Path(name).exists() else name for name in settings.data.dataset_name or []
+        ],
+        samples=len(trainer.train_dataset),
+        skipped=skipped,
+        steps=trainer.state.global_step,
+        loss=losses[-1] if losses else None,
+    )
+    shutil.rmtree(folder / SCRATCH, ignore_errors=True)
+
+
+def main(argv: Sequence[str]) -> None:
+    train(parse_settings(argv))

@@ -1,0 +1,89 @@
+"""A training sample: one seeded copy of a record, rendered as turns and the regions to show."""
+
+from dataclasses import dataclass, replace
+from random import Random
+
+from PIL import Image
+
+from dataset_scripts.record import Record
+from modeling_rivcot.boxes import WHOLE, Box, clean_box, to_pixel_xyxy
+from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.conversation import Turn, write_turns
+from modeling_rivcot.pictures import GREY
+from modeling_rivcot.question import Entity, Question, Solution
+
+
+@dataclass(frozen=True)
+class Augmentation:
+    zoom: float = 0.0
+    crop_jitter: float = 0.0
+    shuffle_options: bool = False
+    drop_options: float = 0.0
+
+
+@dataclass(frozen=True)
+class Sample:
+    question: Question
+    turns: list[Turn]
+    window: Box  # the part of the picture that is the scene; it may reach past the edges
+
+    @property
+    def regions(self) -> list[Box]:
+        return [turn.region for turn in self.turns if turn.region is not None]
+
+
+def make_sample(record: Record, recipe: Recipe, augmentation: Augmentation, seed: str) -> Sample:
+    rng = Random(seed)
+    question, solution, window = record.question, record.solution, WHOLE
+    if augmentation.shuffle_options and question.options:
+        question, solution = _shuffled(question, solution, rng)
+    if rng.random() < augmentation.drop_options and question.options and len(question.parts) == 1:
+        answer = ", ".join(question.options[question.letters.index(letter)] for letter in solution.answers)
+        question = Question(question.parts, context=question.context)
+        solution = replace(solution, answers=(answer,) if answer else ())
+    if augmentation.zoom and solution.entities:
+        window = _window([entity.box for entity in solution.entities], augmentation.zoom, rng)
+        entities = tuple(Entity(entity.label, _within(entity.box, window)) for entity in solution.entities)
+        solution = replace(solution, entities=entities)
+    turns = write_turns(question, solution, recipe)
+    if augmentation.crop_jitter:
+        turns = [Turn(t.text, t.region and _jittered(t.region, augmentation.crop_jitter, rng)) for t in turns]
+    return Sample(question, turns, window)
+
+
+def scene_of(picture: Image.Image, window: Box) -> Image.Image:
+    """The picture through the window, grey where the window reaches past it."""
+    if window == WHOLE:
+        return picture
+    left, top, right, bottom = to_pixel_xyxy(window, picture.size)
+    scene = Image.new("RGB", (max(right - left, 1), max(bottom - top, 1)), GREY)
+    scene.paste(picture, (-left, -top))
+    return scene
+
+
+def _shuffled(question: Question, solution: Solution, rng: Random) -> tuple[Question, Solution]:
+    order = [letter for group in question.letter_groups for letter in rng.sample(group, len(group))]
+    options = tuple(question.options[question.letters.index(letter)] for letter in order)
+    answers = tuple(sorted(question.letters[order.index(letter)] for letter in solution.answers))
+    return replace(question, options=options), replace(solution, answers=answers)
+
+
+def _window(boxes: list[Box], zoom: float, rng: Random) -> Box:
+    spans = [(min(box[axis] for box in boxes), max(box[axis + 2] for box in boxes)) for axis in (0, 1)]
+    side = max(rng.uniform(1 - zoom, 1 + zoom / 2), *(high - low for low, high in spans))
+    overhang = zoom / 2
+    x, y = (rng.uniform(max(high - side, -overhang), min(low, 1 + overhang - side)) for low, high in spans)
+    return x, y, x + side, y + side
+
+
+def _within(box: Box, window: Box) -> Box:
+    side = window[2] - window[0]
+    return clean_box([min(max((value - window[i % 2]) / side, 0.0), 1.0) for i, value in enumerate(box)])
+
+
+def _jittered(region: Box, jitter: float, rng: Random) -> Box:
+    x1, y1, x2, y2 = region
+    dx, dy = (
+        min(max(rng.triangular(-jitter, jitter) * (high - low), -low), 1 - high) for low, high in ((x1, x2), (y1, y2))
+    )
+    return x1 + dx, y1 + dy, x2 + dx, y2 + dy

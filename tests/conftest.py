@@ -1,0 +1,65 @@
+import os
+import tempfile
+from functools import cache
+
+import pytest
+from hypothesis import settings
+
+# Before the libraries read them: each run has its own caches, apart from downloaded models.
+_CACHES = tempfile.TemporaryDirectory()
+for _name in ("HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_METRICS_CACHE"):
+    os.environ[_name] = f"{_CACHES.name}/{_name}"
+os.environ.update(HF_EVALUATE_OFFLINE="1", HF_UPDATE_DOWNLOAD_COUNTS="0", GRADIO_ANALYTICS_ENABLED="False")
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
+settings.load_profile("seeded")
+
+
+@pytest.fixture(scope="session")
+def stock(tmp_path_factory):
+    """Gives the folder of a tiny stock model of a family."""
+    from .tiny import save_stock_model
+
+    @cache
+    def folder(family="llava_onevision", tied=False):
+        return save_stock_model(tmp_path_factory.mktemp(family), family, tied)
+
+    return folder
+
+
+@pytest.fixture
+def model(stock):
+    from rivcot import load_model
+
+    return load_model(stock(), dtype="float32")
+
+
+@pytest.fixture(scope="session")
+def stripes(tmp_path_factory):
+    from .commands import save_dataset
+    from .stripes import RECORDS
+
+    return save_dataset(tmp_path_factory.mktemp("data") / "stripes", train=RECORDS, validation=RECORDS[:2])
+
+
+@pytest.fixture(scope="session")
+def overfit(tmp_path_factory, stock, stripes):
+    """A tiny untied LLaVA-OV that has learnt the eight striped questions through `train_sft.py`."""
+    from .commands import ROOT, flags, python
+
+    folder = tmp_path_factory.mktemp("runs") / "overfit"
+    run = flags(
+        model_name_or_path=stock(),
+        dataset_name=stripes,
+        output_dir=folder,
+        prompt="{question}",
+        box_digits=2,
+        max_steps=260,
+        per_device_train_batch_size=8,
+        learning_rate=4e-3,
+        warmup_steps=10,
+        save_strategy="no",
+        bf16=False,
+    )
+    python(ROOT / "train_sft.py", *run)
+    return folder

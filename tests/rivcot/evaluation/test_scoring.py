@@ -1,0 +1,89 @@
+import json
+from dataclasses import replace
+
+import pytest
+
+from modeling_rivcot.question import Question, Solution
+
+from ...commands import python, rivcot, save_dataset
+from ...stripes import RECORDS
+
+
+@pytest.fixture
+def score(stripes, tmp_path, capsys):
+    def run(content, dataset=stripes, status=0):
+        lines = content if isinstance(content, bytes) else "\n".join(map(json.dumps, content)).encode()
+        (tmp_path / "rows.jsonl").write_bytes(lines)
+        assert rivcot("score", tmp_path / "rows.jsonl", "--dataset", dataset, "--split", "train", "--json") == status
+        printed = capsys.readouterr()
+        return json.loads(printed.out or "null"), printed.err
+
+    return run
+
+
+def test_missing_repeated_unknown_and_unparsed_are_counted(score):
+    result, warnings = score(
+        [
+            {"id": 0, "text": "The answer is (A)."},
+            {"id": "1", "text": "Answer: A and B"},
+            {"id": "1", "text": "Answer: B"},
+            {"id": "2", "text": "I cannot help with that.", "answer": ["A"]},
+            {"id": "stray", "text": "Answer: A"},
+        ]
+    )
+    counts = {"n": 8, "exam_score": 1 / 8, "f1": 4 / 11, "unparsed": 1, "missing": 5, "repeated": 1, "unknown": 1}
+    assert {key: result[key] for key in counts} == counts
+    assert "missing, and count as wrong: 3, 4" in warnings and "repeated" in warnings and "stray" in warnings
+
+
+def test_boxes_come_from_the_row_or_else_its_text(score):
+    rows = [
+        {"id": "0", "text": "It [0.125, 0.125, 0.156, 0.156] and [5, 5, 9, 9]."},
+        {"id": "1", "text": "It [64, 64, 80, 80].", "boxes": [list(RECORDS[1].solution.entities[0].box)]},
+        {"id": "2", "text": "It [7, 7, 8, 8].", "boxes": [], "invalid_boxes": 1},
+    ]
+    result, _ = score(rows)
+    assert (result["box_accuracy"], result["box_precision"], result["invalid_boxes"]) == (2 / 10, 2 / 4, 2)
+
+
+def test_free_answers(score, tmp_path):
+    free = [replace(r, question=Question(("Which?",)), solution=Solution(("flat", "level"))) for r in RECORDS[:2]]
+    dataset = save_dataset(tmp_path / "free", train=[*free, replace(RECORDS[2], solution=Solution(()))])
+    result, _ = score([{"id": "0", "text": "Answer(s): Level."}, {"id": "1", "text": "Answer(s): up."}], dataset)
+    assert (result["n"], result["exam_score"], result["unlabelled"]) == (2, 0.5, 1)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_files_as_people_save_them(score, encoding):
+    text = '{"id": "0", "text": "Là\u2028Answer: A"}\r\n\r\n{"id": "1", "text": "B"}\r\n'
+    assert score(text.encode(encoding))[0]["exam_score"] == 2 / 8
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        (b'{"id": "1", "te', "not one JSON object"),
+        (b'{"id": "1"}', "`text`"),
+        (b'{"text": ""}', "`id`"),
+        (b"[]", "must be an object"),
+        (b'{"id": "1", "text": "\xe9"}', "UTF-8"),
+        (b'{"id": "1", "text": "", "format_version": 2}', "upgrade"),
+    ],
+)
+def test_a_bad_line_is_named(score, line, cause):
+    _, message = score(b'{"id": "0", "text": "A"}\n' + line, status=1)
+    assert "line 2" in message and cause in message
+
+
+def test_help_and_score_do_not_import_torch(stripes, tmp_path):
+    (tmp_path / "rows.jsonl").write_text('{"id": "0", "text": "A"}')
+    script = """
+import contextlib, sys
+from rivcot.cli import main
+with contextlib.suppress(SystemExit):
+    main(["--help"])
+assert main(["score", "rows.jsonl", "--dataset", sys.argv[1], "--split", "train"]) == 0
+print("torch" in sys.modules)
+"""
+    printed = python("-c", script, stripes, cwd=tmp_path)
+    assert "exam_score     0.125" in printed and printed.endswith("False\n")

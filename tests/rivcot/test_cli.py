@@ -1,0 +1,58 @@
+import json
+
+import pytest
+from PIL import Image
+
+from ..commands import rivcot
+from ..stripes import RECORDS
+
+
+@pytest.fixture(autouse=True)
+def in_a_folder_with_a_picture(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "scene.png").write_bytes(RECORDS[1].image)
+
+
+def test_ask(overfit, capsys):
+    command = ["ask", "scene.png", "Which way do they run?", "--option", "Flat", "--option", "Up", "--model", overfit]
+    assert rivcot(*command, "--json") == 0
+    row = json.loads(capsys.readouterr().out)
+    assert (row["answer"], row["boxes"], row["stop_reason"]) == (["B"], [[0.12, 0.12, 0.16, 0.16]], "end")
+    assert rivcot(*command, "--save", "out/trace.png") == 0
+    printed = capsys.readouterr().out
+    assert printed.startswith(row["text"] + "\n") and printed.splitlines()[-1].startswith(">")
+    assert (0xE6, 0x19, 0x8C) in {colour for _, colour in Image.open("out/trace.png").getcolors(2**20)}
+
+
+@pytest.mark.parametrize(
+    ("command", "cause"),
+    [
+        (["ask", "gone.png", "Which?"], "gone.png"),
+        (["ask", "scene.png", "x" * 20_001], "limit is 20000"),
+        (["ask", "scene.png", "Which?", "--max-crops", "99"], "from 0 to 64"),
+        (["ask", "scene.png", "Which?", "--save", "scene.png"], "overwrite"),
+        (["ask", "scene.png", "Which?", "--save", "trace.txt"], ".png"),
+        (["ask", "scene.png", "Which?", "--model", "gone"], "no model folder"),
+        (["ask", "scene.png", "Which?", "--model", "."], "config.json"),
+        (["ask", "scene.png", "Which?", "--device", "abacus"], "unknown device"),
+        (["build", "drivingvqa", "--source", "gone"], "does not exist"),
+        (["build", "drivingvqa", "--source", "scene.png"], "folder or a zip"),
+        (["build", "drivingvqa", "--source", "."], "train.json"),
+        (["build", "scenes", "--train", "-1"], "negative"),
+        (["build", "scenes", "--out", "."], "working directory"),
+        (["build", "scenes", "--out", "scene.png"], "is a file"),
+        (["predict", "gone", "--split", "test", "--out", "x"], "no dataset folder"),
+    ],
+)
+def test_a_mistake_gives_one_message(command, cause, capsys):
+    assert rivcot(*command) == 1
+    printed = capsys.readouterr()
+    assert cause in printed.err and printed.err.count("\n") == 1 and not printed.out
+
+
+def test_a_folder_with_the_users_files_is_not_replaced(tmp_path, capsys):
+    command = ["build", "scenes", "--train", 1, "--validation", 0, "--test", 0]
+    assert rivcot(*command) == rivcot(*command) == 0
+    (tmp_path / "scenes" / "notes.txt").write_text("mine")
+    assert rivcot(*command) == 1
+    assert "notes.txt" in capsys.readouterr().err and (tmp_path / "scenes" / "notes.txt").read_text() == "mine"

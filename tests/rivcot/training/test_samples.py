@@ -1,0 +1,45 @@
+import pytest
+import torch
+
+from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.parsing import find_boxes, parse_answer
+from modeling_rivcot.pictures import cut, load_picture
+from modeling_rivcot.processing_rivcot import IGNORED
+from rivcot.training.collator import collate
+from rivcot.training.ordering import GroupedOrder
+from rivcot.training.samples import Augmentation, make_sample, scene_of
+
+from ...stripes import RECORDS
+
+
+def test_padding_is_not_supervised_though_it_is_the_end_token(model):
+    renderer = model.renderer
+    assert renderer.tokenizer.pad_token_id == renderer.end_id
+    batch = collate([(r, make_sample(r, model.recipe, Augmentation(), "")) for r in (RECORDS[4], RECORDS[0])], renderer)
+    assert (batch["labels"] == renderer.end_id).sum(1).tolist() == [4, 2]
+    assert (batch["input_ids"][1, -9:] == renderer.end_id).all() and (batch["labels"][1, -9:] == IGNORED).all()
+    assert torch.equal(batch["labels"][batch["labels"] != IGNORED], batch["input_ids"][batch["labels"] != IGNORED])
+
+
+@pytest.mark.parametrize("seed", "abcdefghijkl")
+def test_augmented_boxes_crops_and_answers_stay_true(seed):
+    record, augmentation = RECORDS[5], Augmentation(0.4, 0.2, True, 0.3)
+    sample = make_sample(record, Recipe(), augmentation, seed)
+    assert (
+        sample == make_sample(record, Recipe(), augmentation, seed) != make_sample(record, Recipe(), augmentation, "")
+    )
+    scene, text = scene_of(load_picture(record.image), sample.window), "".join(turn.text for turn in sample.turns)
+    for box, region in zip(find_boxes(text), sample.regions, strict=True):
+        in_box, in_crop = ({c: n for n, c in cut(scene, area).getcolors()}[255, 255, 255] for area in (box, region))
+        assert in_box >= 105 and in_crop >= 96  # of the mark's 128 white pixels; jitter may cut its edge
+    answer = parse_answer(text, sample.question)
+    assert (sample.question.options["AB".index(answer[0])] if sample.question.options else answer) == "Up"
+
+
+def test_batches_have_similar_lengths_and_change_with_the_epoch():
+    order = GroupedOrder(list(range(400)), 4, 0)
+    first = list(order)
+    assert sorted(first) == list(range(400)) and first == list(order)
+    assert sum(max(first[i : i + 4]) - min(first[i : i + 4]) for i in range(0, 400, 4)) / 100 < 30
+    order.set_epoch(1)
+    assert list(order) != first

@@ -1,0 +1,33 @@
+"""The real decoder on a real model, with the model's choices steered."""
+
+from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.question import Question
+from modeling_rivcot.retrieval import Decoding, Job
+
+from .stripes import noise
+
+QUESTION = Question(("Which?",), ("w", "x", "y", "z"))
+
+
+class Scripted(Decoder):
+    """Favours the next token of a script: one text a turn, the last of them repeated. Keeps the logits it saw."""
+
+    def __init__(self, model, scripts, **decoding):
+        super().__init__(model, Decoding(**decoding))
+        self.scripts, self.seen = scripts, []
+
+    def pick(self, rows, logits):
+        for row, scores in zip(rows, logits, strict=True):
+            self.seen.append((row.task.index, len(row.writer.ids), scores.clone()))
+            script, turn = self.scripts[row.task.index], len(row.writer.retrieval.steps)
+            text = (self.renderer.family.reply_lead if turn == 0 else "") + script[min(turn, len(script) - 1)]
+            if text.startswith(row.writer.text):
+                scores[[*self.renderer.encode(text[len(row.writer.text) :]), self.renderer.end_id][0]] += 1000
+        return super().pick(rows, logits)
+
+    def traces(self, jobs):
+        return [trace for _, trace in sorted(self.run(jobs), key=lambda pair: pair[0])]
+
+
+def follow(model, *turns, question=QUESTION, gold=(), listener=None, **decoding):
+    return Scripted(model, [turns], **decoding).traces([Job(noise(200, 100), question, gold, listener)])[0]
