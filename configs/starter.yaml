@@ -1,13 +1,15 @@
 # The starter model. Build its data first:
 #   rivcot build drivingvqa --source ROAD_EXAM --holdout 0.08 --out road_exam
-#   rivcot build scenes --train 1200 --out scenes
+#   rivcot build scenes --train 600 --out scenes
 model_name_or_path: HuggingFaceTB/SmolVLM-256M-Instruct
 dataset_name: [road_exam, scenes]
-copies: [5, 1]
+copies: [3, 1]
 zoom: 0.4
 crop_jitter: 0.35
-shuffle_options: true
+shuffle_options: 0.25
 drop_options: 0.08
+box_drills: 2
+box_guidance: true
 
 format: rivcot
 prompt: "{question}"
@@ -25,16 +27,15 @@ adapter_dtype: float16
 # On a CPU without bfloat16 instructions, pass --dtype float32 --bf16 false.
 dtype: bfloat16
 bf16: true
-activation_checkpointing: false
 per_device_train_batch_size: 4
-train_sampling_strategy: group_by_length
 num_train_epochs: 1
-learning_rate: 7.0e-4
-lr_scheduler_type: linear
+learning_rate: 5.0e-4
+lr_scheduler_type: cosine
 warmup_steps: 30
+max_grad_norm: 0.1 # low, so that a batch of drills and a batch of conversations take steps of one size
 adam_beta2: 0.98
-logging_steps: 25
-save_steps: 100
+logging_steps: 50
+save_steps: 200
 save_total_limit: 3
 seed: 0
 output_dir: runs/starter

@@ -1,6 +1,6 @@
 """The shapes in which `reason` takes its questions."""
 
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping
 from typing import Any
 
 from .boxes import clean_box
@@ -40,7 +40,7 @@ def read_jobs(image: Any, question: Any, options: Any, *, oracle: bool) -> Job |
         return list(_jobs(image, oracle)) if _is_list(image) else _job(image, oracle)
 
     nested = _is_list(options) and any(entry is None or _is_list(entry) for entry in options)
-    lists: dict[str, Sequence[Any]] = {
+    lists: dict[str, Any] = {
         name: value
         for name, value in (("image", image), ("question", question), ("options", options if nested else None))
         if _is_list(value)

@@ -65,7 +65,7 @@ class Decoder:
         self.counts: Counter[str] = Counter()
         self.seconds: dict[str, float] = dict.fromkeys(("vision", "prefill", "decode"), 0.0)
         self._context = model.config.get_text_config().max_position_embeddings
-        self._encode = TileEncoder(model)
+        self._encode = TileEncoder(model, self.counts)
         self._rows: list[_Row] = []
         self._waiting: deque[tuple[_Task, int]] = deque()
         self._cache = SlotCache(decoding.batch_size)
@@ -186,7 +186,7 @@ class Decoder:
         self.seconds["vision"] += encoded - started
         self.seconds["prefill"] += spent * read / len(ids)
         self.seconds["decode"] += spent * (1 - read / len(ids))
-        self.counts.update(passes=1, tokens=len(ids), choices=len(rows), tiles=len(pictures))
+        self.counts.update(passes=1, tokens=len(ids), choices=len(rows))
 
     def _choose(self, rows: list[_Row], logits: Tensor, done: list[_Task]) -> None:
         for row, token, chances in zip(rows, *self.pick(rows, logits), strict=True):
@@ -233,7 +233,7 @@ class Decoder:
         for task, _ in self._waiting:
             task.leader = task.prefix = None
         self._rows, self._cache = [], SlotCache(self._cache.slots // 2)
-        self._encode = TileEncoder(self.model)
+        self._encode = TileEncoder(self.model, self.counts)
         logger.warning("Out of memory: going on with a batch size of %d.", self._cache.slots)
 
 

@@ -70,9 +70,9 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     # Pillow's own conversion clips at 255, which turns a 16-bit picture white.
     values = np.nan_to_num(np.asarray(image, dtype=np.float32))
     if image.mode.startswith("I;16") or values.max() > 255:
-        values = values / 257
+        values /= 257
     elif image.mode == "F" and values.max() <= 1:
-        values = values * 255
+        values *= 255
     return Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
 
 

@@ -1,7 +1,7 @@
 """Encoding waiting tiles together, and a tile that comes again not at all."""
 
 import hashlib
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Sequence
 from typing import Any
 
@@ -15,18 +15,19 @@ _CPU_TILES = 2  # more at once only spill the processor's cache
 
 
 def digest(pixels: Tensor) -> bytes:
-    return hashlib.sha256(pixels.numpy()).digest()
+    return hashlib.sha256(pixels.numpy().data).digest()
 
 
 class TileEncoder:
-    def __init__(self, model: Any) -> None:
-        self.model = model
+    def __init__(self, model: Any, counts: Counter[str]) -> None:
+        self.model, self.counts = model, counts
         self._kept: OrderedDict[bytes, Tensor] = OrderedDict()
         self._bytes = 0
 
     def __call__(self, tiles: Sequence[Tensor]) -> list[Tensor]:
         keys = [digest(tile) for tile in tiles]
         fresh = list({key: tile for key, tile in zip(keys, tiles, strict=True) if key not in self._kept}.items())
+        self.counts["tiles"] += len(fresh)
         step = _CPU_TILES if self.model.device.type == "cpu" else max(len(fresh), 1)
         for start in range(0, len(fresh), step):
             names, pixels = zip(*fresh[start : start + step], strict=True)

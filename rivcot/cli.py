@@ -39,6 +39,7 @@ def _run(argv: list[str]) -> None:
 def main(argv: Sequence[str] | None = None) -> int:
     logger, handler = logging.getLogger("rivcot"), logging.StreamHandler()
     logger.setLevel(logging.INFO)
+    logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # PEFT imports it, and it warns even when unused
     logger.addHandler(handler)
     try:
         _run(list(sys.argv[1:] if argv is None else argv))

@@ -21,10 +21,14 @@ def export_model(model: str | None, out: Path, dtype: str | None = None) -> None
         raise InputError("--out must not be the model's own folder")
     with new_folder(out) as folder:
         config = load_config(source)
-        loaded = load_weights(source, config, dtype="float32" if find_file(source, ADAPTER_CONFIG) else "auto")
+        adapter = find_file(source, ADAPTER_CONFIG)
+        loaded = load_weights(source, config, dtype="float32" if adapter else "auto")
         if dtype:
             loaded.to(getattr(torch, dtype))
         loaded.save_pretrained(folder, save_original_format=True)  # the key names that servers know
         for name in ("README.md", "run.json"):
             if found := find_file(source, name):
                 shutil.copyfile(found, folder / name)
+        if adapter:
+            with (folder / "README.md").open("a", encoding="utf-8") as card:
+                card.write("\nIn this folder the adapter is merged into its base, so it loads without PEFT.\n")

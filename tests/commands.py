@@ -22,13 +22,13 @@ def rivcot(*args):
     return main([str(arg) for arg in args])
 
 
-def python(*args, cwd=None):
+def python(*args, cwd=None, stream="stdout"):
     environment = {**os.environ, "OMP_NUM_THREADS": "1"}
     done = subprocess.run(
         [sys.executable, *map(str, args)], cwd=cwd, env=environment, capture_output=True, text=True, timeout=600
     )
     assert done.returncode == 0, done.stderr[-4000:]
-    return done.stdout
+    return getattr(done, stream)
 
 
 def flags(**settings):

@@ -18,14 +18,14 @@ of every right option. Which way do they run? (A) Flat (B) Up. user assistant An
 """
 
 
-def tokenizer(end):
+def tokenizer(end, texts=(_TEXT,)):
     """Splits like Qwen2's: digits alone, and runs of punctuation together, so that `].` is one token."""
     backend = Tokenizer(models.BPE())
     split = pre_tokenizers.Split(Regex(r" ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+\n*|\s*\n+|\s+"), "isolated")
     backend.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
     backend.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
-    backend.train_from_iterator([_TEXT], trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False))
+    backend.train_from_iterator(texts, trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False))
     backend.add_special_tokens(CONTROL)
     backend.add_tokens(["<tool_call>"])  # added, but not marked as special
     return hf.TokenizersBackend(tokenizer_object=backend, eos_token=end, pad_token=end, padding_side="right")

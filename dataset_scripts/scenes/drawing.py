@@ -158,8 +158,8 @@ def _backdrop(canvas: ImageDraw.ImageDraw, scene: Scene, rng: Random) -> None:
     road = [(centre - width / 5, horizon), (centre + width / 5, horizon), (2 * width, height), (-width, height)]
     canvas.polygon(road, near(105, 105, 108))
     for dash in range(5):
-        top = horizon + (height - horizon) * dash / 5
-        canvas.rectangle((centre - 2 - dash, top, centre + 2 + dash, top + (height - horizon) / 10), "#e8e8e0")
+        y = horizon + (height - horizon) * dash / 5
+        canvas.rectangle((centre - 2 - dash, y, centre + 2 + dash, y + (height - horizon) / 10), "#e8e8e0")
 
 
 def draw(scene: Scene, rng: Random) -> Image.Image:

@@ -1,9 +1,10 @@
 """The settings of a run. The dataclasses give both the flags and the keys of a YAML config."""
 
+import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from pathlib import Path
-from typing import Any, NoReturn
+from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 import yaml
@@ -27,8 +28,9 @@ class DataArguments:
     copies: list[int] | None = _setting(None, "How often each row occurs in an epoch: one number, or one per dataset.")
     zoom: float = _setting(0.0, "Shift and rescale each copy's picture by up to this share, keeping its boxes in view.")
     crop_jitter: float = _setting(0.0, "Shift each training crop by up to this share of its size.")
-    shuffle_options: bool = _setting(False, "Shuffle each copy's options.")
+    shuffle_options: float = _setting(0.0, "The share of copies whose options are shuffled.")
     drop_options: float = _setting(0.0, "The share of one-part questions that are trained without options.")
+    box_drills: int = _setting(0, "For each copy, this many more samples that stop after the first box.")
 
     def __post_init__(self) -> None:
         if not self.dataset_name:
@@ -38,7 +40,13 @@ class DataArguments:
         self.copies = copies * len(self.dataset_name) if len(copies) == 1 else copies
         if len(self.copies) != len(self.dataset_name) or min(self.copies) < 1:
             raise InputError("copies must be one positive number, or one for each dataset")
-        for name, high in (("zoom", 0.9), ("crop_jitter", 0.5), ("drop_options", 1)):
+        for name, high in (
+            ("zoom", 0.9),
+            ("crop_jitter", 0.5),
+            ("shuffle_options", 1),
+            ("drop_options", 1),
+            ("box_drills", 100),
+        ):
             if not 0 <= getattr(self, name) <= high:
                 raise InputError(f"{name} must be from 0 to {high}, not {getattr(self, name)}")
 
@@ -63,12 +71,18 @@ class RecipeArguments:
 class TrainConfig(SFTConfig):
     """`SFTConfig`, with the defaults that conversations with crops need."""
 
+    if TYPE_CHECKING:  # inherited
+        bf16: Any
+        activation_checkpointing: Any
+        ddp_find_unused_parameters: Any
+
     max_length: int | None = _setting(
         None, "Refuse rows of more tokens; by default the model's context. Nothing is cut."
     )
     train_sampling_strategy: str = _setting("group_by_length", "group_by_length, random or sequential.")
     dataloader_num_workers: int = _setting(-1, "Processes that cut crops; by default 4 beside a GPU, else none.")
     vision_learning_rate: float = _setting(0.0, "The vision tower's learning rate. 0 freezes it.")
+    box_guidance: bool = _setting(False, "Add losses that teach SmolVLM to place boxes from few samples.")
     cache_features: bool = _setting(True, "With a frozen tower, keep its output on disk from epoch to epoch.")
     adapter_dtype: str | None = _setting(None, "Store the finished LoRA adapter as float16 or bfloat16.")
 
@@ -87,6 +101,8 @@ class TrainConfig(SFTConfig):
         if self.bf16 is None:
             self.bf16 = not (self.fp16 or self.use_cpu) and torch.cuda.is_available() and torch.cuda.is_bf16_supported()
         if self.use_cpu:
+            if self.fsdp or os.environ.get("ACCELERATE_USE_FSDP") == "true":
+                raise InputError("FSDP needs GPUs; on a CPU accelerate would quietly train without it")
             self.dataloader_pin_memory = False
             if self.activation_checkpointing is None and self.gradient_checkpointing is None:
                 self.activation_checkpointing = False

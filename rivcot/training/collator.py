@@ -13,22 +13,29 @@ from modeling_rivcot.processing_rivcot import IGNORED, Renderer
 
 from .corpus import Corpus
 from .features import FeatureCache, tile_key
+from .guidance import mark_digits
 from .samples import Sample, scene_of
 
 
 def collate(
-    samples: Sequence[tuple[Record, Sample]], renderer: Renderer, cache: FeatureCache | None = None
+    samples: Sequence[tuple[Record, Sample]],
+    renderer: Renderer,
+    cache: FeatureCache | None = None,
+    guided: bool = False,
 ) -> dict[str, Any]:
     """A batch, padded on the right, where causal attention needs no mask.
 
     `tiles` lists each picture in the order of its tokens, as a `key` with `pixels` or, if cached, `features`.
     """
     ids, labels, positions, tiles = [], [], [], []
-    for record, sample in samples:
+    marks: list[tuple[int, ...]] = []
+    for index, (record, sample) in enumerate(samples):
         row_ids, row_labels = renderer.conversation(sample.question, sample.turns)
         ids.append(torch.tensor(row_ids))
         labels.append(torch.tensor(row_labels))
         positions.append(renderer.family.positions(row_ids, 0)[0])
+        if guided:
+            marks += [(index, int(not sample.regions), *mark) for mark in mark_digits(renderer, row_ids, row_labels)]
         scene = None
         for region in [None, *sample.regions]:
             key = tile_key(record.image, sample.window, region)
@@ -43,6 +50,7 @@ def collate(
         "labels": pad_sequence(labels, batch_first=True, padding_value=IGNORED),
         "positions": pad_sequence(positions, batch_first=True),
         "tiles": tiles,
+        **({"marks": torch.tensor(marks)} if marks else {}),
     }
 
 
@@ -50,7 +58,8 @@ def collate(
 class CropCollator:
     corpus: Corpus
     cache: FeatureCache | None
+    guided: bool = False
 
     def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        batch = collate([self.corpus[row] for row in rows], self.corpus.renderer, self.cache)
+        batch = collate([self.corpus[row] for row in rows], self.corpus.renderer, self.cache, self.guided)
         return {**batch, "tokens": torch.tensor(sum(row["length"] for row in rows))}

@@ -15,7 +15,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.processing_rivcot import IGNORED, Renderer
 
-from .samples import Augmentation, Sample, make_sample
+from .samples import Augmentation, Sample, drill, make_sample
 
 logger = logging.getLogger(__name__)
 
@@ -30,7 +30,8 @@ class Corpus:
 
     def _sample(self, record: Record, row: Mapping[str, Any]) -> Sample:
         seed = f"{self.seed}/{row['table']}/{record.id}/{row['copy']}"
-        return make_sample(record, self.renderer.recipe, self.tables[row["table"]][1], seed)
+        sample = make_sample(record, self.renderer.recipe, self.tables[row["table"]][1], seed)
+        return drill(sample) if row["drill"] else sample
 
     def __getitem__(self, row: Mapping[str, Any]) -> tuple[Record, Sample]:
         record = Record.from_row(self.tables[row["table"]][0][row["index"]])
@@ -51,7 +52,7 @@ class Corpus:
                     if (digest := hashlib.sha256(record.image).digest()) not in readable:
                         load_picture(record.image)
                         readable.add(digest)
-                    measured = [self._measure(record, index, copy) for copy in range(copies)]
+                    measured = [row for copy in range(copies) for row in self._rows(record, index, copy)]
                 except InputError as error:
                     logger.warning("Skipped row %s of %s: %s", record.id, name, error)
                     self.skipped += 1
@@ -69,8 +70,12 @@ class Corpus:
             raise InputError(f"no row of {', '.join(name for name, _, _ in splits)} can be trained on")
         return Dataset.from_list(rows)
 
-    def _measure(self, record: Record, index: int, copy: int) -> dict[str, Any]:
-        row = {"table": len(self.tables) - 1, "index": index, "copy": copy}
+    def _rows(self, record: Record, index: int, copy: int) -> list[dict[str, Any]]:
+        whole = self._measure(record, {"table": len(self.tables) - 1, "index": index, "copy": copy, "drill": False})
+        drills = self.tables[-1][1].box_drills if whole["pictures"] > 1 else 0
+        return [whole, *(self._measure(record, {**whole, "drill": True}) for _ in range(drills))]
+
+    def _measure(self, record: Record, row: dict[str, Any]) -> dict[str, Any]:
         sample = self._sample(record, row)
         ids, labels = self.renderer.conversation(sample.question, sample.turns)
         supervised = len(labels) - labels.count(IGNORED)

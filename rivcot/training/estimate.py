@@ -36,6 +36,6 @@ def plan(model: Any, args: Any, rows: Any, skipped: int) -> str:
     return (
         f"An epoch has {len(lengths):,} samples, {sum(rows['pictures']):,} pictures and {sum(lengths):,} tokens, "
         f"{sum(rows['supervised']):,} of them supervised. The longest sample has {max(lengths):,}. "
-        f"Rows skipped: {skipped}.\n"
+        f"Rows skipped: {skipped}. Processes: {args.world_size}.\n"
         f"Estimated memory on each device, before any sharding: {sum(memory.values()) / GIB:.1f} GiB ({parts})."
     )

@@ -12,6 +12,7 @@ from modeling_rivcot.kernels import fast_linears
 from modeling_rivcot.processing_rivcot import IGNORED
 
 from .features import FeatureCache
+from .guidance import guidance_loss
 
 
 def supervised_loss(
@@ -21,6 +22,7 @@ def supervised_loss(
     labels: Tensor,
     positions: Tensor,
     tiles: Sequence[dict[str, Any]],
+    marks: Tensor | None = None,
 ) -> dict[str, Tensor]:
     """The summed loss of a collated batch, and how many of its supervised tokens the model ranks first."""
     family = model.renderer.family
@@ -39,13 +41,19 @@ def supervised_loss(
 
     embedded = embed(model, input_ids, project(model, [features[tile["key"]] for tile in tiles]))
     language = model.get_submodule(family.language)
-    hidden = language(
+    output = language(
         **family.language_inputs(embedded),
         position_ids=positions.movedim(-1, 0) if positions.ndim == 3 else positions,
         attention_mask=torch.ones_like(input_ids),  # without one, the padding's positions read as packed sequences
         use_cache=False,
-    ).last_hidden_state
+        output_attentions=marks is not None,
+    )
     supervised = labels[:, 1:] != IGNORED
     targets = labels[:, 1:][supervised]
-    logits = model.lm_head(hidden[:, :-1][supervised]).float()  # [supervised tokens, vocabulary]
-    return {"loss": cross_entropy(logits, targets, reduction="sum"), "right": (logits.argmax(-1) == targets).sum()}
+    logits = model.lm_head(output.last_hidden_state[:, :-1][supervised]).float()  # [supervised tokens, vocabulary]
+    entropy = cross_entropy(logits, targets, reduction="none")
+    loss = entropy.sum()
+    if marks is not None:
+        at = supervised.flatten().cumsum(0).view_as(supervised)[marks[:, 0], marks[:, 2] - 1] - 1
+        loss = loss + guidance_loss(model, marks, logits[at], targets[at], entropy[at], output.attentions)
+    return {"loss": loss, "right": (logits.argmax(-1) == targets).sum()}

@@ -11,7 +11,7 @@ from trl import get_peft_config, get_quantization_config
 
 from modeling_rivcot.adapters import ADAPTER_CONFIG
 from modeling_rivcot.configuration_rivcot import Recipe, recipe_of
-from modeling_rivcot.families import FAMILIES
+from modeling_rivcot.families import FAMILIES, SmolVlm
 from modeling_rivcot.limits import InputError
 
 from ..loading import load_config, load_weights
@@ -41,6 +41,12 @@ def prepare_model(settings: Settings) -> Any:
         quantization.llm_int8_skip_modules = [tower, "lm_head"]
         loading.update(quantization_config=quantization, device_map={"": training.device})
     model = load_weights(source, config, attn_implementation=options.attn_implementation, **loading)
+    if training.box_guidance:
+        if not isinstance(model.renderer.family, SmolVlm) or len(model.renderer.encode("10")) != 2:
+            raise InputError(
+                "box_guidance needs SmolVLM, whose tokens cover the picture evenly and hold one digit each"
+            )
+        model.get_submodule(model.renderer.family.language).set_attn_implementation("eager")  # to see its weights
     if not options.use_peft:
         model.get_submodule(tower).requires_grad_(tower_learns)
         return model

@@ -39,20 +39,19 @@ def _digest(splits: Splits) -> str:
     return digest.hexdigest()
 
 
-def build_trainer(settings: Settings, train_splits: Splits, scratch: Path) -> CropTrainer:
+def build_trainer(settings: Settings, model: Any, train_splits: Splits, scratch: Path) -> CropTrainer:
     data, args = settings.data, settings.training
     evaluated = [name for name, _, _ in train_splits] if args.eval_strategy != "no" else []
     eval_splits = [(name, open_split(name, data.dataset_test_split), 1) for name in evaluated]
-    model = prepare_model(settings)
     context = model.config.get_text_config().max_position_embeddings
     max_length = min(args.max_length or context, context)
-    augmentation = Augmentation(data.zoom, data.crop_jitter, data.shuffle_options, data.drop_options)
+    augmentation = Augmentation(data.zoom, data.crop_jitter, data.shuffle_options, data.drop_options, data.box_drills)
     corpus = Corpus(model.renderer, augmentation, args.sample_seed, scratch)
     with args.main_process_first(desc="reading the datasets"):
         rows = corpus.add(train_splits, max_length, augment=True)
         eval_rows = corpus.add(eval_splits, max_length, augment=False) if eval_splits else None
     frozen = args.vision_learning_rate == 0 and args.cache_features
-    collator = CropCollator(corpus, FeatureCache(scratch / "features") if frozen else None)
+    collator = CropCollator(corpus, FeatureCache(scratch / "features") if frozen else None, args.box_guidance)
     return CropTrainer(model, collator, args=args, train_dataset=rows, eval_dataset=eval_rows)
 
 
@@ -69,7 +68,7 @@ def train(settings: Settings) -> None:
                 shutil.rmtree(folder / SCRATCH, ignore_errors=True)
             record_run(folder, run)
 
-    trainer = build_trainer(settings, splits, folder / SCRATCH)
+    trainer = build_trainer(settings, prepare_model(settings), splits, folder / SCRATCH)
     skipped = trainer.data_collator.corpus.skipped
     if args.should_log:
         logger.info(plan(trainer.core, args, trainer.train_dataset, skipped))

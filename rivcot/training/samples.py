@@ -17,8 +17,9 @@ from modeling_rivcot.question import Entity, Question, Solution
 class Augmentation:
     zoom: float = 0.0
     crop_jitter: float = 0.0
-    shuffle_options: bool = False
+    shuffle_options: float = 0.0
     drop_options: float = 0.0
+    box_drills: int = 0
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,7 @@ class Sample:
 def make_sample(record: Record, recipe: Recipe, augmentation: Augmentation, seed: str) -> Sample:
     rng = Random(seed)
     question, solution, window = record.question, record.solution, WHOLE
-    if augmentation.shuffle_options and question.options:
+    if rng.random() < augmentation.shuffle_options and question.options:
         question, solution = _shuffled(question, solution, rng)
     if rng.random() < augmentation.drop_options and question.options and len(question.parts) == 1:
         answer = ", ".join(question.options[question.letters.index(letter)] for letter in solution.answers)
@@ -49,6 +50,12 @@ def make_sample(record: Record, recipe: Recipe, augmentation: Augmentation, seed
     if augmentation.crop_jitter:
         turns = [Turn(t.text, t.region and _jittered(t.region, augmentation.crop_jitter, rng)) for t in turns]
     return Sample(question, turns, window)
+
+
+def drill(sample: Sample) -> Sample:
+    """The sample without its options and cut after its first box: cheap practice at placing boxes."""
+    question = Question(sample.question.parts, context=sample.question.context)
+    return Sample(question, [Turn(sample.turns[0].text)], sample.window)
 
 
 def scene_of(picture: Image.Image, window: Box) -> Image.Image:

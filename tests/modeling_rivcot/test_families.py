@@ -102,6 +102,14 @@ def test_decoding_gives_the_trained_tokens_and_the_logits_of_a_full_pass(model, 
     torch.testing.assert_close(*zip(*compared, strict=True), rtol=0, atol=1e-4)
 
 
+def test_the_saved_template_prompts_as_it_writes_history(model, saved):
+    processor, messages = AutoProcessor.from_pretrained(saved), message_row(RECORDS[4], model.recipe)["messages"]
+    whole = processor.apply_chat_template(messages, tokenize=False)
+    for turns in (1, 3, 5):
+        prompt = processor.apply_chat_template(messages[:turns], tokenize=False, add_generation_prompt=True)
+        assert whole.startswith(prompt) and prompt.endswith(model.renderer.family.assistant)
+
+
 def test_labels_are_the_turns_and_their_end_tokens(model):
     renderer = model.renderer
     turns = [Turn("Reasoning: It [0.1, 0.1, 0.2, 0.2]", (0, 0, 1, 1)), Turn(" is up.\nAnswer(s): B.")]

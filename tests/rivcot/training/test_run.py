@@ -106,7 +106,7 @@ def test_a_frozen_tower_encodes_each_picture_once(train, monkeypatch, workers):
 
 @pytest.mark.parametrize("changes", [{"vision_learning_rate": 1e-4}, {"use_peft": True}], ids=["full", "lora"])
 def test_a_killed_run_resumes_to_the_same_weights(train, arguments, monkeypatch, tmp_path, capsys, changes):
-    changes = {**changes, "max_steps": 11, "save_steps": 3, "zoom": 0.2, "shuffle_options": True}
+    changes = {**changes, "max_steps": 11, "save_steps": 3, "zoom": 0.2, "shuffle_options": 0.5}
     unbroken = train("unbroken", **changes)
     step = CropTrainer.training_step
 
@@ -127,7 +127,8 @@ def test_a_killed_run_resumes_to_the_same_weights(train, arguments, monkeypatch,
 def test_two_processes_give_the_weights_of_one(train, arguments, stock, tmp_path):
     changes = {"max_steps": 5, "vision_learning_rate": 1e-4, "optim": "sgd", "learning_rate": 0.1, "copies": 3}
     one = weights(train("one", per_device_train_batch_size=2, gradient_accumulation_steps=2, **changes))
-    python(*TORCHRUN, ROOT / "train_sft.py", *arguments("two", per_device_train_batch_size=2, **changes))
+    log = python(*TORCHRUN, ROOT / "train_sft.py", *arguments("two", **changes), stream="stderr")
+    assert "Processes: 2." in log
     assert max(moved(stock(), one).values()) > 1e-3
     torch.testing.assert_close(weights(tmp_path / "two"), one, rtol=0, atol=1e-6)
 
@@ -156,6 +157,12 @@ def test_an_adapter_with_a_renamed_key_is_refused(train, arguments, capsys):
         load_model(folder)
     assert rivcot("train", *arguments(use_peft=True)) == 1
     assert "does not fit" in capsys.readouterr().err
+
+
+def test_fsdp_is_refused_where_it_would_silently_not_shard(arguments, monkeypatch, capsys):
+    monkeypatch.setenv("ACCELERATE_USE_FSDP", "true")
+    assert rivcot("train", *arguments()) == 1
+    assert "FSDP needs GPUs" in capsys.readouterr().err
 
 
 def test_qlora(train, stock, monkeypatch):

@@ -1,0 +1,1 @@
+"""Speed and memory, each beside its baseline in one process. Run from the checkout: `python -m benchmarks.NAME`."""

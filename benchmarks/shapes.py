@@ -1,0 +1,66 @@
+"""LLaVA-OneVision at its real sizes, with random weights and scripted turns. Nothing is downloaded."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import torch
+from transformers import LlavaOnevisionConfig
+
+from dataset_scripts.record import Record
+from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.conversation import write_prompt, write_turns
+from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.families import LlavaOnevision
+from modeling_rivcot.modeling_rivcot import RivCotLlavaOnevision
+from modeling_rivcot.processing_rivcot import Renderer
+from modeling_rivcot.retrieval import Decoding
+from tests.tiny import tokenizer
+
+_KEYS = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
+SHAPES = {"0.5b": (896, 4864, 24, 14, 2), "7b": (3584, 18944, 28, 28, 4)}
+_SIGLIP = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 26, "num_attention_heads": 16}
+
+
+def random_model(shape: str, records: Sequence[Record], device: torch.device, dtype: torch.dtype) -> Any:
+    """Its tokenizer is trained on the records' text, so that a word is one token, as it is in the real one."""
+    recipe = Recipe()
+    texts = [write_prompt(record.question, recipe) for record in records]
+    texts += [turn.text for record in records for turn in write_turns(record.question, record.solution, recipe)]
+    words = tokenizer("<|im_end|>", texts)
+    config = LlavaOnevisionConfig(
+        text_config={"model_type": "qwen2", "vocab_size": 152_000, **dict(zip(_KEYS, SHAPES[shape], strict=True))},
+        vision_config={
+            "model_type": "siglip_vision_model",
+            "image_size": 384,
+            "patch_size": 14,
+            "vision_use_head": False,
+            **_SIGLIP,
+        },
+        image_token_index=words.convert_tokens_to_ids("<image>"),
+        video_token_index=words.convert_tokens_to_ids("<video>"),
+    )
+    with device:
+        model = RivCotLlavaOnevision._from_config(config, dtype=dtype).eval()
+    model.renderer = Renderer(words, LlavaOnevision(config), recipe, {})
+    return model
+
+
+def script(model: Any, record: Record) -> list[list[int]]:
+    """The tokens of each gold turn."""
+    turns = write_turns(record.question, record.solution, model.recipe)
+    return [[*model.renderer.encode(turn.text), model.renderer.end_id] for turn in turns]
+
+
+class ScriptedDecoder(Decoder):
+    """Does all the work of choosing a token, and then takes the script's."""
+
+    def __init__(self, model: Any, decoding: Decoding, scripts: list[list[list[int]]]) -> None:
+        super().__init__(model, decoding)
+        self.scripts = scripts
+
+    def pick(self, rows: Any, logits: torch.Tensor) -> tuple[list[int], list[dict[int, float]]]:
+        _, chances = super().pick(rows, logits)
+        turns = [self.scripts[row.task.index][len(row.writer.retrieval.steps)] for row in rows]
+        return [
+            turn[len(self.renderer.encode(row.writer.text))] for turn, row in zip(turns, rows, strict=True)
+        ], chances

@@ -1,0 +1,32 @@
+"""Files as each format version wrote them. They are never regenerated: every later release must read them."""
+
+import json
+from pathlib import Path
+
+from dataset_scripts.reader import open_split
+from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.pictures import load_picture
+from modeling_rivcot.question import Entity, Passage, Question, Solution
+
+from .commands import rivcot
+
+V1 = Path(__file__).parent / "stored" / "v1"
+
+
+def test_a_version_1_dataset():
+    [record] = open_split(str(V1), "test").records()
+    assert (record.id, record.kind, load_picture(record.image).size) == ("007", "pass", (8, 4))
+    assert record.question == Question(("One?", "Two?"), ("a", "b", "c"), (2, 1), "You drive.")
+    steps = (Passage("A sign", 0), Passage("."))
+    assert record.solution == Solution(("A", "C"), "A sign.", (Entity("sign", (0.1, 0.2, 0.3, 0.4)),), steps)
+
+
+def test_a_version_1_prediction_file(capsys):
+    assert rivcot("score", V1 / "predictions.jsonl", "--dataset", V1, "--split", "test", "--json") == 0
+    result = json.loads(capsys.readouterr().out)
+    assert (result["exam_score"], result["box_accuracy"], result["stop_reasons"]) == (1, 1, {"end": 1})
+
+
+def test_a_version_1_recipe():
+    stored = json.loads((V1 / "recipe.json").read_text())
+    assert Recipe.from_dict(stored) == Recipe("cot", "{question}", 2, 0.25, 0.1, 256, 128)
