@@ -83,11 +83,24 @@ def convert(items: Items, files: RawFiles) -> Iterator[Record | Notice]:
             question = _question(item)
             image, frame = _picture(item, files)
             record = Record(item_id, image, question, _solution(item, frame, repairs))
+            repairs += _oddities(item, record)
         except InputError as error:
             yield Notice(item_id, str(error))
         else:
             yield from (Notice(item_id, repair, skipped=False) for repair in repairs)
             yield record
+
+
+def _oddities(item: dict[str, Any], record: Record) -> Iterator[str]:
+    """What is kept as it is, though it looks like a mistake in the source."""
+    question, solution = record.question, record.solution
+    if item.get("has_multiple_questions") and len(question.parts) == 1:
+        yield "it is marked has_multiple_questions but has one question, and is kept as one"
+    if not all(set(letters) & set(solution.answers) for letters in question.letter_groups):
+        yield "one of its questions has no right option, which constrained decoding cannot match"
+    for entity in solution.entities:
+        if entity.box[0] == entity.box[2] or entity.box[1] == entity.box[3]:
+            yield f"entity {entity.label!r} has no area: its crop is grown to the minimum, and no box can match it"
 
 
 def _field(item: dict[str, Any], name: str, kind: Any, default: Any = None) -> Any:

@@ -32,6 +32,13 @@ def _jobs(rows: Iterable[Any], oracle: bool) -> Iterable[Job]:
 
 def read_jobs(image: Any, question: Any, options: Any, *, oracle: bool) -> Job | Iterable[Job]:
     """One job for one question, else the jobs of a list. Lists are checked whole before any work starts."""
+    if isinstance(image, Mapping):
+        if image and all(hasattr(split, "cast_column") for split in image.values()):
+            raise InputError(f"choose one split of the dataset: {', '.join(image)}")
+        if "image" in image and question is not None:
+            raise InputError('a row holds its own question; to ask another, pass row["image"]')
+        if _is_list(image.get("image")):  # a slice of a dataset, column by column
+            image = [dict(zip(image, values, strict=True)) for values in zip(*image.values(), strict=True)]
     if question is None:
         if options is not None:
             raise InputError("there are options but no question")

@@ -3,7 +3,7 @@
 import json
 import logging
 import shutil
-from dataclasses import replace
+from dataclasses import fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -66,6 +66,9 @@ class RivCotMixin:
             A `Trace`. If any argument is a list, a list of traces, with the other arguments shared by all.
             In a list, a picture that cannot be read gives a trace whose `error` says why; alone, it raises.
         """
+        known = [field.name for field in fields(Decoding)]
+        if unknown := sorted(set(decoding) - set(known)):
+            raise InputError(f"unknown setting {unknown[0]}; the settings are {', '.join(known)}")
         settings = Decoding(**decoding)
         jobs = read_jobs(image, question, options, oracle=settings.crops == "oracle")
         if stream and (settings.samples > 1 or not isinstance(jobs, Job)):
@@ -126,6 +129,8 @@ class RivCotMixin:
         config["rivcot"] = self.recipe.to_dict()
         (folder / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n", encoding="utf-8")
         self.renderer.save_pretrained(folder)
+        for weights in folder.glob("*.safetensors"):  # safetensors leaves them readable by their owner alone
+            shutil.copymode(folder / "config.json", weights)
         for file in {__file__, *get_relative_import_files(__file__)}:
             shutil.copyfile(file, folder / Path(file).name)
 

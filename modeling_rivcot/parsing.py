@@ -22,6 +22,7 @@ _LISTED = re.compile(r"[(\[][\"']?[A-Z][\"']?(?:,| and)|\[[\"']")
 _JOINER = re.compile(r"[ \t]*(?:[,;&+][ \t]*(?:and\b)?|and\b)?[ \t]*")
 # "A" and "I" are words too: "A car is ahead" names no option, "A because ..." does.
 _AS_WORD = re.compile(r" +(?!(?:and|or|because|since|as|is|are|only)\b)[a-z0-9]")
+_REJECTED = re.compile(r" +(?:is|are)(?: not\b|n't| wrong| incorrect| false)")
 _DOUBT = re.compile(r"[ ,]*(?:or\b|/|\?)")
 _WINDOW = 2000
 
@@ -44,7 +45,7 @@ def parse_answer(text: str, question: Question) -> Answer:
     """
     if not question.options:
         return _free_answer(text)
-    text = re.sub(r"[*`]|\\boxed\{|\}", "", text)
+    text = _plain(text)
     markers = list(_MARKER.finditer(text))
     for marker in reversed(markers):
         rest = text[marker.end() : marker.end() + _WINDOW].lstrip()
@@ -55,6 +56,15 @@ def parse_answer(text: str, question: Question) -> Answer:
     # With no marker, only a reply that is nothing but an answer counts.
     letters, rest = _letters(text[:_WINDOW], question)
     return letters if letters and not rest.strip(" .\r\n") else _by_text(text, question)
+
+
+def _plain(text: str) -> str:
+    """The text without markup, and with an answer that is spread over lines put on one."""
+    text = re.sub(r"<answer>(.{0,200}?)</answer>", r"\nAnswer: \1\n", text, flags=re.DOTALL | re.IGNORECASE)
+    text = re.sub(r"(?m)^[ \t]*[-*] +(?=\(?[A-Z][.)]?[ \t]*$)", "", text)
+    text = re.sub(r"[*`]|\\boxed\{|\}", "", text)
+    text = re.sub(r"(?i)\b(answer) 1(:[^\n]{1,80}?)[.,]?\s+answer 2:", r"\1\2,", text)
+    return re.sub(r"(?m)^(\(?[A-Z]\)?)\.?\n(?=\(?[A-Z][.)]?$)", r"\1, ", text)
 
 
 def _free_answer(text: str) -> str | None:
@@ -96,6 +106,8 @@ def _letters(text: str, question: Question) -> tuple[list[str] | None, str]:
         ):
             after = echo.end()
         elif bare and token in ("A", "I") and _AS_WORD.match(text, after):
+            break
+        if _REJECTED.match(text, after):
             break
         found.update(token.upper())
         end = after

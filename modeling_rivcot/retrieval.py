@@ -45,8 +45,8 @@ class Decoding:
         for name, (low, high) in ranges.items():
             if not isinstance(value := getattr(self, name), int) or not low <= value <= high:
                 raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
-        if not 0 <= self.heat <= 100 or (self.samples > 1 and not self.heat):
-            raise InputError("temperature must be from 0 to 100, and above 0 for several samples")
+        if not isinstance(self.heat, int | float) or not 0 <= self.heat <= 100 or (self.samples > 1 and not self.heat):
+            raise InputError("temperature must be a number from 0 to 100, and above 0 for several samples")
 
     @property
     def heat(self) -> float:

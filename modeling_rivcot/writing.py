@@ -79,6 +79,8 @@ class Writer:
                 self._offer(answer_continuations(self.text[self._answer_from :], self.question))
                 if not self._choices:
                     self._finish()
+            elif "\n" in self.text[self._answer_from :].lstrip():  # a free answer is one line
+                self._finish()
             elif self._written >= self._deadline:
                 self._stop_reason = "max_new_tokens" if self._stop_reason == "end" else self._stop_reason
                 self._finish()

@@ -39,7 +39,7 @@ def _boxes(row: dict[str, Any]) -> tuple[list[Box], int]:
 
 def _count(ids: list[str], what: str) -> int:
     if ids:
-        logger.warning("%d %s: %s%s", len(ids), what, ", ".join(ids[:5]), ", ..." if len(ids) > 5 else "")
+        logger.warning("%s (%d): %s%s", what, len(ids), ", ".join(ids[:5]), ", ..." if len(ids) > 5 else "")
     return len(ids)
 
 
@@ -53,6 +53,8 @@ def score(predictions: Iterable[dict[str, Any]], records: Iterable[Record]) -> d
     for row in predictions:
         rows.setdefault(row["id"], row)
         seen[row["id"]] += 1
+    if not rows.keys() & gold.keys():
+        logger.warning("No id of the file is in this split. Are --dataset and --split those that were predicted?")
 
     found = [rows.get(record.id, {"text": ""}) for record in scored]
     given, right = zip(*(_answers(record, row["text"]) for record, row in zip(scored, found, strict=True)), strict=True)
@@ -60,10 +62,10 @@ def score(predictions: Iterable[dict[str, Any]], records: Iterable[Record]) -> d
         "n": len(scored),
         **metric("exam_score")(given, right),
         "unparsed": sum(not answer and record.id in rows for record, answer in zip(scored, given, strict=True)),
-        "missing": _count([r.id for r in scored if r.id not in rows], "ids are missing, and count as wrong"),
-        "repeated": _count([id_ for id_, times in seen.items() if times > 1], "ids are repeated; the first row counts"),
-        "unknown": _count([id_ for id_ in rows if id_ not in gold], "ids are unknown to this split, and are left out"),
-        "unlabelled": _count([r.id for r in gold.values() if not r.solution.answers], "questions have no gold answer"),
+        "missing": _count([r.id for r in scored if r.id not in rows], "Missing ids, which count as wrong"),
+        "repeated": _count([id_ for id_, times in seen.items() if times > 1], "Repeated ids, whose first row counts"),
+        "unknown": _count([id_ for id_ in rows if id_ not in gold], "Ids unknown to this split, left out"),
+        "unlabelled": _count([r.id for r in gold.values() if not r.solution.answers], "Questions with no gold answer"),
         "stop_reasons": dict(Counter(str(row["stop_reason"]) for row in found if row.get("stop_reason"))),
     }
     if any(record.solution.entities for record in scored):

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
+from difflib import get_close_matches
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -132,6 +133,14 @@ class Settings:
 class _Parser(TrlParser):
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
+
+    def set_defaults_with_config(self, **config: Any) -> list[str]:
+        known = [action.dest for action in self._actions]
+        for key in config:
+            if key not in known:
+                hint = "".join(f"; did you mean {near}?" for near in get_close_matches(key, known, n=1))
+                raise InputError(f"the config has an unknown setting, {key}{hint}")
+        return list(super().set_defaults_with_config(**config))
 
 
 def _find_config(name: str) -> Path:

@@ -80,7 +80,7 @@ def train(settings: Settings) -> None:
     trainer.accelerator.wait_for_everyone()
     if args.should_save:
         _finish(folder, settings, trainer, skipped)
-        print(f"Saved {folder} after {result.global_step} steps.")
+        print(f"Saved {folder} at step {result.global_step}.")
     if args.push_to_hub:
         trainer.push_to_hub()
     trainer.end()
@@ -93,6 +93,7 @@ def _finish(folder: Path, settings: Settings, trainer: Any, skipped: int) -> Non
         weights = {key: value.to(dtype) for key, value in load_file(folder / ADAPTER_WEIGHTS).items()}
         with new_file(folder / ADAPTER_WEIGHTS) as scratch:
             save_file(weights, scratch, {"format": "pt"})
+            shutil.copymode(folder / ADAPTER_WEIGHTS, scratch)
     losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
     metadata = {"library_name": "transformers", "pipeline_tag": "image-text-to-text", "tags": ["rivcot", "trl", "sft"]}
     local = Path(base).exists() or base == "starter"

@@ -73,6 +73,19 @@ def test_mentions_are_matched_by_coordinates(tmp_path):
         assert words in repair
 
 
+@pytest.mark.parametrize(
+    ("changes", "words"),
+    [
+        ({"has_multiple_questions": True}, "kept as one"),
+        ({"questions": ["One?", "Two?"], "possible_answers": dict.fromkeys("ABCD", "x")}, "no right option"),
+        ({"relevant_entities": [{"x": [9, 9, 0, 0]}], "interleaved_explanation": "It [9, 9, 0, 0]."}, "no area"),
+    ],
+)
+def test_likely_mistakes_are_kept_and_reported(tmp_path, changes, words):
+    [notice] = built(tmp_path, **changes)[1]
+    assert words in notice
+
+
 def test_an_item_without_entities(tmp_path):
     record, repairs = built(tmp_path, questions=["May I?"], relevant_entities=[], interleaved_explanation=None)
     assert ([step.text for step in record.solution.steps], repairs) == (["The sign allows it."], [])

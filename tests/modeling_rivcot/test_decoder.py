@@ -2,7 +2,7 @@ import gc
 
 import pytest
 import torch
-from datasets import Dataset
+from datasets import Dataset, DatasetDict
 
 from dataset_scripts.record import record_features
 from modeling_rivcot import decoder as decoder_module
@@ -135,7 +135,10 @@ def test_the_shapes_of_reason(learnt):
     assert tokens(learnt.reason(images[0], [text] * 2, options)) == [expected[0]] * 2
     dataset = Dataset.from_list(ROWS[:2], features=record_features())
     assert tokens(learnt.reason(dataset)) == tokens(learnt.reason(list(dataset), crops="oracle")) == expected
+    assert tokens(learnt.reason(dataset[:2])) == expected
     assert learnt.reason([]) == []
+    with pytest.raises(InputError, match="one split of the dataset: train"):
+        learnt.reason(DatasetDict(train=dataset))
     assert isinstance(learnt.reason(images[0], text).answer, str)
 
 
@@ -146,6 +149,9 @@ def test_the_shapes_of_reason(learnt):
         ((["a", "b"], ["?"]), {}, "differ in length"),
         ((["a", "b"], ["?", ""]), {}, "question 1: the question is empty"),
         (("a",), {}, "give a picture and a question"),
+        ((ROWS[0], "?"), {}, "its own question"),
+        (("a", "?"), {"max_tokens": 3}, "max_new_tokens"),
+        (("a", "?"), {"temperature": "0.5"}, "a number"),
         (("a", "?"), {"max_crops": 65}, "from 0 to 64"),
         (("a", "?"), {"crops": "oracle"}, "gold boxes"),
         (("a", "?"), {"samples": 3, "temperature": 0}, "temperature"),

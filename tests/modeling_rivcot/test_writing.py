@@ -106,6 +106,11 @@ def test_oracle_and_blank_crops(model):
     assert regions["blank"] == [None] * 3
 
 
+def test_a_free_answer_ends_with_its_line(model):
+    trace = follow(model, "Reasoning: It is.\nAnswer(s): flat.\nAnswer(s): up.", question=Question(("Which?",)))
+    assert (trace.answer, trace.stop_reason) == ("flat", "end")
+
+
 def test_streaming(model):
     events = []
     trace = follow(model, f"Reasoning: It {BOX}", ENDING, listener=events.append)

@@ -33,7 +33,7 @@ def test_missing_repeated_unknown_and_unparsed_are_counted(score):
     )
     counts = {"n": 8, "exam_score": 1 / 8, "f1": 4 / 11, "unparsed": 1, "missing": 5, "repeated": 1, "unknown": 1}
     assert {key: result[key] for key in counts} == counts
-    assert "missing, and count as wrong: 3, 4" in warnings and "repeated" in warnings and "stray" in warnings
+    assert "count as wrong (5): 3, 4" in warnings and "Repeated" in warnings and "stray" in warnings
 
 
 def test_boxes_come_from_the_row_or_else_its_text(score):

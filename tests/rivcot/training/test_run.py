@@ -170,6 +170,7 @@ def test_qlora(train, stock, monkeypatch):
     folder = train(use_peft=True, load_in_4bit=True, adapter_dtype="float16")
     quantised = [name for name, module in trainers[0].core.named_modules() if hasattr(module, "quant_state")]
     assert quantised and not any("vision_tower" in name for name in quantised)
+    assert (folder / ADAPTER).stat().st_mode == (folder / "config.json").stat().st_mode
     assert {tensor.dtype for tensor in load_file(folder / ADAPTER).values()} == {torch.float16}
     assert max(moved(stock(), weights(folder)).values()) > 0
 
@@ -197,7 +198,7 @@ def test_unusable_rows_are_named_and_counted(train, tmp_path, capsys):
     printed = capsys.readouterr()
     for words in ("row 1 ", "no explanation", "row 2 ", "corrupt", "Rows skipped: 2", "Estimated memory", "eval_loss"):
         assert words in printed.err
-    assert printed.out == f"Saved {folder} after 2 steps.\n"
+    assert printed.out == f"Saved {folder} at step 2.\n"
     assert "| rows skipped | 2 |" in (folder / "README.md").read_text()
 
 
@@ -230,6 +231,12 @@ def test_another_run_is_not_overwritten(train, arguments, capsys, tmp_path):
 def test_bad_settings(arguments, capsys, changes, cause):
     assert rivcot("train", *arguments(**changes)) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_a_typo_in_a_config_is_named(arguments, tmp_path, capsys):
+    (tmp_path / "my.yaml").write_text("learning_rat: 1e-4")
+    assert rivcot("train", *arguments(config=tmp_path / "my.yaml")) == 1
+    assert "learning_rat; did you mean learning_rate?" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("config", sorted(path.stem for path in resource("configs").glob("*.yaml")))
