@@ -51,7 +51,7 @@ def paper_loop(model: Any, job: Job, decoding: Decoding, script: list[list[int]]
             max_new_tokens=decoding.max_new_tokens,
             eos_token_id=renderer.end_id,
             pad_token_id=renderer.end_id,
-            prefix_allowed_tokens_fn=script and _following(script[len(tiles) - 1], len(ids)),
+            prefix_allowed_tokens_fn=_following(script[len(tiles) - 1], len(ids)) if script else None,
             output_logits=True,
             return_dict_in_generate=True,
         )
