@@ -1,0 +1,33 @@
+"""The starter model on real weights. Its base, 500 MB, is downloaded once."""
+
+import pytest
+import yaml
+from huggingface_hub import ModelCard, hf_hub_download
+
+from dataset_scripts.scenes import scene_records
+from rivcot import load_model
+from rivcot.resources import STARTER, resource
+
+
+def test_it_is_small_and_is_what_its_config_trains():
+    assert sum(path.stat().st_size for path in STARTER.iterdir() if path.is_file()) <= 10_000_000
+    config = yaml.safe_load((resource("configs") / "starter.yaml").read_text())
+    recipe = yaml.safe_load((STARTER / "config.json").read_text())["rivcot"]
+    assert all(config[key] == recipe[key] for key in ("format", "prompt", "box_digits", "min_crop", "scene_size"))
+    assert ModelCard.load(STARTER / "README.md").data.base_model == config["model_name_or_path"]
+
+
+def test_it_reads_unseen_scenes_through_its_crops():
+    try:
+        hf_hub_download("HuggingFaceTB/SmolVLM-256M-Instruct", "config.json")
+    except OSError:
+        pytest.skip("the base model cannot be downloaded")
+    records = [record for record in scene_records(7, "test", 60) if record.kind == "speed limit"]
+    model, rows = load_model(), [record.to_row() for record in records]
+
+    def right(crops):
+        traces = model.reason(rows, crops=crops)
+        return sum(trace.answer == list(record.solution.answers) for trace, record in zip(traces, records, strict=True))
+
+    predicted = right("predicted")
+    assert predicted >= 8 and predicted > right("blank")
