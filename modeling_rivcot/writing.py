@@ -79,6 +79,9 @@ class Writer:
                 self._offer(answer_continuations(self.text[self._answer_from :], self.question))
                 if not self._choices:
                     self._finish()
+                elif self._choices.keys() == {",", "."}:
+                    # A model that was not trained on the full stop would otherwise be pushed to list more letters.
+                    self._choices["end"] = [self.renderer.end_id]
             elif "\n" in self.text[self._answer_from :].lstrip():  # a free answer is one line
                 self._finish()
             elif self._written >= self._deadline:

@@ -111,6 +111,11 @@ def test_a_free_answer_ends_with_its_line(model):
     assert (trace.answer, trace.stop_reason) == ("flat", "end")
 
 
+def test_an_answer_may_end_without_its_full_stop(model):
+    trace = follow(model, "Reasoning: It is.\nAnswer(s): A")
+    assert trace.text.endswith("Answer(s): A") and (trace.answer, trace.stop_reason) == (["A"], "end")
+
+
 def test_streaming(model):
     events = []
     trace = follow(model, f"Reasoning: It {BOX}", ENDING, listener=events.append)
