@@ -1,6 +1,6 @@
 """Extra supervision that teaches a small model where things are.
 
-From cross-entropy alone, a model that was never trained on boxes writes the average box for thousands of samples.
+From cross-entropy alone, a model that was never trained on boxes is slow to get past writing the average box.
 It has to find out at once which token to attend to and how to read a place from it. Guidance supervises each.
 """
 
