@@ -1,6 +1,6 @@
 """Float32 matrix products on a CPU through oneDNN.
 
-PyTorch sends them to MKL, which leaves AVX-512 unused on AMD processors. oneDNN is in the same wheel and uses it.
+PyTorch sends them to MKL, which is slow on AMD processors and leaves their AVX-512 unused. oneDNN is in the same wheel.
 The arithmetic is the same up to the order of additions. `torch.backends.mkldnn.enabled = False` turns this off.
 """
 
@@ -18,7 +18,7 @@ from torch.overrides import TorchFunctionMode
 def _available() -> bool:
     return (
         torch.backends.mkldnn.is_available()
-        and torch.backends.cpu.get_cpu_capability() == "AVX512"
+        and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
         and hasattr(torch.ops.mkldnn, "_linear_pointwise")
     )
 
