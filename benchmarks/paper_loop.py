@@ -62,5 +62,6 @@ def paper_loop(model: Any, job: Job, decoding: Decoding, script: list[list[int]]
         text = renderer.decode(written)
         if not (box := BOX.search(text)) or retrieval.out_of_crops:
             return Reply((*ids, renderer.end_id), margins)
-        tiles.append(renderer.pixels(retrieval.take_box(text, box), crop=True))
-        ids += renderer.crop_turn
+        retrieval.take_box(text, box)
+        tiles += [renderer.pixels(crop, crop=True) for crop in retrieval.hand_over()]
+        ids += renderer.crop_turn()

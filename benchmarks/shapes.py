@@ -60,7 +60,7 @@ class ScriptedDecoder(Decoder):
 
     def pick(self, rows: Any, logits: torch.Tensor) -> tuple[list[int], list[dict[int, float]]]:
         _, chances = super().pick(rows, logits)
-        turns = [self.scripts[row.task.index][len(row.writer.retrieval.steps)] for row in rows]
+        turns = [self.scripts[row.task.index][row.writer.retrieval.turn] for row in rows]
         return [
             turn[len(self.renderer.encode(row.writer.text))] for turn, row in zip(turns, rows, strict=True)
         ], chances

@@ -1,6 +1,7 @@
 """Writing records as a folder of parquet files that `load_dataset` opens."""
 
 import hashlib
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
@@ -10,24 +11,32 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
 from modeling_rivcot.limits import InputError
 
-from .messages import message_features, message_row
+from .messages import cropper, message_features, message_row
 from .reader import Split
 from .record import Notice, Record, record_features
 
 ROW_GROUP = 64
 SHARD_BYTES = 500 * 2**20
+# The formats share one set of files, in which a record's rows are neighbours. A picture is then stored once, in its row
+# group's dictionary, and each config picks its rows with a filter.
+CONVERSATIONS = "conversations"
+_CONVERSATION_GROUP = 4 * len(FORMATS)
 
 
 @dataclass
 class SplitFacts:
     rows: int = 0
-    conversations: int = 0
+    formats: Counter[str] = field(default_factory=Counter)  # the rows of each conversation config
     entities: int = 0
     pictures: set[bytes] = field(default_factory=set)
     notices: list[Notice] = field(default_factory=list)
+
+    @property
+    def conversations(self) -> int:
+        return self.formats[Recipe.format]
 
     @property
     def skipped(self) -> int:
@@ -41,17 +50,17 @@ class Written:
 
 
 class _Shards:
-    """The parquet files of one split of one config, written a row group at a time."""
+    """The parquet files of one split, written a row group at a time."""
 
-    def __init__(self, folder: Path, split: str, features: Any) -> None:
-        self.folder, self.split, self.features = folder, split, features
+    def __init__(self, folder: Path, split: str, features: Any, group: int) -> None:
+        self.folder, self.split, self.features, self.group = folder, split, features, group
         self.rows: list[dict[str, Any]] = []
         self.paths: list[Path] = []
         self.writer: pq.ParquetWriter | None = None
 
-    def add(self, row: dict[str, Any]) -> None:
-        self.rows.append(self.features.encode_example(row))
-        if len(self.rows) == ROW_GROUP:
+    def add(self, *rows: dict[str, Any]) -> None:
+        self.rows += map(self.features.encode_example, rows)
+        if len(self.rows) >= self.group:
             self._flush()
 
     def _flush(self) -> None:
@@ -62,7 +71,7 @@ class _Shards:
         if self.writer is None:
             self.folder.mkdir(exist_ok=True)
             self.paths.append(self.folder / f"{self.split}-{len(self.paths):05d}.parquet")
-            self.writer = pq.ParquetWriter(self.paths[-1], table.schema)
+            self.writer = pq.ParquetWriter(self.paths[-1], table.schema, dictionary_pagesize_limit=2**30)
         self.writer.write_table(table)
         if self.paths[-1].stat().st_size > SHARD_BYTES:
             self.close()
@@ -75,11 +84,26 @@ class _Shards:
             self.writer = None
 
 
+def _conversations(record: Record, facts: SplitFacts) -> list[dict[str, Any]]:
+    rows, crop, left_out = [], cropper(record.image), dict[str, list[str]]()
+    for name in FORMATS:
+        try:
+            rows.append({**message_row(record, Recipe(name), crop), "format": name})
+            facts.formats[name] += 1
+        except InputError as error:
+            left_out.setdefault(str(error), []).append(name)
+    for cause, names in left_out.items():
+        facts.notices.append(Notice(record.id, f"left out of the configs {', '.join(names)}: {cause}", skipped=False))
+    return rows
+
+
 def _write_split(folder: Path, split: str, items: Iterable[Record | Notice]) -> SplitFacts:
-    facts, seen, recipe = SplitFacts(), set(), Recipe()
+    from datasets import Features, Value
+
+    facts, seen, features = SplitFacts(), set(), Features(**message_features(), format=Value("string"))
     with (
-        closing(_Shards(folder / "data", split, record_features())) as plain,
-        closing(_Shards(folder / recipe.format, split, message_features())) as chats,
+        closing(_Shards(folder / "data", split, record_features(), ROW_GROUP)) as plain,
+        closing(_Shards(folder / CONVERSATIONS, split, features, _CONVERSATION_GROUP)) as chats,
     ):
         for item in items:
             if isinstance(item, Notice):
@@ -93,17 +117,12 @@ def _write_split(folder: Path, split: str, items: Iterable[Record | Notice]) -> 
             facts.rows += 1
             facts.entities += len(item.solution.entities)
             facts.pictures.add(hashlib.sha256(item.image).digest())
-            try:
-                chats.add(message_row(item, recipe))
-                facts.conversations += 1
-            except InputError as error:
-                facts.notices.append(Notice(item.id, f"left out of the {recipe.format} config: {error}", skipped=False))
+            chats.add(*_conversations(item, facts))
     return facts
 
 
-def _config(folder: Path, name: str, subfolder: str, splits: list[str]) -> dict[str, Any]:
+def _config(name: str, subfolder: str, digest: str, splits: list[str]) -> dict[str, Any]:
     # `datasets` keys its cache on the folder's name and this entry, not on the files. The hash keeps it fresh.
-    digest = Split(tuple(sorted((folder / subfolder).glob("*.parquet")))).digest()
     return {
         "config_name": name,
         "description": f"content {digest[:32]}",
@@ -112,12 +131,15 @@ def _config(folder: Path, name: str, subfolder: str, splits: list[str]) -> dict[
 
 
 def write_dataset(folder: Path, splits: Mapping[str, Iterable[Record | Notice]]) -> Written:
-    """Write the plain config and the `rivcot` config into an empty folder, holding few rows in memory."""
+    """Write the plain config and one config for each format into an empty folder, holding few rows in memory."""
     facts = {split: _write_split(folder, split, items) for split, items in splits.items()}
     if not any(split.rows for split in facts.values()):
         reasons = [f"{notice.id}: {notice.reason}" for split in facts.values() for notice in split.notices]
         raise InputError("no record could be used" + "".join(f"\n  {reason}" for reason in reasons[:5]))
-    configs = [{**_config(folder, "default", "data", [name for name, f in facts.items() if f.rows]), "default": True}]
-    if with_chats := [name for name, f in facts.items() if f.conversations]:
-        configs.append(_config(folder, "rivcot", "rivcot", with_chats))
+    plain, chats = (Split(tuple(sorted(folder.glob(f"{sub}/*.parquet")))).digest() for sub in ("data", CONVERSATIONS))
+    configs = [{**_config("default", "data", plain, [split for split, f in facts.items() if f.rows]), "default": True}]
+    for name in FORMATS:
+        if having := [split for split, f in facts.items() if f.formats[name]]:
+            rows = {"filters": [["format", "==", name]], "columns": list(message_features())}
+            configs.append({**_config(name, CONVERSATIONS, chats, having), **rows})
     return Written(facts, configs)

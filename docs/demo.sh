@@ -1,5 +1,5 @@
 #!/usr/bin/env bash
-# The whole path on drawn scenes: build, fine-tune, reason, predict, score. `make demo` runs it; it writes to ./demo.
+# The whole path on drawn scenes: build, fine-tune, reason, predict, score, report. `make demo` runs it; it writes to ./demo.
 set -euo pipefail
 mkdir -p demo
 cd demo
@@ -22,4 +22,5 @@ for crops in predicted blank; do
   run rivcot predict scenes --split test --crops "$crops" --out "$crops.jsonl"
   run rivcot score "$crops.jsonl" --dataset scenes --split test
 done
-printf '\nThe scores are those of the starter model. demo/trace.png shows its boxes and crops.\n'
+run rivcot report blank.jsonl predicted.jsonl --dataset scenes --split test --out report.html
+printf '\nThe scores are those of the starter model. Open demo/report.html to see its boxes and crops.\n'

@@ -5,7 +5,7 @@ from typing import Any
 
 from .boxes import clean_box
 from .limits import InputError
-from .question import Question
+from .question import Entity, Question
 from .retrieval import Job
 
 
@@ -17,8 +17,9 @@ def _job(row: Any, oracle: bool) -> Job:
     if not isinstance(row, Mapping) or "image" not in row:
         raise InputError("give a picture and a question, or rows with `image` and `question`")
     if oracle and "entities" not in row:
-        raise InputError("oracle crops need dataset rows, whose `entities` hold the gold boxes")
-    gold = tuple(clean_box(entity["box"]) for entity in row["entities"]) if oracle else ()
+        raise InputError("oracle crops and formats need dataset rows, whose `entities` hold the gold boxes")
+    entities = row["entities"] if oracle else ()
+    gold = tuple(Entity(entity.get("label") or "", clean_box(entity["box"])) for entity in entities)
     return Job(row["image"], Question.from_row(row), gold)
 
 
@@ -61,3 +62,10 @@ def read_jobs(image: Any, question: Any, options: Any, *, oracle: bool) -> Job |
         )
     rows = ({**shared, **dict(zip(lists, values, strict=True))} for values in zip(*lists.values(), strict=True))
     return list(_jobs(rows, oracle))
+
+
+def job_at(rows: Any, jobs: Iterable[Job], index: int) -> Job | None:
+    """One of the `jobs` that `rows` gave. A dataset's are not kept, so its row is read again; a stream's are gone."""
+    if isinstance(jobs, list):
+        return jobs[index]
+    return _job(rows[index], oracle=False) if hasattr(rows, "__len__") else None

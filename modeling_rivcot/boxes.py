@@ -3,6 +3,7 @@
 import math
 from collections.abc import Sequence
 from numbers import Real
+from random import Random
 
 from .limits import InputError
 
@@ -99,3 +100,19 @@ def crop_region(box: Box, growth: float, min_side: float) -> Box:
 
     (x1, x2), (y1, y2) = span(box[0], box[2]), span(box[1], box[3])
     return x1, y1, x2, y2
+
+
+def shifted(region: Box, share: float, rng: Random) -> Box:
+    """Move a region along one axis by `share` of its own side: any way that has room, or else as far as it can go.
+
+    >>> shifted((0.0, 0.0, 0.5, 1.0), 0.5, Random(0))
+    (0.25, 0.0, 0.75, 1.0)
+    """
+    x1, y1, x2, y2 = region
+    width, height = x2 - x1, y2 - y1
+    ways = [(-width, 0.0, x1), (width, 0.0, 1 - x2), (0.0, -height, y1), (0.0, height, 1 - y2)]
+    rng.shuffle(ways)
+    reach, dx, dy = max(
+        ((min(share, room / (abs(dx + dy) or 1)), dx, dy) for dx, dy, room in ways), key=lambda way: way[0]
+    )
+    return x1 + reach * dx, y1 + reach * dy, x2 + reach * dx, y2 + reach * dy

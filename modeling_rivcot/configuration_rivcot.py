@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields
-from typing import Any
+from typing import Any, Literal
 
 from .boxes import Box, crop_region
 from .limits import InputError
@@ -16,14 +16,40 @@ class Format:
     """What the model writes, and what it is handed."""
 
     explains: bool = False
+    # Where the entities stand: listed before the explanation, mentioned within it, or given in the prompt.
+    entities: Literal["listed", "interleaved", "given"] | None = None
     boxes: bool = False
     crops: bool = False
+
+    @property
+    def given(self) -> bool:
+        return self.entities == "given"
+
+    @property
+    def writes_boxes(self) -> bool:
+        return self.boxes and not self.given
+
+    @property
+    def crop_after_each_box(self) -> bool:
+        return self.crops and self.entities == "interleaved"
+
+    @property
+    def crops_after_list(self) -> bool:
+        return self.crops and self.entities == "listed"
 
 
 FORMATS = {
     "direct": Format(),
-    "cot": Format(explains=True),
-    "rivcot": Format(explains=True, boxes=True, crops=True),
+    "cot": Format(True),
+    "labels": Format(True, "listed"),
+    "boxes": Format(True, "listed", boxes=True),
+    "crops": Format(True, "listed", boxes=True, crops=True),
+    "interleaved-labels": Format(True, "interleaved"),
+    "interleaved-boxes": Format(True, "interleaved", boxes=True),
+    "rivcot": Format(True, "interleaved", boxes=True, crops=True),
+    "oracle-labels": Format(True, "given"),
+    "oracle-boxes": Format(True, "given", boxes=True),
+    "oracle-crops": Format(True, "given", crops=True),
 }
 
 
@@ -38,6 +64,7 @@ class Recipe:
     min_crop: float = 0.0
     scene_size: int | None = None  # None: the vision tower's own
     crop_size: int | None = None
+    anyres: bool = False  # the scene is followed by its four quarters
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:

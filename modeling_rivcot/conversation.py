@@ -1,24 +1,27 @@
 """The conversation formats: pure functions from a question and its solution to text and crops."""
 
 import re
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 from .boxes import Box, round_box, write_box
 from .configuration_rivcot import Recipe
 from .limits import MAX_CROPS, InputError
-from .question import Passage, Question, Solution
+from .question import Entity, Passage, Question, Solution
 
+ENTITIES_MARK = "Entities:"
 REASONING_MARK = "Reasoning:"
 ANSWER_MARK = "Answer(s):"
+QUARTERS: tuple[Box, ...] = tuple((x, y, x + 0.5, y + 0.5) for y in (0.0, 0.5) for x in (0.0, 0.5))
 _PLACEHOLDER = re.compile(r"\{(context|question|instruction)\}(\n?)")
 
 
 @dataclass(frozen=True)
 class Turn:
-    """What the model writes in one go, and the region of the picture that it is handed next, if any."""
+    """What the model writes in one go, and the regions of the picture that it is handed next."""
 
     text: str
-    region: Box | None = None
+    regions: tuple[Box, ...] = ()
 
 
 def write_question(question: Question) -> str:
@@ -36,44 +39,82 @@ def write_question(question: Question) -> str:
 
 
 def _instruction(question: Question, recipe: Recipe) -> str:
-    wanted = "the letter of every right option" if question.options else "a short answer"
-    if not recipe.traits.explains:
+    wanted, traits = "the letter of every right option" if question.options else "a short answer", recipe.traits
+    if not traits.explains:
         return f'Write "{ANSWER_MARK}" and {wanted}.'
-    boxes = ", giving a box [x1, y1, x2, y2] after each thing that you look at" if recipe.traits.boxes else ""
-    return f'Explain what decides it{boxes}. Finish with "{ANSWER_MARK}" and {wanted}.'
+    if traits.entities == "listed":
+        boxes = ", each with its box [x1, y1, x2, y2]" if traits.boxes else ""
+        task = f'After "{ENTITIES_MARK}", name the things that matter{boxes}. Then explain what decides it'
+    else:
+        boxes = ", giving a box [x1, y1, x2, y2] after each thing that you look at" if traits.writes_boxes else ""
+        task = f"Explain what decides it{boxes}"
+    return f'{task}. Finish with "{ANSWER_MARK}" and {wanted}.'
 
 
-def write_prompt(question: Question, recipe: Recipe) -> str:
-    """Fill the recipe's prompt in one pass, so that braces in the user's text stay text."""
+def _entity_list(entities: Sequence[Entity], recipe: Recipe) -> str:
+    boxes = [f" {write_box(entity.box, recipe.box_digits)}" if recipe.traits.boxes else "" for entity in entities]
+    names = [entity.label.strip() + box for entity, box in zip(entities, boxes, strict=True)]
+    return f"{ENTITIES_MARK} {', '.join(names) or 'none'}."
+
+
+def _regions(entities: Sequence[Entity], recipe: Recipe) -> tuple[Box, ...]:
+    if len(entities) > MAX_CROPS:
+        raise InputError(f"it has {len(entities)} crops; the limit is {MAX_CROPS}")
+    return tuple(recipe.region(round_box(entity.box, recipe.box_digits)) for entity in entities)
+
+
+def write_prompt(question: Question, recipe: Recipe, entities: Sequence[Entity] = ()) -> str:
+    """Fill the recipe's prompt in one pass, so that braces in the user's text stay text.
+
+    Only the oracle formats read the gold `entities`.
+    """
     values = {
         "context": question.context.strip(),
-        "question": write_question(question),
+        "question": write_question(question) + ("\n" + _entity_list(entities, recipe) if recipe.traits.given else ""),
         "instruction": _instruction(question, recipe),
     }
     return _PLACEHOLDER.sub(lambda m: values[m[1]] and values[m[1]] + m[2], recipe.prompt).strip()
 
 
+def prompt_regions(recipe: Recipe, entities: Sequence[Entity] = ()) -> tuple[Box, ...]:
+    """What the first turn shows after the scene: its quarters under AnyRes, then any given crops."""
+    given = _regions(entities, recipe) if recipe.traits.given and recipe.traits.crops else ()
+    return (QUARTERS if recipe.anyres else ()) + given
+
+
+def first_mark(recipe: Recipe) -> str:
+    """The words with which the model's first turn starts."""
+    if recipe.traits.entities == "listed":
+        return ENTITIES_MARK
+    return REASONING_MARK if recipe.traits.explains else ANSWER_MARK
+
+
 def write_turns(question: Question, solution: Solution, recipe: Recipe) -> list[Turn]:
-    """The model's side of the conversation. With crops, K boxes give K + 1 turns."""
+    """The model's side of the conversation. In `rivcot`, K boxes give K + 1 turns; in `crops`, two."""
     if not solution.answers:
         raise InputError("it has no answer")
     answer = ", ".join(sorted(solution.answers)) if question.options else solution.answers[0].strip()
-    ending = f"{ANSWER_MARK} {answer}."
-    if not recipe.traits.explains:
+    ending, traits = f"{ANSWER_MARK} {answer}.", recipe.traits
+    if not traits.explains:
         return [Turn(ending)]
 
-    passages = solution.steps if recipe.traits.boxes and solution.steps else (Passage(solution.explanation.strip()),)
+    interleaved = traits.entities == "interleaved" and solution.steps
+    passages = solution.steps if interleaved else (Passage(solution.explanation.strip()),)
     if not any(passage.text.strip() for passage in passages):
-        raise InputError(f"it has no explanation, which the format {recipe.format!r} needs")
+        raise InputError("it has no explanation, which every format but 'direct' needs")
     turns, text = [], REASONING_MARK + " "
+    if traits.crops_after_list and solution.entities:
+        turns.append(Turn(_entity_list(solution.entities, recipe), _regions(solution.entities, recipe)))
+    elif traits.entities == "listed":
+        text = f"{_entity_list(solution.entities, recipe)}\n{text}"
     for passage in passages:
         text += passage.text
-        if passage.entity is None:
+        if passage.entity is None or not traits.boxes:
             continue
-        box = round_box(solution.entities[passage.entity].box, recipe.box_digits)
-        text = f"{text.rstrip()} {write_box(box, recipe.box_digits)}"
-        if recipe.traits.crops:
-            turns.append(Turn(text, recipe.region(box)))
+        entity = solution.entities[passage.entity]
+        text = f"{text.rstrip()} {write_box(entity.box, recipe.box_digits)}"
+        if traits.crops:
+            turns.append(Turn(text, _regions([entity], recipe)))
             text = ""
     if len(turns) > MAX_CROPS:
         raise InputError(f"it has {len(turns)} crops; the limit is {MAX_CROPS}")

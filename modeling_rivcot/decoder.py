@@ -60,12 +60,13 @@ class _Row:
 class Decoder:
     """Runs one stream of jobs. `counts` and `seconds` say where the work went."""
 
-    def __init__(self, model: Any, decoding: Decoding) -> None:
+    def __init__(self, model: Any, decoding: Decoding, tiles: TileEncoder | None = None) -> None:
+        """`tiles` is the encoder of an earlier run, which need not encode the same scenes again."""
         self.model, self.renderer, self.decoding = model, model.renderer, decoding
         self.counts: Counter[str] = Counter()
         self.seconds: dict[str, float] = dict.fromkeys(("vision", "prefill", "decode"), 0.0)
         self._context = model.config.get_text_config().max_position_embeddings
-        self._encode = TileEncoder(model, self.counts)
+        self._encode = tiles or TileEncoder(model, self.counts)
         self._rows: list[_Row] = []
         self._waiting: deque[tuple[_Task, int]] = deque()
         self._cache = SlotCache(decoding.batch_size)
@@ -172,7 +173,7 @@ class Decoder:
         encoded = time.perf_counter()
 
         spans, new_ids, positions = zip(*map(self._advance, rows), strict=True)
-        read = sum(span.length for span, row in zip(spans, rows, strict=True) if row.writer.tiles)
+        read = sum(span.length for span, row in zip(spans, rows, strict=True) if row.writer.tiles or not span.start)
         ids = torch.tensor([token for row_ids in new_ids for token in row_ids], device=self.model.device)
         logits = run_pass(self.model, self._cache, spans, embed(self.model, ids, pictures), torch.cat(positions))
         for row, row_logits in zip(rows, logits, strict=True):

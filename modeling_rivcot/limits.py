@@ -5,6 +5,7 @@ MAX_PIXELS = 170_000_000
 MAX_QUESTION_CHARS = 20_000
 MAX_OPTIONS = 26
 MAX_CROPS = 64
+ANSWER_TOKENS = 64  # what an answer may take beyond `max_new_tokens`
 
 
 class InputError(ValueError):

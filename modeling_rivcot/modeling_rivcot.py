@@ -3,7 +3,9 @@
 import json
 import logging
 import shutil
+from collections.abc import Iterator
 from dataclasses import fields, replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -18,13 +20,14 @@ from transformers.conversion_mapping import get_checkpoint_conversion_mapping, r
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from .adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, adapter_base, merge_adapter
-from .asking import read_jobs
+from .asking import job_at, read_jobs
 from .configuration_rivcot import Recipe
 from .decoder import Decoder
 from .limits import InputError
 from .processing_rivcot import Renderer, find_file
 from .retrieval import Decoding, Job, Listener
 from .trace import Trace
+from .watching import watch
 
 logger = logging.getLogger(__name__)
 _HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "token", "revision", "subfolder")
@@ -60,7 +63,7 @@ class RivCotMixin:
             options: The texts of the options, lettered from A. Without them the answer is free text.
             stream: For one question: called with each new piece of text, and with each `Step` that ends on a box.
             **decoding: `crops`, `max_crops`, `max_new_tokens`, `constrained`, `batch_size`, `samples`,
-                `temperature` and `seed`.
+                `temperature`, `seed`, `shift` and `blind`.
 
         Returns:
             A `Trace`. If any argument is a list, a list of traces, with the other arguments shared by all.
@@ -70,19 +73,25 @@ class RivCotMixin:
         if unknown := sorted(set(decoding) - set(known)):
             raise InputError(f"unknown setting {unknown[0]}; the settings are {', '.join(known)}")
         settings = Decoding(**decoding)
-        jobs = read_jobs(image, question, options, oracle=settings.crops == "oracle")
+        if settings.crops == "other":
+            raise InputError("another picture's crops are drawn from a split: use `rivcot predict --crops other`")
+        jobs = read_jobs(image, question, options, oracle=settings.crops == "oracle" or self.recipe.traits.given)
         if stream and (settings.samples > 1 or not isinstance(jobs, Job)):
             raise InputError("only one sample of one question can be streamed")
         if isinstance(jobs, Job):
             [(_, trace)] = Decoder(self, settings).run([replace(jobs, listener=stream)])
             if trace.error:
                 raise InputError(trace.error)
-            return trace
+            return trace.about(lambda: jobs)
         traces = dict(Decoder(self, settings).run(jobs))
         for index, trace in traces.items():
             if trace.error:
                 logger.warning("Question %d was not answered: %s", index, trace.error)
-        return [traces[index] for index in range(len(traces))]
+        return [traces[index].about(partial(job_at, image, jobs, index)) for index in range(len(traces))]
+
+    def watch(self, image: Any, question: Any = None, options: Any = None, **decoding: Any) -> Iterator[Trace]:
+        """`reason` about one question, and yield its trace as it grows. Until the last, `stop_reason` is "writing"."""
+        return watch(self, image, question, options, **decoding)
 
     @classmethod
     def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:

@@ -32,6 +32,18 @@ def find_boxes(text: str) -> Iterator[list[float]]:
     return ([float(number) for number in match.groups()] for match in BOX.finditer(text))
 
 
+def reasoning_of(text: str) -> str:
+    """The text without its list of entities, its boxes and its answer.
+
+    >>> reasoning_of("Entities: sign.\\nReasoning: The sign [0.1, 0.1, 0.2, 0.2] shows 50.\\nAnswer(s): B.")
+    'The sign shows 50.'
+    """
+    text = re.sub(r"(?i)\AEntities:.*", "", text.replace("**", "").strip())
+    text = re.sub(rf"(?i)(?:\b(?:the|my|final) )*(?:{_LABELLED}\s*|{_STATED})[^.\n]*\.?", "", text)
+    text = re.sub(rf" ?{BOX.pattern}", "", text).strip().removeprefix("Reasoning:")
+    return " ".join(text.split())
+
+
 def normalise(text: str) -> str:
     """Free text as it is compared: without case, extra spaces, quotes or a final stop."""
     return " ".join(text.casefold().split()).strip(" .!\"'")

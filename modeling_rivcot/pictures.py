@@ -84,6 +84,14 @@ def cut(picture: Image.Image, region: Box) -> Image.Image:
     return picture.crop((int(x1), int(y1), int(x2), int(y2)))
 
 
+def shrunk(picture: Image.Image, side: int) -> Image.Image:
+    """The picture with no side longer than `side`."""
+    if (scale := side / max(picture.size)) >= 1:
+        return picture
+    width, height = (max(round(length * scale), 1) for length in picture.size)
+    return picture.resize((width, height), Image.Resampling.BICUBIC, reducing_gap=2)
+
+
 def blank() -> Image.Image:
     """A crop that shows nothing."""
     return Image.new("RGB", (MIN_CROP_PIXELS, MIN_CROP_PIXELS), GREY)

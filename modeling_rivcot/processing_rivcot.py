@@ -15,10 +15,10 @@ from transformers.utils import cached_file
 
 from .adapters import ADAPTER_CONFIG, adapter_base
 from .configuration_rivcot import Recipe, recipe_of
-from .conversation import Turn, write_prompt
+from .conversation import Turn, prompt_regions, write_prompt
 from .families import FAMILIES, Family
 from .limits import InputError
-from .question import Question
+from .question import Entity, Question
 
 IGNORED = -100
 # Carried from checkpoint to checkpoint as plain JSON, because the stock processors need torchvision and we do not.
@@ -42,12 +42,7 @@ class Renderer:
         self._banned: dict[tuple[int, torch.device], Tensor] = {}
         self._to_assistant = [self.end_id, *self._markup(family.assistant)]
         self._scene = self._picture(family.first_user, self.scene_size)
-        self.crop_turn = [
-            self.end_id,
-            *self._picture(family.next_user, self.crop_size),
-            *self.encode(family.after_crop),
-            *self._to_assistant,
-        ]
+        self._first_crop = self._picture(family.next_user, self.crop_size)
 
     @classmethod
     def from_pretrained(cls, source: str, config: Any, **hub: Any) -> "Renderer":
@@ -99,18 +94,35 @@ class Renderer:
             self._banned[width, device] = torch.tensor(sorted(i for i in ids if i < width), device=device)
         return self._banned[width, device]
 
-    def opening(self, question: Question) -> list[int]:
-        """The scene, the prompt, and the start of the model's first turn."""
-        prompt = self.encode(self.family.after_scene + write_prompt(question, self.recipe))
-        return [*self._scene, *prompt, *self._to_assistant]
+    @cached_property
+    def box_closers(self) -> dict[str, list[int]]:
+        """The tokens that close a box in the middle of a turn, where `],` is often one token."""
+        tokens = [token for name, token in self._plain.get_vocab().items() if name.startswith("]") and "[" not in name]
+        return {self.decode([token]): [token] for token in sorted(tokens)}
 
-    def conversation(self, question: Question, turns: Sequence[Turn]) -> tuple[list[int], list[int]]:
+    def opening(self, question: Question, entities: Sequence[Entity] = (), *, blind: bool = False) -> list[int]:
+        """The scene with any tiles beside it, the prompt, and the start of the model's first turn."""
+        family, prompt = self.family, write_prompt(question, self.recipe, entities)
+        if blind:
+            return [*self._markup(family.first_user), *self.encode(family.reply_lead + prompt), *self._to_assistant]
+        beside = self._picture(family.after_scene, self.crop_size) * len(prompt_regions(self.recipe, entities))
+        return [*self._scene, *beside, *self.encode(family.after_scene + prompt), *self._to_assistant]
+
+    def crop_turn(self, crops: int = 1) -> list[int]:
+        """From the end of one turn of the model to the start of its next."""
+        after = self.family.after_crop
+        further = self._picture(after, self.crop_size) * (crops - 1) if crops > 1 else []
+        return [self.end_id, *self._first_crop, *further, *self.encode(after), *self._to_assistant]
+
+    def conversation(
+        self, question: Question, turns: Sequence[Turn], entities: Sequence[Entity] = ()
+    ) -> tuple[list[int], list[int]]:
         """Token ids and labels. Only the model's turns and their end tokens are supervised."""
-        ids = self.opening(question)
+        ids = self.opening(question, entities)
         labels = [IGNORED] * len(ids)
         for index, turn in enumerate(turns):
             written = self.encode(turn.text if index else self.family.reply_lead + turn.text)
-            closing = [self.end_id] if turn.region is None else self.crop_turn
+            closing = self.crop_turn(len(turn.regions)) if turn.regions else [self.end_id]
             ids += written + closing
             labels += [*written, self.end_id, *[IGNORED] * (len(closing) - 1)]
         return ids, labels
@@ -146,6 +158,8 @@ _CHAT_TEMPLATE = """\
     {{- first_user if loop.first else next_user -}}
     {%- for part in parts if part.type != "text" -%}
       {{- placeholder + (after_scene if text else after_crop) -}}
+    {%- else -%}
+      {{- reply_lead -}}
     {%- endfor -%}
     {{- text -}}
   {%- endif -%}

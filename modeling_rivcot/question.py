@@ -1,7 +1,7 @@
 """What is asked, and what a worked answer consists of."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from string import ascii_uppercase
 from typing import Any
 
@@ -88,6 +88,13 @@ class Solution:
     explanation: str = ""
     entities: tuple[Entity, ...] = ()
     steps: tuple[Passage, ...] = ()
+
+
+def reordered(question: Question, solution: Solution, order: Sequence[str]) -> tuple[Question, Solution]:
+    """The same question with the options that had the letters `order` lettered anew from A."""
+    options = tuple(question.options[question.letters.index(letter)] for letter in order)
+    answers = tuple(sorted(question.letters[order.index(letter)] for letter in solution.answers))
+    return replace(question, options=options), replace(solution, answers=answers)
 
 
 def check_unicode(*texts: str) -> None:

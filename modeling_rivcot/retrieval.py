@@ -3,20 +3,22 @@
 import math
 import re
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from random import Random
 from typing import Any
 
 from PIL import Image
 
-from .boxes import Box, clean_box, round_box
+from .boxes import Box, clean_box, round_box, shifted
 from .configuration_rivcot import Recipe
+from .conversation import QUARTERS, prompt_regions
 from .limits import MAX_CROPS, InputError
 from .parsing import parse_answer
-from .pictures import PictureSource, blank, cut
-from .question import Question
-from .trace import Step, Trace
+from .pictures import PictureSource, blank, cut, load_picture
+from .question import Entity, Question
+from .trace import Crop, Step, Trace
 
-CROP_MODES = ("predicted", "oracle", "blank")
+CROP_MODES = ("predicted", "oracle", "blank", "other")
 Listener = Callable[[str | Step], object]
 
 
@@ -32,6 +34,8 @@ class Decoding:
     samples: int = 1
     temperature: float | None = None  # None: greedy for one sample, 0.7 for several
     seed: int = 0
+    shift: float = 0.0  # each crop is moved by this share of its side
+    blind: bool = False  # the picture is left out
 
     def __post_init__(self) -> None:
         if self.crops not in CROP_MODES:
@@ -47,6 +51,8 @@ class Decoding:
                 raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
         if not isinstance(self.heat, int | float) or not 0 <= self.heat <= 100 or (self.samples > 1 and not self.heat):
             raise InputError("temperature must be a number from 0 to 100, and above 0 for several samples")
+        if not isinstance(self.shift, int | float) or not 0 <= self.shift <= 10:
+            raise InputError(f"shift must be a number from 0 to 10, not {self.shift!r}")
 
     @property
     def heat(self) -> float:
@@ -57,32 +63,79 @@ class Decoding:
 class Job:
     picture: PictureSource
     question: Question
-    gold: tuple[Box, ...] = ()  # for oracle crops
+    gold: tuple[Entity, ...] = ()  # for oracle crops and the oracle formats
     listener: Listener | None = None
+    other: "Job | None" = None  # whose picture the crops come from, if they are to be another's
 
 
 class Retrieval:
-    """The steps of one conversation so far."""
+    """The steps of one conversation so far, and the crops that answer its boxes."""
 
     def __init__(self, job: Job, picture: Image.Image, recipe: Recipe, decoding: Decoding) -> None:
         self.job, self.picture, self.recipe, self.decoding = job, picture, recipe, decoding
         self.steps: list[Step] = []
-        self._unused = list(job.gold) if decoding.crops == "oracle" else []
+        self.turn = 0
+        self.waiting: list[tuple[Crop, Image.Image]] = []  # of the boxes in this turn
+        self._crops: list[Crop] = []
+        self._text, self._untaken = "", ""  # all that was written; and the part of it that no step holds yet
+        self._unused = [entity.box for entity in job.gold] if decoding.crops == "oracle" else []
+
+    @property
+    def takes_boxes(self) -> bool:
+        traits = self.recipe.traits
+        return traits.writes_boxes and not (traits.crops_after_list and self.turn)
 
     @property
     def out_of_crops(self) -> bool:
         return self.recipe.traits.crops and len(self.steps) >= self.decoding.max_crops
 
-    def take_box(self, text: str, written: re.Match[str]) -> Image.Image:
-        """Close the turn `text` on its box, and give the crop that comes next."""
+    def beside_scene(self) -> list[Image.Image]:
+        """The pictures that the first turn shows after the scene."""
+        if self.decoding.blind:
+            return []
+        for index, region in enumerate(prompt_regions(self.recipe, self.job.gold)):
+            quarter = self.recipe.anyres and index < len(QUARTERS)  # part of the scene, whatever the crops are
+            self.waiting.append((Crop(0, region), cut(self.picture, region)) if quarter else self._cut(region))
+        return self._release()
+
+    def take_box(self, text: str, written: re.Match[str]) -> Step:
+        """Add the step `text`, which ends on a box. If the format has crops, the box's crop waits."""
         try:
             box, fault = clean_box([float(number) for number in written.groups()]), None
         except InputError as error:
             box, fault = None, str(error)
-        shown = self._gold_for(box) or box
-        region = None if shown is None or self.decoding.crops == "blank" else self.recipe.region(shown)
-        self.steps.append(Step(text, box, region, fault))
-        return blank() if region is None else cut(self.picture, region)
+        region, cropped = None, self.recipe.traits.crops
+        if cropped:
+            shown = self._gold_for(box) or box
+            self.waiting.append(self._cut(shown and self.recipe.region(shown)))
+            region = self.waiting[-1][0].region
+        self.steps.append(Step(self._untaken + text, box, region, fault, cropped))
+        self._text, self._untaken = self._text + text, ""
+        return self.steps[-1]
+
+    def hand_over(self, rest: str = "") -> list[Image.Image]:
+        """End the turn, in which `rest` follows the last box, and give the crops that waited."""
+        self._text += rest
+        self._untaken += rest
+        self.turn += 1
+        return self._release()
+
+    def _release(self) -> list[Image.Image]:
+        waiting, self.waiting = self.waiting, []
+        self._crops += [replace(crop, at=len(self._text.strip())) for crop, _ in waiting]
+        return [picture for _, picture in waiting]
+
+    def _cut(self, region: Box | None) -> tuple[Crop, Image.Image]:
+        decoding, index = self.decoding, len(self._crops) + len(self.waiting)
+        if region is None or decoding.crops == "blank" or decoding.blind:
+            return Crop(0, None), blank()
+        if other := self.job.other:
+            # Its own entities where it has any: a crop of empty road would only repeat the blank test.
+            region = self.recipe.region(other.gold[index % len(other.gold)].box) if other.gold else region
+            return Crop(0, None, foreign=True), cut(load_picture(other.picture), region)
+        if decoding.shift:
+            region = shifted(region, decoding.shift, Random(repr((decoding.seed, self.job.question, region, index))))
+        return Crop(0, region), cut(self.picture, region)
 
     def _gold_for(self, box: Box | None) -> Box | None:
         # The nearest one, because the model need not mention things in the gold explanation's order.
@@ -92,7 +145,11 @@ class Retrieval:
         self._unused.remove(gold)
         return round_box(gold, self.recipe.box_digits)
 
-    def trace(self, last_turn: str, stop_reason: str, **extra: Any) -> Trace:
-        steps = (*self.steps, Step(last_turn))
-        text = "".join(step.text for step in steps).strip()
-        return Trace(text, parse_answer(text, self.job.question), steps, stop_reason, **extra)
+    def trace(self, rest: str, stop_reason: str, **extra: Any) -> Trace:
+        """The result, in which `rest` follows the last box or crop."""
+        served = len(self.steps) - len(self.waiting)
+        unserved = [replace(step, region=None, cropped=False) for step in self.steps[served:]]
+        steps = (*self.steps[:served], *unserved, Step(self._untaken + rest))
+        text = (self._text + rest).strip()
+        answer = parse_answer(text, self.job.question)
+        return Trace(text, answer, steps, stop_reason, crops=tuple(self._crops), **extra)

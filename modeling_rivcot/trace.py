@@ -1,31 +1,48 @@
 """What reasoning about one question gives."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from PIL import Image
 
 from .boxes import Box
+from .conversation import write_question
+from .limits import InputError
 from .parsing import Answer
 from .pictures import PictureSource, blank, cut, load_picture
+from .trace_html import STYLE, as_text, trace_html
 
 
 @dataclass(frozen=True)
 class Step:
-    """One turn of the model. Each but the last ends on a box."""
+    """A stretch of the model's text. Each but the last ends on a box."""
 
     text: str
     box: Box | None = None  # as written, then ordered and clipped
-    region: Box | None = None  # what the crop showed; None if it was blank
+    region: Box | None = None  # what its crop showed; None if there was none, or not of this picture
     fault: str | None = None  # why the written box could not be used
+    cropped: bool = True  # False in the formats that write boxes and get no crop
 
     def crop(self, image: PictureSource) -> Image.Image | None:
-        """The crop that followed this turn, cut again from `image`. Traces hold no pixels, to stay small."""
+        """The crop of this box, cut again from `image`. Traces hold no pixels, to stay small."""
         if self.region is not None:
             return cut(load_picture(image), self.region)
-        return blank() if self.box or self.fault else None
+        return blank() if self.cropped and (self.box or self.fault) else None
+
+
+@dataclass(frozen=True)
+class Crop:
+    """A tile that the model was handed beside the scene, after `at` characters of its text."""
+
+    at: int
+    region: Box | None  # None: blank, or cut from another picture
+    foreign: bool = False
+
+    def to_dict(self) -> dict[str, Any]:
+        region = self.region and [round(value, 5) for value in self.region]
+        return {"at": self.at, "region": region, **({"foreign": True} if self.foreign else {})}
 
 
 @dataclass(frozen=True)
@@ -33,15 +50,33 @@ class Trace:
     text: str
     answer: Answer  # sorted letters; text if the question has no options; None if there is no answer
     steps: tuple[Step, ...]
-    stop_reason: str  # end, early_end, max_crops, max_new_tokens, context or error
+    stop_reason: str  # end, early_end, max_crops, max_new_tokens, context or error; writing while it is watched
     probabilities: dict[str, float] | None = None
     votes: dict[str, int] | None = None
     error: str | None = None
     tokens: tuple[int, ...] = field(default=(), repr=False)  # the whole conversation
+    crops: tuple[Crop, ...] = field(default=(), repr=False)
 
     @property
     def boxes(self) -> list[Box]:
         return [step.box for step in self.steps if step.box is not None]
+
+    def about(self, job: Callable[[], Any]) -> "Trace":
+        """Tell the trace where its picture and question are found, should it be shown. This is no part of its value."""
+        object.__setattr__(self, "_job", job)
+        return self
+
+    def __getstate__(self) -> dict[str, Any]:
+        return {name: value for name, value in vars(self).items() if name != "_job"}
+
+    def _repr_html_(self) -> str:
+        job = vars(self)["_job"]() if "_job" in vars(self) else None
+        try:
+            picture = job and load_picture(job.picture)
+        except InputError:  # it never was readable, or its file has gone since
+            picture = None
+        asked = f'<p class="rv-asked">{as_text(write_question(job.question))}</p>' if job else ""
+        return f"<style>{STYLE}</style>{asked}" + trace_html(picture, self.error or self.text, self.boxes, self.crops)
 
     def to_dict(self) -> dict[str, Any]:
         """The trace as JSON values, as a prediction row and `ask --json` hold it."""
@@ -55,6 +90,7 @@ class Trace:
             "answer": self.answer,
             "boxes": [list(box) for box in self.boxes],
             "invalid_boxes": sum(step.fault is not None for step in self.steps),
+            "crops": [crop.to_dict() for crop in self.crops],
             "stop_reason": self.stop_reason,
             **{key: value for key, value in optional.items() if value},
         }

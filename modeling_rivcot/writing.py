@@ -4,15 +4,14 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from .conversation import ANSWER_MARK, REASONING_MARK
+from .conversation import ANSWER_MARK, REASONING_MARK, first_mark
 from .grammar import OptionProbabilities, answer_continuations, box_continuations
-from .limits import InputError
+from .limits import ANSWER_TOKENS, InputError
 from .parsing import BOX, parse_answer
 from .processing_rivcot import Renderer
 from .retrieval import Retrieval
 from .trace import Trace
 
-ANSWER_TOKENS = 64  # what an answer may take beyond `max_new_tokens`
 _RESERVE = 2 * ANSWER_TOKENS  # context that is kept free for closing a box and answering
 
 
@@ -22,8 +21,9 @@ class Writer:
     def __init__(self, renderer: Renderer, retrieval: Retrieval, scene: Tensor, context: int) -> None:
         self.renderer, self.retrieval = renderer, retrieval
         self.question, self.decoding = retrieval.job.question, retrieval.decoding
-        self.ids = renderer.opening(self.question)
-        self.tiles = [scene]  # pixels that wait to be encoded
+        self.ids = renderer.opening(self.question, retrieval.job.gold, blind=self.decoding.blind)
+        beside = [renderer.pixels(picture, crop=True) for picture in retrieval.beside_scene()]
+        self.tiles = [] if self.decoding.blind else [scene, *beside]  # pixels that wait to be encoded
         self.trace: Trace | None = None
         self._room = context - _RESERVE
         if len(self.ids) >= self._room:
@@ -35,14 +35,14 @@ class Writer:
         self._turn: list[int] = []
         self.text = ""  # of the turn so far
         self._shown = ""
+        self._taken = 0  # where in the turn's text its last box ends
         self._mark_from = 0  # where in the turn's text to look for the answer mark
         self._answer_from: int | None = None
         self._deadline = self.decoding.max_new_tokens
         self._choices: dict[str, list[int]] = {}  # each open continuation, with its remaining tokens
         self._probabilities = OptionProbabilities(self.question)
         if self._constrained:
-            mark = REASONING_MARK if renderer.recipe.traits.explains else ANSWER_MARK
-            self._offer([renderer.family.reply_lead + mark])
+            self._offer([renderer.family.reply_lead + first_mark(renderer.recipe)])
         self._settle()
 
     @property
@@ -53,6 +53,10 @@ class Writer:
     @property
     def may_end(self) -> bool:
         return self._answer_from is None or parse_answer(self.text, self.question) is not None
+
+    @property
+    def _takes_boxes(self) -> bool:
+        return self.retrieval.takes_boxes and self._stop_reason == "end"
 
     def accept(self, token: int, chances: Mapping[int, float]) -> None:
         """Take the model's choice. `chances` are the probabilities of the allowed tokens."""
@@ -87,8 +91,10 @@ class Writer:
             elif self._written >= self._deadline:
                 self._stop_reason = "max_new_tokens" if self._stop_reason == "end" else self._stop_reason
                 self._finish()
-        elif self._constrained and recipe.traits.crops and "[" in self.text:
-            self._offer(box_continuations(self.text.partition("[")[2], recipe.box_digits))
+        elif self._constrained and self._takes_boxes and "[" in self.text[self._taken :]:
+            self._offer(box_continuations(self.text[self._taken :].partition("[")[2], recipe.box_digits))
+            if "]" in self._choices and not recipe.traits.crop_after_each_box:
+                self._choices = self.renderer.box_closers
         elif self._written >= self._deadline:
             self._stop("max_new_tokens")
         elif len(self.ids) >= self._room:
@@ -101,7 +107,9 @@ class Writer:
                 self._probabilities.observe(ripe, chosen.strip())
         self._choices = {text: ids[1:] for text, ids in self._choices.items() if ids[0] == token and ids[1:]}
         if token == self.renderer.end_id:
-            if self._constrained and self._answer_from is None:
+            if self.retrieval.waiting and ANSWER_MARK not in self.text:
+                self._hand_over()
+            elif self._constrained and self._answer_from is None:
                 self._stop("early_end")
             else:
                 self._finish()
@@ -118,27 +126,44 @@ class Writer:
             self._deadline = max(
                 min(self._deadline, self._written + self._room - len(self.ids)), self._written + ANSWER_TOKENS
             )
-        elif self.renderer.recipe.traits.crops and self._stop_reason == "end":
+        elif self._takes_boxes:
             self._watch_for_box(before)
 
     def _watch_for_box(self, before: int) -> None:
+        retrieval, traits = self.retrieval, self.renderer.recipe.traits
         if (opened := self.text.find("[", before)) >= 0:
-            no_room = len(self.ids) + len(self.renderer.crop_turn) >= self._room
-            if self.retrieval.out_of_crops or no_room:
+            crop_turn = self.renderer.crop_turn(len(retrieval.waiting) + 1) if traits.crops else []
+            if retrieval.out_of_crops or len(self.ids) + len(crop_turn) >= self._room:
                 self._trim(before, len(self.text[:opened].rstrip(" ")))
-                self._stop("max_crops" if self.retrieval.out_of_crops else "context")
+                self._stop("max_crops" if retrieval.out_of_crops else "context")
                 return
             if self._constrained:
                 self._trim(before, opened + 1)
-        if "]" in self.text[before:] and (box := BOX.search(self.text)):
-            self._trim(before, box.end())
-            self._tell()
-            crop = self.retrieval.take_box(self.text, box)
-            if listener := self.retrieval.job.listener:
-                listener(self.retrieval.steps[-1])
-            self.tiles.append(self.renderer.pixels(crop, crop=True))
-            self.ids += self.renderer.crop_turn
-            self._turn, self.text, self._shown = [], "", ""
+        if "]" in self.text[before:] and (box := BOX.search(self.text, self._taken)):
+            if traits.crop_after_each_box:
+                self._trim(before, box.end())
+            self._tell(box.end())
+            step = retrieval.take_box(self.text[self._taken : box.end()], box)
+            self._taken = box.end()
+            if listener := retrieval.job.listener:
+                listener(step)
+            if traits.crop_after_each_box:
+                self._hand_over()
+        if retrieval.waiting and self._constrained and (line_end := self.text.find("\n", before)) >= 0:
+            self._trim(before, line_end)  # the list is one line, and its crops come before the explanation
+            self._hand_over()
+
+    def _hand_over(self) -> None:
+        """End the turn, and start the next after the crops that wait."""
+        listed = self.renderer.recipe.traits.crops_after_list
+        self.text += "\n" if listed else ""  # between the two turns in the trace, and no token
+        self._tell()
+        crops = self.retrieval.hand_over(self.text[self._taken :])
+        self.tiles += [self.renderer.pixels(crop, crop=True) for crop in crops]
+        self.ids += self.renderer.crop_turn(len(crops))
+        self._turn, self.text, self._shown, self._taken = [], "", "", 0
+        if listed and self._constrained:
+            self._offer([REASONING_MARK])
 
     def _append(self, tokens: list[int]) -> None:
         self.ids += tokens
@@ -153,8 +178,12 @@ class Writer:
             self._append(kept)
 
     def _stop(self, reason: str) -> None:
-        """End the reasoning, and have the model answer now unless it has."""
+        """End the reasoning, and have the model answer now unless it has. A list of boxes still gets its crops."""
         self._stop_reason = reason
+        fits = len(self.ids) + len(self.renderer.crop_turn(len(self.retrieval.waiting))) < self._room
+        if self.retrieval.waiting and fits and ANSWER_MARK not in self.text:
+            self._hand_over()
+            return
         if not self._constrained and ANSWER_MARK in self.text and parse_answer(self.text, self.question):
             self._finish()
             return
@@ -164,15 +193,15 @@ class Writer:
     def _finish(self) -> None:
         known = self._answer_from is not None and self.question.options
         self.trace = self.retrieval.trace(
-            self.text,
+            self.text[self._taken :],
             self._stop_reason,
             probabilities=self._probabilities.values if known else None,
             tokens=(*self.ids, self.renderer.end_id),
         )
 
-    def _tell(self) -> None:
+    def _tell(self, end: int | None = None) -> None:
         # A character of several bytes decodes as U+FFFD until its last token has come.
-        text = self.text if self.trace else self.text.rstrip("\ufffd")
+        text = self.text if self.trace else self.text[:end].rstrip("\ufffd")
         if (listener := self.retrieval.job.listener) and len(text) > len(self._shown):
             listener(text[len(self._shown) :])
             self._shown = text

@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from modeling_rivcot.limits import InputError
 
 from . import __version__
-from .commands import ask, build, export, predict, score
+from .commands import app, ask, baseline, build, check, compare, experiment, export, predict, report, score
 from .commands.common import printable, quiet_libraries
 
 
@@ -20,7 +20,7 @@ def _parser() -> argparse.ArgumentParser:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     build.register(commands)
     commands.add_parser("train", help="fine-tune a model with TRL")  # its own parser takes over
-    for command in (ask, predict, score, export):
+    for command in (ask, app, predict, score, compare, baseline, check, experiment, report, export):
         command.register(commands)
     return parser
 

@@ -1,6 +1,7 @@
-"""Writing a model folder that works without this package."""
+"""Writing a model folder, or a Space around it, that works without this package."""
 
 import shutil
+from importlib.metadata import version
 from pathlib import Path
 
 import torch
@@ -9,9 +10,12 @@ from modeling_rivcot.adapters import ADAPTER_CONFIG
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.processing_rivcot import find_file
 
+from .card_writing import write_card
 from .loading import load_config, load_weights
-from .outputs import new_folder
+from .outputs import new_folder, write_lines
 from .resources import model_source
+
+_SPACE_NEEDS = ("torch", "transformers", "pillow")
 
 
 def export_model(model: str | None, out: Path, dtype: str | None = None) -> None:
@@ -32,3 +36,17 @@ def export_model(model: str | None, out: Path, dtype: str | None = None) -> None
         if adapter:
             with (folder / "README.md").open("a", encoding="utf-8") as card:
                 card.write("\nIn this folder the adapter is merged into its base, so it loads without PEFT.\n")
+
+
+def export_space(model: str | None, out: Path) -> None:
+    """The app's own file beside the exported model, with what a Space needs to run it."""
+    if Path(model_source(model)).resolve().is_relative_to(out.resolve()):
+        raise InputError("--out must not hold the model's own folder")
+    with new_folder(out) as folder:
+        export_model(model, folder / "model")
+        shutil.copyfile(Path(__file__).with_name("app.py"), folder / "app.py")
+        write_lines(
+            folder / "requirements.txt", [f"{name}>={version(name).partition('+')[0]}" for name in _SPACE_NEEDS]
+        )
+        name = out.resolve().name
+        write_card(folder, "space.md", {"title": name, "sdk": "gradio", "app_file": "app.py"}, name=name)

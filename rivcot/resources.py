@@ -3,6 +3,8 @@
 import os
 from pathlib import Path
 
+from modeling_rivcot.limits import InputError
+
 _PACKAGE = Path(__file__).parent
 STARTER = _PACKAGE / "starter"
 
@@ -18,3 +20,22 @@ def model_source(model: str | os.PathLike[str] | None) -> str:
     if model is None or (model == "starter" and not Path(model).exists()):
         return str(STARTER)
     return os.fspath(model)
+
+
+def model_identity(source: str) -> object:
+    """What tells this model from another one, and from the same folder trained again."""
+    folder = Path(source)
+    if not folder.is_dir():
+        return source
+    files = sorted([*folder.glob("config.json"), *folder.glob("*.safetensors")])
+    return [str(folder.resolve()), *([path.name, path.stat().st_size, path.stat().st_mtime_ns] for path in files)]
+
+
+def find_config(name: str, kind: str = "") -> Path:
+    """A config file, or the built-in one of that name in the folder `configs/kind`."""
+    shipped = {path.stem: path for path in sorted((resource("configs") / kind).glob("*.yaml"))}
+    if Path(name).is_file():
+        return Path(name)
+    if name not in shipped:
+        raise InputError(f"there is no config file {name!r}; the built-in configs are {', '.join(shipped)}")
+    return shipped[name]

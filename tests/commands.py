@@ -43,3 +43,15 @@ def save_dataset(folder, **splits):
 
 def read_rows(path):
     return [json.loads(line) for line in path.read_text().splitlines()]
+
+
+def write_rows(path, rows):
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+    return path
+
+
+def printed_json(capsys, *args):
+    capsys.readouterr()
+    assert rivcot(*args, "--json") == 0
+    return json.loads(capsys.readouterr().out)

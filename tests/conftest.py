@@ -1,4 +1,6 @@
 import os
+import re
+import shutil
 import tempfile
 from functools import cache
 
@@ -7,9 +9,12 @@ from hypothesis import settings
 
 # Before the libraries read them: each run has its own caches, apart from downloaded models.
 _CACHES = tempfile.TemporaryDirectory()
-for _name in ("HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_METRICS_CACHE"):
+for _name in ("HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_METRICS_CACHE", "GRADIO_TEMP_DIR"):
     os.environ[_name] = f"{_CACHES.name}/{_name}"
 os.environ.update(HF_EVALUATE_OFFLINE="1", HF_UPDATE_DOWNLOAD_COUNTS="0", GRADIO_ANALYTICS_ENABLED="False")
+
+for _name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):  # no test reaches a developer's own account
+    os.environ.pop(_name, None)
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None, max_examples=100)
 settings.load_profile("seeded")
@@ -63,3 +68,33 @@ def overfit(tmp_path_factory, stock, stripes):
     )
     python(ROOT / "train_sft.py", *run)
     return folder
+
+
+@pytest.fixture
+def judge_cache(tmp_path, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path / "cache"))
+    return tmp_path / "cache" / "rivcot" / "judge"
+
+
+@pytest.fixture(scope="module")
+def browser():
+    from playwright.sync_api import sync_playwright
+
+    found = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
+    if not found:
+        pytest.skip("needs Chromium on PATH")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=found)
+
+
+@pytest.fixture
+def page(browser):
+    """A page that may reach only files and loopback. `faults` lists its errors, its dialogs and what else it tried."""
+    page = browser.new_page(viewport={"width": 1280, "height": 900})
+    page.faults = []
+    page.on("pageerror", lambda error: page.faults.append(error))
+    page.on("dialog", lambda dialog: (page.faults.append(dialog.message), dialog.dismiss()))
+    outside = re.compile(r"^https?://(?!127\.0\.0\.1[:/])")
+    page.route(outside, lambda route: (page.faults.append(route.request.url), route.abort()))
+    yield page
+    page.close()

@@ -1,5 +1,7 @@
 """The real decoder on a real model, with the model's choices steered."""
 
+from dataclasses import replace
+
 from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Decoding, Job
@@ -19,7 +21,7 @@ class Scripted(Decoder):
     def pick(self, rows, logits):
         for row, scores in zip(rows, logits, strict=True):
             self.seen.append((row.task.index, len(row.writer.ids), scores.clone()))
-            script, turn = self.scripts[row.task.index], len(row.writer.retrieval.steps)
+            script, turn = self.scripts[row.task.index], row.writer.retrieval.turn
             text = (self.renderer.family.reply_lead if turn == 0 else "") + script[min(turn, len(script) - 1)]
             if text.startswith(row.writer.text):
                 scores[[*self.renderer.encode(text[len(row.writer.text) :]), self.renderer.end_id][0]] += 1000
@@ -31,3 +33,9 @@ class Scripted(Decoder):
 
 def follow(model, *turns, question=QUESTION, gold=(), listener=None, **decoding):
     return Scripted(model, [turns], **decoding).traces([Job(noise(200, 100), question, gold, listener)])[0]
+
+
+def with_recipe(model, **changes):
+    old = model.renderer
+    model.renderer = type(old)(old.tokenizer, old.family, replace(old.recipe, **changes), old.stock_files)
+    return model

@@ -44,7 +44,7 @@ def transformers_serve(model):
 
 def completion(text, finish_reason="stop"):
     choice = {"index": 0, "finish_reason": finish_reason, "message": {"role": "assistant", "content": text}}
-    return 200, {"choices": [choice], "usage": {"completion_tokens": 10}}
+    return 200, {"choices": [choice], "usage": {"prompt_tokens": 100, "completion_tokens": 10}}
 
 
 @contextmanager

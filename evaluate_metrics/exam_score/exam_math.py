@@ -17,12 +17,15 @@ def answer_lists(name: str, rows: Iterable[Any]) -> list[list[str]]:
     return checked
 
 
+def answer_counts(given: Iterable[str], right: Iterable[str]) -> dict[str, tuple[int, int]]:
+    """What one question adds to each score's numerator and denominator."""
+    a, b = set(given), set(right)
+    return {"exam_score": (int(a == b), 1), "f1": (2 * len(a & b), len(a) + len(b))}
+
+
 def exam_score(predictions: Iterable[Any], references: Iterable[Any]) -> dict[str, float]:
     given, right = answer_lists("predictions", predictions), answer_lists("references", references)
     if len(given) != len(right) or not right:
         raise ValueError(f"there are {len(given)} predictions for {len(right)} references")
-    pairs = [(set(a), set(b)) for a, b in zip(given, right, strict=True)]
-    return {
-        "exam_score": sum(a == b for a, b in pairs) / len(pairs),
-        "f1": 2 * sum(len(a & b) for a, b in pairs) / sum(len(a) + len(b) for a, b in pairs),
-    }
+    rows = list(map(answer_counts, given, right))
+    return {name: sum(row[name][0] for row in rows) / sum(row[name][1] for row in rows) for name in rows[0]}

@@ -30,13 +30,23 @@ def _matched_ious(predicted: list[list[float]], gold: list[list[float]]) -> list
     return list(iou[linear_sum_assignment(iou, maximize=True)].tolist())
 
 
+def box_counts(
+    predicted: list[list[float]], gold: list[list[float]], threshold: float = 0.5
+) -> dict[str, tuple[float, int]]:
+    """What one picture adds to each score's numerator and denominator."""
+    ious = _matched_ious(predicted, gold)
+    hits = sum(iou >= threshold - 1e-9 for iou in ious)  # an IoU of exactly one half can round to just below it
+    return {"accuracy": (hits, len(gold)), "precision": (hits, len(predicted)), "mean_iou": (sum(ious), len(gold))}
+
+
 def hungarian_iou(predictions: Iterable[Any], references: Iterable[Any], threshold: float = 0.5) -> dict[str, float]:
     predicted, gold = box_lists("predictions", predictions), box_lists("references", references)
     if len(predicted) != len(gold):
         raise ValueError(f"there are {len(predicted)} predictions for {len(gold)} references")
     if not 0 < threshold <= 1:
         raise ValueError(f"threshold must be above 0 and at most 1, not {threshold}")
-    ious = [iou for pair in zip(predicted, gold, strict=True) for iou in _matched_ious(*pair)]
-    hits = sum(iou >= threshold - 1e-9 for iou in ious)  # an IoU of exactly one half can round to just below it
-    golds, guesses = (max(sum(map(len, rows)), 1) for rows in (gold, predicted))
-    return {"accuracy": hits / golds, "precision": hits / guesses, "mean_iou": sum(ious) / golds}
+    rows = [box_counts(*pair, threshold) for pair in zip(predicted, gold, strict=True)]
+    return {
+        name: sum(row[name][0] for row in rows) / max(sum(row[name][1] for row in rows), 1)
+        for name in ("accuracy", "precision", "mean_iou")
+    }

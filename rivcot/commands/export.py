@@ -12,7 +12,7 @@ from .common import DTYPES, add_model_flag, quiet_libraries
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("export", help="write a model or the metrics as folders that stand alone")
+    parser = commands.add_parser("export", help="write a model, its app or the metrics as folders that stand alone")
     kinds = parser.add_subparsers(required=True, metavar="WHAT")
 
     model = kinds.add_parser("model", help="merged weights with their remote code")
@@ -20,6 +20,11 @@ def register(commands: Any) -> None:
     model.add_argument("--out", type=Path, required=True, metavar="DIR")
     model.add_argument("--dtype", choices=DTYPES, help="default: float32 for an adapter, else the weights' own")
     model.set_defaults(run=_model)
+
+    space = kinds.add_parser("space", help="the app with its model, as a Hugging Face Space")
+    add_model_flag(space)
+    space.add_argument("--out", type=Path, required=True, metavar="DIR")
+    space.set_defaults(run=_space)
 
     metrics = kinds.add_parser("metrics", help="one folder for each evaluate module")
     metrics.add_argument("--out", type=Path, default=Path(), metavar="DIR", help="default: the working directory")
@@ -31,6 +36,14 @@ def _model(args: argparse.Namespace) -> None:
 
     quiet_libraries()
     export_model(args.model, args.out, args.dtype)
+    print(f"Wrote {args.out}.")
+
+
+def _space(args: argparse.Namespace) -> None:
+    from ..exporting import export_space
+
+    quiet_libraries()
+    export_space(args.model, args.out)
     print(f"Wrote {args.out}.")
 
 

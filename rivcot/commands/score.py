@@ -5,30 +5,29 @@ import json
 from pathlib import Path
 from typing import Any
 
-from .common import printable
+from .common import add_split_flags, printable
+from .judge_flags import add_judge_flags, judge_of
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("score", help="score a prediction file")
+    parser = commands.add_parser("score", help="score a prediction file, with intervals and breakdowns")
     parser.add_argument("file", type=Path, metavar="FILE.jsonl", help="one object a line, with id and text")
-    parser.add_argument("--dataset", required=True)
-    parser.add_argument("--split", required=True)
+    add_split_flags(parser)
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_judge_flags(parser)
     parser.set_defaults(run=_score)
 
 
 def _score(args: argparse.Namespace) -> None:
     from dataset_scripts.reader import open_split
 
+    from ..evaluation.grading import answer_key, grade
+    from ..evaluation.judging import judged
     from ..evaluation.prediction_files import read_predictions
     from ..evaluation.scoring import score
+    from ..evaluation.tables import render, score_tables
 
-    result = score(read_predictions(args.file), open_split(args.dataset, args.split).records(pictures=False))
-    if args.json:
-        print(json.dumps(result))
-        return
-    reasons = ", ".join(f"{reason} {count}" for reason, count in result.pop("stop_reasons").items())
-    for name, value in result.items():
-        print(f"{name:<15}{value:.3f}" if isinstance(value, float) else f"{name:<15}{value}")
-    if reasons:
-        print(f"{'stop_reasons':<15}{printable(reasons)}")
+    judge, key = judge_of(args), answer_key(open_split(args.dataset, args.split).records())
+    graded = grade(read_predictions(args.file), key)
+    result = score(judged(graded, **judge) if judge else graded)
+    print(json.dumps(result) if args.json else printable(render(score_tables(result))))

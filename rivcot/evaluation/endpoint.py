@@ -3,27 +3,32 @@
 import base64
 import io
 import os
+import re
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from itertools import islice
-from typing import Any
+from typing import TYPE_CHECKING, Any
 from urllib.parse import urlsplit
 
 import openai
 from PIL import Image
 
+from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.conversation import ANSWER_MARK, write_prompt
-from modeling_rivcot.limits import InputError
+from modeling_rivcot.limits import ANSWER_TOKENS, InputError
 from modeling_rivcot.parsing import BOX, parse_answer
-from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.processing_rivcot import Renderer
+from modeling_rivcot.pictures import load_picture, shrunk
 from modeling_rivcot.retrieval import Decoding, Job, Retrieval
 from modeling_rivcot.trace import Trace, failed
-from modeling_rivcot.writing import ANSWER_TOKENS
+
+if TYPE_CHECKING:
+    from modeling_rivcot.processing_rivcot import Renderer
 
 # This many questions refused in a row, and the fault lies with the server or the model's name, not with a question.
 _REFUSALS = 3
+_LONGEST_SIDE = 2048  # of a picture for a model whose tiles we do not know
+_ANY_CONTROL_TOKEN = r"<\|[^|\s]{1,40}\|>|<image>"
 
 
 class ServerError(InputError):
@@ -36,8 +41,16 @@ class _RefusedError(Exception):
 
 class Endpoint:
     def __init__(
-        self, base_url: str, name: str, renderer: Renderer, decoding: Decoding, timeout: float, retries: int
+        self,
+        base_url: str,
+        name: str,
+        recipe: Recipe,
+        renderer: "Renderer | None",
+        decoding: Decoding,
+        timeout: float,
+        retries: int,
     ) -> None:
+        """Without a `renderer`, pictures are sent whole, for the server to tile."""
         try:
             address = urlsplit(base_url)
             valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
@@ -49,8 +62,9 @@ class Endpoint:
             raise InputError("--base-url decodes greedily; sampling needs the model in this process")
         if timeout <= 0 or retries < 0:
             raise InputError("--timeout must be above 0, and --retries at least 0")
-        self.name, self.renderer, self.recipe, self.decoding = name, renderer, renderer.recipe, decoding
-        self.control_tokens = [str(token) for token in renderer.tokenizer.added_tokens_decoder.values()]
+        self.name, self.renderer, self.recipe, self.decoding = name, renderer, recipe, decoding
+        added = renderer.tokenizer.added_tokens_decoder.values() if renderer else ()
+        self.control_token = re.compile("|".join(re.escape(str(token)) for token in added) or _ANY_CONTROL_TOKEN)
         self.where = f"the server at {address.netloc.rpartition('@')[2]}"
         self.key = os.environ.get("OPENAI_API_KEY") or "no-key"
         self.client = openai.OpenAI(base_url=base_url, api_key=self.key, timeout=timeout, max_retries=retries)
@@ -89,46 +103,66 @@ class Endpoint:
             raise ServerError(f"{failure}. Finished rows are kept: run the command again to go on")
         yield from refused
 
-    def _picture(self, picture: Image.Image, size: int) -> dict[str, Any]:
-        encoded = io.BytesIO()
-        self.renderer.family.tile(picture, size).save(encoded, "PNG", compress_level=1)
-        url = "data:image/png;base64," + base64.b64encode(encoded.getvalue()).decode()
+    def _picture(self, picture: Image.Image, *, crop: bool) -> dict[str, Any]:
+        encoded, kind = io.BytesIO(), "png" if self.renderer else "jpeg"
+        if renderer := self.renderer:
+            tile = renderer.family.tile(picture, renderer.crop_size if crop else renderer.scene_size)
+            tile.save(encoded, kind, compress_level=1)
+        else:
+            shrunk(picture, _LONGEST_SIDE).save(encoded, kind, quality=95)
+        url = f"data:image/{kind};base64," + base64.b64encode(encoded.getvalue()).decode()
         return {"type": "image_url", "image_url": {"url": url}}
 
     def _answer(self, job: Job) -> Trace:
-        prompt = write_prompt(job.question, self.recipe)
+        prompt = write_prompt(job.question, self.recipe, job.gold)
         try:
             # A server tokenises the prompt with its control tokens, so there they would not stay text.
-            if token := next((token for token in self.control_tokens if token in prompt), None):
-                raise InputError(f"the question contains {token}, which a server would read as a control token")
+            if token := self.control_token.search(prompt):
+                raise InputError(f"the question contains {token[0]}, which a server would read as a control token")
             retrieval = Retrieval(job, load_picture(job.picture), self.recipe, self.decoding)
+            beside = [self._picture(picture, crop=True) for picture in retrieval.beside_scene()]
+            scene = [] if self.decoding.blind else [self._picture(retrieval.picture, crop=False)]
+            return self._converse(retrieval, [_message("user", *scene, *beside, _text(prompt))])
+        except ServerError:
+            raise
         except InputError as error:
             return failed(error)
-        messages = [_message("user", self._picture(retrieval.picture, self.renderer.scene_size), _text(prompt))]
-        budget = self.decoding.max_new_tokens
+
+    def _converse(self, retrieval: Retrieval, messages: list[Any]) -> Trace:
+        budget, traits, reason = self.decoding.max_new_tokens, self.recipe.traits, "end"
         while True:
             text, used, cut_short = self._complete(messages, budget)
             budget -= used
-            if retrieval.steps and text[:1].isalnum():  # some servers strip the space with which a turn resumes
-                text = " " + text
-            box = BOX.search(text) if self.recipe.traits.crops else None
-            if box and retrieval.out_of_crops:
-                return self._conclude(retrieval, messages, text[: box.start()].rstrip(" "), "max_crops")
-            if box and budget > 0:
-                crop = retrieval.take_box(text[: box.end()], box)
-                messages.append(_message("assistant", _text(text[: box.end()])))
-                messages.append(_message("user", self._picture(crop, self.renderer.crop_size)))
-            elif box or cut_short:
-                return self._conclude(retrieval, messages, text, "max_new_tokens")
-            else:
-                return retrieval.trace(text, "end")
+            if traits.crop_after_each_box and retrieval.steps and text[:1].isalnum():
+                text = " " + text  # some servers strip the space with which a turn resumes
+            taken = 0
+            for box in BOX.finditer(text) if retrieval.takes_boxes else ():
+                if retrieval.out_of_crops:
+                    text, reason = text[: box.start()].rstrip(" "), "max_crops"
+                    break
+                retrieval.take_box(text[taken : box.end()], box)
+                taken = box.end()
+                if traits.crop_after_each_box:
+                    text = text[:taken]
+                    break
+            answered = traits.crops_after_list and ANSWER_MARK in text
+            if retrieval.waiting and budget > 0 and not answered:
+                crops = retrieval.hand_over(text[taken:] + "\n" * traits.crops_after_list)
+                messages.append(_message("assistant", _text(text)))
+                messages.append(_message("user", *(self._picture(crop, crop=True) for crop in crops)))
+                continue
+            if cut_short or (retrieval.waiting and not answered):
+                reason = "max_new_tokens" if reason == "end" else reason
+            if reason != "end":
+                text += self._last_word(retrieval, messages, text)
+            return retrieval.trace(text[taken:], reason)
 
-    def _conclude(self, retrieval: Retrieval, messages: list[Any], text: str, reason: str) -> Trace:
+    def _last_word(self, retrieval: Retrieval, messages: list[Any], text: str) -> str:
         """A chat server cannot be made to continue a turn, so at a limit the answer is asked for in a new one."""
-        if ANSWER_MARK not in text or parse_answer(text, retrieval.job.question) is None:
-            request = _message("user", _text(f'Give only your answer, after "{ANSWER_MARK}".'))
-            text += "\n" + self._complete([*messages, _message("assistant", _text(text)), request], ANSWER_TOKENS)[0]
-        return retrieval.trace(text, reason)
+        if ANSWER_MARK in text and parse_answer(text, retrieval.job.question) is not None:
+            return ""
+        request = _message("user", _text(f'Give only your answer, after "{ANSWER_MARK}".'))
+        return "\n" + self._complete([*messages, _message("assistant", _text(text)), request], ANSWER_TOKENS)[0]
 
     def _complete(self, messages: list[Any], max_tokens: int) -> tuple[str, int, bool]:
         """One turn: its text, its number of tokens, and whether the limit cut it."""

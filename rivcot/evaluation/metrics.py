@@ -6,10 +6,15 @@ from typing import Any
 
 from ..resources import resource
 
-METRICS = {"exam_score": "exam_math.py", "hungarian_iou": "box_matching.py"}
+METRICS = {"exam_score": "exam_math.py", "hungarian_iou": "box_matching.py", "reasoning_judge": "judge_calls.py"}
+COMPARABLE = ("exam_score", "f1", "box_accuracy", "reasoning")  # the scores whose differences can be tested
 
 
 @cache
-def metric(name: str) -> Any:
-    """The function that the `evaluate` module `name` computes with."""
-    return runpy.run_path(str(resource("evaluate_metrics") / name / METRICS[name]))[name]
+def _helper(name: str) -> dict[str, Any]:
+    return runpy.run_path(str(resource("evaluate_metrics") / name / METRICS[name]))
+
+
+def metric(name: str, function: str | None = None) -> Any:
+    """The function that the `evaluate` module `name` computes with, or one that this is built from."""
+    return _helper(name)[function or name]

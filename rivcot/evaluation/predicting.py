@@ -2,8 +2,9 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
 from typing import Any
@@ -12,14 +13,15 @@ from tqdm import tqdm
 
 from dataset_scripts.reader import Split
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Job
-from modeling_rivcot.trace import Trace
+from modeling_rivcot.question import reordered
+from modeling_rivcot.retrieval import Decoding, Job
 
+from .controls import moved_order, with_strangers
+from .engine import Engine
 from .journal import Journal
-from .prediction_files import PREDICTION_VERSION
+from .prediction_files import prediction_row
 
 logger = logging.getLogger(__name__)
-Engine = Callable[[Iterable[Job]], Iterable[tuple[int, Trace]]]
 
 
 @contextmanager
@@ -37,15 +39,36 @@ def _processes() -> Iterator[tuple[int, int, Callable[[], object]]]:
         distributed.destroy_process_group()
 
 
-def predict(split: Split, out: Path, settings: dict[str, Any], engine: Engine) -> None:
-    """Write one row a question to `out`. `settings` are all that the rows depend on, apart from the split."""
+def _jobs(split: Split, wanted: set[str], decoding: Decoding, orders: dict[str, str]) -> Iterator[Job]:
+    pairs = with_strangers(split) if decoding.crops == "other" else ((record, None) for record in split.records())
+    for record, stranger in pairs:
+        if record.id in wanted:
+            order = orders.get(record.id)
+            question = reordered(record.question, record.solution, order)[0] if order else record.question
+            other = stranger and Job(stranger.image, stranger.question, stranger.solution.entities)
+            yield Job(record.image, question, record.solution.entities, other=other)
+
+
+def run_settings(split: Split, engine: Engine, decoding: Decoding, shuffle: bool = False) -> dict[str, Any]:
+    """All that the rows of a run depend on."""
+    settings = {**asdict(decoding), **engine.identity, "dataset": split.digest(), "shuffle_options": shuffle}
+    del settings["batch_size"]
+    return settings
+
+
+def predict(split: Split, out: Path, engine: Engine, decoding: Decoding, *, shuffle: bool = False) -> str | None:
+    """Write one row a question to `out`, with the options moved if `shuffle`. The first process gives a summary."""
     if out.resolve() in {path.resolve() for path in split.files}:
         raise InputError(f"{out} is a file of the dataset")
-    ids = [record.id for record in split.records(pictures=False)]
+    records = list(split.records(pictures=False))
+    ids = [record.id for record in records]
+    orders = {record.id: moved_order(record, decoding.seed) for record in records} if shuffle else {}
+    if not any(r.solution.entities for r in records) and (decoding.crops == "oracle" or engine.recipe.traits.given):
+        raise InputError("oracle crops and formats need gold boxes, and this split has none")
     if len(set(ids)) < len(ids):
         raise InputError("the split has rows that share an id, so their predictions could not be told apart")
     with _processes() as (rank, world, barrier):
-        journal = Journal(out, {**settings, "dataset": split.digest()})
+        journal = Journal(out, run_settings(split, engine, decoding, shuffle))
         finished = journal.rows().keys()
         if finished and rank == 0:
             logger.info("Resuming: %d of %d rows are done.", len(finished), len(ids))
@@ -53,20 +76,13 @@ def predict(split: Split, out: Path, settings: dict[str, Any], engine: Engine) -
         # Neighbouring rows stay together, because they tend to share pictures.
         todo = [id_ for id_ in ids if id_ not in finished]
         mine = todo[len(todo) * rank // world : len(todo) * (rank + 1) // world]
-        wanted = set(mine)
-        jobs = (
-            Job(record.image, record.question, tuple(entity.box for entity in record.solution.entities))
-            for record in split.records()
-            if record.id in wanted
-        )
-        traces = tqdm(
-            engine(jobs) if mine else (), "Predicting", len(mine), unit=" rows", disable=True if rank else None
-        )
-        rows = ({"id": mine[i], **trace.to_dict(), "format_version": PREDICTION_VERSION} for i, trace in traces)
-        journal.extend(rank, rows)
+        traces = engine.run(_jobs(split, set(mine), decoding, orders), decoding) if mine else ()
+        progress = tqdm(traces, "Predicting", len(mine), unit=" rows", disable=True if rank else None)
+        journal.extend(rank, (prediction_row(mine[i], trace, orders.get(mine[i])) for i, trace in progress))
         barrier()
-        if rank == 0:
-            errors = journal.finish(ids)
-            for row in errors:
-                logger.warning("Row %s was not answered: %s", row["id"], row["error"])
-            print(f"Wrote {len(ids)} predictions to {out}; {len(errors)} could not be answered.")
+        if rank:
+            return None
+        errors = journal.finish(ids)
+    for row in errors:
+        logger.warning("Row %s was not answered: %s", row["id"], row["error"])
+    return f"Wrote {len(ids)} predictions to {out}; {len(errors)} could not be answered."

@@ -1,13 +1,20 @@
-"""Reading a prediction file: JSON lines with an `id` and a `text`."""
+"""A prediction file: JSON lines with an `id` and a `text`."""
 
+import glob
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.trace import Trace
 
 PREDICTION_VERSION = 1
+
+
+def prediction_row(id_: str, trace: Trace, options_order: str | None = None) -> dict[str, Any]:
+    shuffled = {"options_order": options_order} if options_order else {}
+    return {"id": id_, **trace.to_dict(), **shuffled, "format_version": PREDICTION_VERSION}
 
 
 def _checked(row: Any) -> dict[str, Any]:
@@ -43,3 +50,35 @@ def read_predictions(path: Path) -> Iterator[dict[str, Any]]:
         except (ValueError, RecursionError) as error:
             cause = error if isinstance(error, InputError) else "it is not one JSON object on one line"
             raise InputError(f"{path}, line {number}: {cause}") from None
+
+
+def _short_names(paths: Sequence[Path]) -> list[str]:
+    """The files' paths without their suffix, and without the folders or the file name that all share."""
+    names = [list(path.resolve().with_suffix("").parts) for path in paths]
+    for end in (0, -1):
+        while len({name[end] for name in names}) == 1 and min(map(len, names)) > 1:
+            for name in names:
+                del name[end]
+    return ["/".join(name) for name in names]
+
+
+def named_files(arguments: Sequence[str]) -> dict[str, list[Path]]:
+    """Read `FILE` and `NAME=FILE` arguments, in which FILE may be a pattern. Files of one name are its seeds."""
+    entries: list[tuple[str, Path]] = []
+    for argument in arguments:
+        name, _, file = (
+            ("", "", argument) if Path(argument).exists() or "=" not in argument else argument.partition("=")
+        )
+        matches = [file] if Path(file).exists() else sorted(glob.glob(file))  # noqa: PTH207 (the pattern may be absolute)
+        if not matches or not all(Path(match).is_file() for match in matches):
+            raise InputError(f"there is no prediction file {file}")
+        entries += [(name, Path(match)) for match in matches]
+    short = iter(_short_names([path for name, path in entries if not name]))
+    chosen, files = {name for name, _ in entries}, dict[str, list[Path]]()
+    for name, path in entries:
+        if not name and (name := next(short)) in chosen:
+            name = str(path)
+        if path.resolve() in map(Path.resolve, files.setdefault(name, [])):
+            raise InputError(f"{path} is given twice; to set it against itself, give each a NAME=")
+        files[name].append(path)
+    return files

@@ -1,79 +1,88 @@
-"""Scoring a prediction file against a split."""
+"""The scores of one prediction file, with their intervals and breakdowns."""
 
-import logging
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import Box, clean_box
-from modeling_rivcot.limits import InputError
-from modeling_rivcot.parsing import find_boxes, normalise, parse_answer
 
-from .metrics import metric
+from .baselines import chance
+from .grading import Grade, Graded, counts_of
+from .statistics import interval, pass_chance
 
-logger = logging.getLogger(__name__)
-_NO_BOX: Box = (0.0, 0.0, 0.0, 0.0)  # an invalid box matches nothing, and still counts against precision
-
-
-def _answers(record: Record, text: str) -> tuple[list[str], list[str]]:
-    """The given and the right answer. Of several accepted free texts, any one is right."""
-    answer = parse_answer(text, record.question)
-    if record.question.options:
-        return list(answer or ()), list(record.solution.answers)
-    given, accepted = [normalise(str(answer))] if answer else [], list(map(normalise, record.solution.answers))
-    return given, given if set(given) & set(accepted) else accepted[:1]
+BOX_SCORES = ("box_accuracy", "box_precision", "box_mean_iou")
+_MOST_GROUPS = 30
+Group = tuple[float, str]  # its place among the groups, and its name
 
 
-def _boxes(row: dict[str, Any]) -> tuple[list[Box], int]:
-    """A row's valid boxes, and how many are not."""
-    listed = row.get("boxes") is not None
-    boxes, invalid = [], min(max(row.get("invalid_boxes") or 0, 0), len(row["text"])) if listed else 0
-    for written in row["boxes"] if listed else find_boxes(row["text"]):
-        try:
-            boxes.append(clean_box(written))
-        except InputError:
-            invalid += 1
-    return boxes, invalid
+def _kind(record: Record) -> Group:
+    question = record.question
+    if record.kind or not question.options:
+        return 0, record.kind or "free answer"
+    if len(question.parts) > 1:
+        return 3, "several parts"
+    return (1, "one right option") if len(record.solution.answers) == 1 else (2, "several right options")
 
 
-def _count(ids: list[str], what: str) -> int:
-    if ids:
-        logger.warning("%s (%d): %s%s", what, len(ids), ", ".join(ids[:5]), ", ..." if len(ids) > 5 else "")
-    return len(ids)
+def _entities(record: Record) -> Group:
+    count = min(len(record.solution.entities), 5)
+    return count, f"{count}{' or more' * (count == 5)}"
 
 
-def score(predictions: Iterable[dict[str, Any]], records: Iterable[Record]) -> dict[str, Any]:
-    gold = {record.id: record for record in records}
-    scored = [record for record in gold.values() if record.solution.answers]
-    if not scored:
-        raise InputError("this split has no answers to score against")
-    rows: dict[str, dict[str, Any]] = {}
-    seen = Counter[str]()
-    for row in predictions:
-        rows.setdefault(row["id"], row)
-        seen[row["id"]] += 1
-    if not rows.keys() & gold.keys():
-        logger.warning("No id of the file is in this split. Are --dataset and --split those that were predicted?")
+def _box_size(record: Record) -> Group:
+    """By the smallest gold box, as a share of the picture's area."""
+    areas = [(x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (entity.box for entity in record.solution.entities)]
+    if not areas:
+        return 3, "no box"
+    return (0, "under 0.3%") if min(areas) < 0.003 else (1, "0.3% to 3%") if min(areas) < 0.03 else (2, "3% or more")
 
-    found = [rows.get(record.id, {"text": ""}) for record in scored]
-    given, right = zip(*(_answers(record, row["text"]) for record, row in zip(scored, found, strict=True)), strict=True)
-    result = {
-        "n": len(scored),
-        **metric("exam_score")(given, right),
-        "unparsed": sum(not answer and record.id in rows for record, answer in zip(scored, given, strict=True)),
-        "missing": _count([r.id for r in scored if r.id not in rows], "Missing ids, which count as wrong"),
-        "repeated": _count([id_ for id_, times in seen.items() if times > 1], "Repeated ids, whose first row counts"),
-        "unknown": _count([id_ for id_ in rows if id_ not in gold], "Ids unknown to this split, left out"),
-        "unlabelled": _count([r.id for r in gold.values() if not r.solution.answers], "Questions with no gold answer"),
-        "stop_reasons": dict(Counter(str(row["stop_reason"]) for row in found if row.get("stop_reason"))),
+
+def _breakdown(grades: Sequence[Grade], group_of: Callable[[Record], Group]) -> list[dict[str, Any]]:
+    own = [group_of(grade.record) for grade in grades]
+    common = dict(Counter(own).most_common(_MOST_GROUPS))
+    groups: dict[Group, list[Grade]] = {}
+    for group, grade in zip(own, grades, strict=True):
+        groups.setdefault(group if group in common else (9, "all others"), []).append(grade)
+    counted = {name: (len(groups[at, name]), counts_of(groups[at, name], "exam_score")) for at, name in sorted(groups)}
+    return [
+        {"group": name, "n": n, "exam_score": counts.mean, "interval": interval(counts)}
+        for name, (n, counts) in counted.items()
+    ]
+
+
+def _detection(grades: Sequence[Grade]) -> dict[str, Any]:
+    return {
+        "n": len(grades),
+        **{name.removeprefix("box_"): counts_of(grades, name).mean for name in BOX_SCORES},
+        "interval": interval(counts_of(grades, "box_accuracy")),
     }
-    if any(record.solution.entities for record in scored):
-        boxes = [_boxes(row) for row in found]
-        matching = metric("hungarian_iou")(
-            [valid + [_NO_BOX] * invalid for valid, invalid in boxes],
-            [[entity.box for entity in record.solution.entities] for record in scored],
-        )
-        result.update({f"box_{name}": value for name, value in matching.items()})
-        result["invalid_boxes"] = sum(invalid for _, invalid in boxes)
-    return result
+
+
+def score(graded: Graded) -> dict[str, Any]:
+    grades = graded.grades
+    boxed = any(grade.record.solution.entities for grade in grades)
+    names = ["exam_score", "f1", *BOX_SCORES * boxed, *["reasoning"] * bool(graded.judging)]
+    counts = {name: counts_of(grades, name) for name in names}
+    scores = {name: own.mean if name == "reasoning" else own.mean or 0.0 for name, own in counts.items()}
+    intervals = {name: interval(own) for name, own in counts.items()}
+    intervals["pass_chance"] = intervals["exam_score"] and [pass_chance(end) for end in intervals["exam_score"]]
+    groupings = {"kind": _kind, **({"entities": _entities, "box_size": _box_size} if boxed else {})}
+    result = {
+        "n": len(grades),
+        "pictures": counts["exam_score"].pictures,
+        **scores,
+        "pass_chance": pass_chance(scores["exam_score"] or 0.0),
+        "chance": chance([grade.record for grade in grades])["one_letter"],
+        **graded.tallies,
+        "stop_reasons": dict(Counter(str(g.row["stop_reason"]) for g in grades if g.row.get("stop_reason"))),
+        "intervals": intervals,
+        "breakdowns": {name: _breakdown(grades, group_of) for name, group_of in groupings.items()},
+    }
+    if boxed:
+        result["invalid_boxes"] = sum(grade.boxes[1] for grade in grades)
+        result["detection"] = {
+            "all": _detection(grades),
+            "right": _detection([grade for grade in grades if grade.correct]),
+            "wrong": _detection([grade for grade in grades if not grade.correct]),
+        }
+    return {**result, "judge": graded.judging} if graded.judging else result

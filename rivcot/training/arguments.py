@@ -4,7 +4,6 @@ import os
 from collections.abc import Sequence
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
-from pathlib import Path
 from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
@@ -14,7 +13,7 @@ from trl import ModelConfig, SFTConfig, TrlParser
 from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
 from modeling_rivcot.limits import InputError
 
-from ..resources import resource
+from ..resources import find_config
 
 
 def _setting(default: Any, text: str) -> Any:
@@ -63,6 +62,7 @@ class RecipeArguments:
     min_crop: float | None = _setting(None, "A crop covers at least this share of the picture's width and height.")
     scene_size: int | None = _setting(None, "Pixels a side of the scene's tile.")
     crop_size: int | None = _setting(None, "Pixels a side of a crop's tile.")
+    anyres: bool | None = _setting(None, "Show the scene's four quarters after it, as tiles of crop_size.")
 
     def over(self, recipe: Recipe) -> Recipe:
         return replace(recipe, **{f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None})
@@ -85,6 +85,7 @@ class TrainConfig(SFTConfig):
     vision_learning_rate: float = _setting(0.0, "The vision tower's learning rate. 0 freezes it.")
     box_guidance: bool = _setting(False, "Add losses that teach SmolVLM to place boxes from few samples.")
     cache_features: bool = _setting(True, "With a frozen tower, keep its output on disk from epoch to epoch.")
+    features_dir: str | None = _setting(None, "Keep that output here instead, for other runs to share.")
     adapter_dtype: str | None = _setting(None, "Store the finished LoRA adapter as float16 or bfloat16.")
 
     def __post_init__(self) -> None:
@@ -143,21 +144,12 @@ class _Parser(TrlParser):
         return list(super().set_defaults_with_config(**config))
 
 
-def _find_config(name: str) -> Path:
-    shipped = {path.stem: path for path in sorted(resource("configs").glob("*.yaml"))}
-    if Path(name).is_file():
-        return Path(name)
-    if name not in shipped:
-        raise InputError(f"there is no config file {name!r}; the built-in configs are {', '.join(shipped)}")
-    return shipped[name]
-
-
 def parse_settings(argv: Sequence[str]) -> Settings:
     """Read `--config FILE` and the flags, which override it."""
     args = [part for arg in argv for part in (arg.split("=", 1) if arg.startswith("--config=") else [arg])]
     if "--config" in args:
         at = args.index("--config") + 1
-        args[at : at + 1] = [str(_find_config("".join(args[at : at + 1])))]
+        args[at : at + 1] = [str(find_config("".join(args[at : at + 1])))]
     parser = _Parser(
         (DataArguments, RecipeArguments, TrainConfig, ModelConfig),
         prog="rivcot train",

@@ -30,12 +30,12 @@ def collate(
     ids, labels, positions, tiles = [], [], [], []
     marks: list[tuple[int, ...]] = []
     for index, (record, sample) in enumerate(samples):
-        row_ids, row_labels = renderer.conversation(sample.question, sample.turns)
+        row_ids, row_labels = renderer.conversation(sample.question, sample.turns, sample.entities)
         ids.append(torch.tensor(row_ids))
         labels.append(torch.tensor(row_labels))
         positions.append(renderer.family.positions(row_ids, 0)[0])
         if guided:
-            marks += [(index, int(not sample.regions), *mark) for mark in mark_digits(renderer, row_ids, row_labels)]
+            marks += [(index, int(sample.is_drill), *mark) for mark in mark_digits(renderer, row_ids, row_labels)]
         scene = None
         for region in [None, *sample.regions]:
             key = tile_key(record.image, sample.window, region)

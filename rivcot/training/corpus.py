@@ -72,11 +72,13 @@ class Corpus:
 
     def _rows(self, record: Record, index: int, copy: int) -> list[dict[str, Any]]:
         whole = self._measure(record, {"table": len(self.tables) - 1, "index": index, "copy": copy, "drill": False})
-        drills = self.tables[-1][1].box_drills if whole["pictures"] > 1 else 0
+        drills = self.tables[-1][1].box_drills
+        if drills and len(self._sample(record, whole).turns) == 1:  # no turn ends on a box
+            drills = 0
         return [whole, *(self._measure(record, {**whole, "drill": True}) for _ in range(drills))]
 
     def _measure(self, record: Record, row: dict[str, Any]) -> dict[str, Any]:
         sample = self._sample(record, row)
-        ids, labels = self.renderer.conversation(sample.question, sample.turns)
+        ids, labels = self.renderer.conversation(sample.question, sample.turns, sample.entities)
         supervised = len(labels) - labels.count(IGNORED)
         return {**row, "length": len(ids), "supervised": supervised, "pictures": 1 + len(sample.regions)}

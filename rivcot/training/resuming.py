@@ -14,8 +14,12 @@ RUN_FILE = "run.json"
 # Settings that may change between two starts of a run, because they leave the weights as they are.
 _FREE = (
     "resume_from_checkpoint", "output_dir", "run_name", "report_to", "disable_tqdm", "local_rank", "cache_features",
-    "log", "save_", "eval_", "dataloader_", "hub_", "push_to_hub", "per_device_eval",
+    "features_dir", "log", "save_", "eval_", "dataloader_", "hub_", "push_to_hub", "per_device_eval",
 )  # fmt: skip
+
+
+def decides_weights(setting: str) -> bool:
+    return not setting.startswith(_FREE)
 
 
 def describe(settings: Settings, data_digest: str) -> dict[str, Any]:
@@ -52,7 +56,7 @@ def starting_point(folder: Path, run: dict[str, Any]) -> Path | None:
             raise InputError(f"{folder} is not empty and holds no run of ours; choose another output_dir")
     elif last or (folder / "config.json").exists():
         before = json.loads((folder / RUN_FILE).read_text(encoding="utf-8"))
-        if changed := [key for key in run if not key.startswith(_FREE) and before.get(key, run[key]) != run[key]]:
+        if changed := [key for key in run if decides_weights(key) and before.get(key, run[key]) != run[key]]:
             raise InputError(
                 f"{folder} holds a run with other settings ({', '.join(changed)}); choose another output_dir, "
                 "or go on from one of its checkpoints with --resume_from_checkpoint PATH"

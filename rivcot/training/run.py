@@ -17,6 +17,7 @@ from modeling_rivcot.adapters import ADAPTER_WEIGHTS
 
 from ..card_writing import write_card
 from ..outputs import new_file
+from ..resources import model_identity, model_source
 from .arguments import Settings, parse_settings
 from .collator import CropCollator
 from .corpus import Corpus
@@ -39,6 +40,17 @@ def _digest(splits: Splits) -> str:
     return digest.hexdigest()
 
 
+def _feature_cache(settings: Settings, model: Any, scratch: Path) -> FeatureCache | None:
+    args, options, renderer = settings.training, settings.model, model.renderer
+    if args.vision_learning_rate > 0 or not args.cache_features:
+        return None
+    if not args.features_dir:
+        return FeatureCache(scratch / "features")
+    tower = model_identity(model_source(options.model_name_or_path)), options.model_revision, model.dtype
+    shared = repr((tower, args.bf16, args.fp16, renderer.scene_size, renderer.crop_size))
+    return FeatureCache(Path(args.features_dir) / hashlib.sha256(shared.encode()).hexdigest()[:16])
+
+
 def build_trainer(settings: Settings, model: Any, train_splits: Splits, scratch: Path) -> CropTrainer:
     data, args = settings.data, settings.training
     evaluated = [name for name, _, _ in train_splits] if args.eval_strategy != "no" else []
@@ -50,8 +62,7 @@ def build_trainer(settings: Settings, model: Any, train_splits: Splits, scratch:
     with args.main_process_first(desc="reading the datasets"):
         rows = corpus.add(train_splits, max_length, augment=True)
         eval_rows = corpus.add(eval_splits, max_length, augment=False) if eval_splits else None
-    frozen = args.vision_learning_rate == 0 and args.cache_features
-    collator = CropCollator(corpus, FeatureCache(scratch / "features") if frozen else None, args.box_guidance)
+    collator = CropCollator(corpus, _feature_cache(settings, model, scratch), args.box_guidance)
     return CropTrainer(model, collator, args=args, train_dataset=rows, eval_dataset=eval_rows)
 
 

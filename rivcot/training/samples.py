@@ -8,9 +8,9 @@ from PIL import Image
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import WHOLE, Box, clean_box, to_pixel_xyxy
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import Turn, write_turns
+from modeling_rivcot.conversation import Turn, prompt_regions, write_turns
 from modeling_rivcot.pictures import GREY
-from modeling_rivcot.question import Entity, Question, Solution
+from modeling_rivcot.question import Entity, Question, reordered
 
 
 @dataclass(frozen=True)
@@ -27,17 +27,22 @@ class Sample:
     question: Question
     turns: list[Turn]
     window: Box  # the part of the picture that is the scene; it may reach past the edges
+    entities: tuple[Entity, ...] = ()  # for a prompt that gives them
+    beside_scene: tuple[Box, ...] = ()
+    is_drill: bool = False
 
     @property
     def regions(self) -> list[Box]:
-        return [turn.region for turn in self.turns if turn.region is not None]
+        """Every tile after the scene, in the order of their tokens."""
+        return [*self.beside_scene, *(region for turn in self.turns for region in turn.regions)]
 
 
 def make_sample(record: Record, recipe: Recipe, augmentation: Augmentation, seed: str) -> Sample:
     rng = Random(seed)
     question, solution, window = record.question, record.solution, WHOLE
     if rng.random() < augmentation.shuffle_options and question.options:
-        question, solution = _shuffled(question, solution, rng)
+        order = [letter for group in question.letter_groups for letter in rng.sample(group, len(group))]
+        question, solution = reordered(question, solution, order)
     if rng.random() < augmentation.drop_options and question.options and len(question.parts) == 1:
         answer = ", ".join(question.options[question.letters.index(letter)] for letter in solution.answers)
         question = Question(question.parts, context=question.context)
@@ -47,15 +52,15 @@ def make_sample(record: Record, recipe: Recipe, augmentation: Augmentation, seed
         entities = tuple(Entity(entity.label, _within(entity.box, window)) for entity in solution.entities)
         solution = replace(solution, entities=entities)
     turns = write_turns(question, solution, recipe)
-    if augmentation.crop_jitter:
-        turns = [Turn(t.text, t.region and _jittered(t.region, augmentation.crop_jitter, rng)) for t in turns]
-    return Sample(question, turns, window)
+    if jitter := augmentation.crop_jitter:
+        turns = [Turn(turn.text, tuple(_jittered(region, jitter, rng) for region in turn.regions)) for turn in turns]
+    return Sample(question, turns, window, solution.entities, prompt_regions(recipe, solution.entities))
 
 
 def drill(sample: Sample) -> Sample:
     """The sample without its options and cut after its first box: cheap practice at placing boxes."""
     question = Question(sample.question.parts, context=sample.question.context)
-    return Sample(question, [Turn(sample.turns[0].text)], sample.window)
+    return replace(sample, question=question, turns=[Turn(sample.turns[0].text)], is_drill=True)
 
 
 def scene_of(picture: Image.Image, window: Box) -> Image.Image:
@@ -66,13 +71,6 @@ def scene_of(picture: Image.Image, window: Box) -> Image.Image:
     scene = Image.new("RGB", (max(right - left, 1), max(bottom - top, 1)), GREY)
     scene.paste(picture, (-left, -top))
     return scene
-
-
-def _shuffled(question: Question, solution: Solution, rng: Random) -> tuple[Question, Solution]:
-    order = [letter for group in question.letter_groups for letter in rng.sample(group, len(group))]
-    options = tuple(question.options[question.letters.index(letter)] for letter in order)
-    answers = tuple(sorted(question.letters[order.index(letter)] for letter in solution.answers))
-    return replace(question, options=options), replace(solution, answers=answers)
 
 
 def _window(boxes: list[Box], zoom: float, rng: Random) -> Box:

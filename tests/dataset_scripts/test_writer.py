@@ -1,4 +1,5 @@
 import shutil
+from dataclasses import replace
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -6,12 +7,16 @@ import pytest
 from datasets import load_dataset
 
 from dataset_scripts import writer
+from dataset_scripts.messages import message_row
 from dataset_scripts.reader import open_split
+from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
 from modeling_rivcot.limits import InputError
-from rivcot.building import build_drivingvqa
+from modeling_rivcot.pictures import load_picture
+from modeling_rivcot.question import Solution
+from rivcot.building import _build, build_drivingvqa
 
 from ..commands import save_dataset
-from ..stripes import RECORDS
+from ..stripes import RECORDS, encoded, noise
 from .raw import item, write_source
 
 
@@ -32,6 +37,23 @@ def test_a_rebuilt_or_moved_dataset_gives_the_new_rows_with_their_pictures(tmp_p
     moved = shutil.move(tmp_path / "third", tmp_path / "elsewhere" / "data")
     row = load_dataset(str(moved), config)["train"][0]
     assert (row["id"], (row.get("image") or row["images"][0]).size) == ("moved", (200, 100))
+
+
+def test_every_format_is_a_config_and_a_picture_is_stored_once_for_all(tmp_path):
+    records = [replace(record, image=encoded(noise(200, 200, i))) for i, record in enumerate(RECORDS[3:])]
+    records[-1] = replace(records[-1], solution=Solution(("A",)))  # with no explanation, it is only in `direct`
+    written = _build(tmp_path / "data", {"train": records}, "scenes.md", {}, seed=0)
+    assert [notice.id for notice in written.splits["train"].notices] == ["7"]
+    for name in FORMATS:
+        expected = [message_row(record, Recipe(name)) for record in (records if name == "direct" else records[:-1])]
+        streamed = name == "crops"
+        rows = list(load_dataset(str(tmp_path / "data"), name, streaming=streamed)["train"])
+        assert [(row["id"], row["messages"]) for row in rows] == [(row["id"], row["messages"]) for row in expected]
+        for row, own in zip(rows, expected, strict=True):
+            assert row.keys() == own.keys()
+            assert [image.tobytes() for image in row["images"]] == [load_picture(i).tobytes() for i in own["images"]]
+    [stored] = (tmp_path / "data" / "conversations").iterdir()
+    assert stored.stat().st_size < 1.2 * sum(len(record.image) for record in records)
 
 
 def test_what_is_not_our_dataset_is_refused(tmp_path):

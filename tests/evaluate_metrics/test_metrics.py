@@ -1,11 +1,14 @@
 import doctest
 import runpy
 from itertools import permutations
+from random import Random
 
 import evaluate
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
+from sklearn.metrics import accuracy_score, f1_score
+from sklearn.preprocessing import MultiLabelBinarizer
 
 from modeling_rivcot.boxes import clean_box
 from rivcot.evaluation.metrics import METRICS, metric
@@ -22,7 +25,7 @@ def exported(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize("name", METRICS)
-def test_the_examples_in_the_card_and_the_module_hold(name):
+def test_the_examples_in_the_card_and_the_module_hold(name, judge_cache):
     card = doctest.testfile(f"{name}/README.md", module_relative=False)
     runner, text = doctest.DocTestRunner(), evaluate.load(name).inputs_description
     module = runner.run(doctest.DocTestParser().get_doctest(text, {"evaluate": evaluate}, name, None, 0))
@@ -58,6 +61,16 @@ def test_no_answer_is_wrong_and_order_is_free():
 def test_every_row_is_checked(name, good, bad):
     with pytest.raises(ValueError, match=r"predictions\[1\]"):
         evaluate.load(name).compute(predictions=[good, bad], references=[good, good])
+
+
+def test_the_exam_score_agrees_with_scikit_learn():
+    rng, binary = Random(0), MultiLabelBinarizer(classes=list("ABCD"))
+    for _ in range(50):
+        size = rng.randint(1, 40)
+        given, right = ([rng.sample("ABCD", rng.randint(low, 2)) for _ in range(size)] for low in (0, 1))
+        truth, guess = binary.fit_transform(right), binary.fit_transform(given)
+        expected = {"exam_score": accuracy_score(truth, guess), "f1": f1_score(truth, guess, average="micro")}
+        assert metric("exam_score")(given, right) == pytest.approx(expected)
 
 
 def test_ragged_and_empty_boxes():

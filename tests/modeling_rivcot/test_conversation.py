@@ -1,7 +1,7 @@
 import pytest
 
-from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import write_prompt, write_turns
+from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
+from modeling_rivcot.conversation import Turn, prompt_regions, write_prompt, write_turns
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question, Solution
 
@@ -9,24 +9,51 @@ QUESTION = Question(("At 50?", "At 70?"), ("Yes", "No", "Yes", "No"), context="Y
 SOLUTION = Solution(
     ("C", "A"),
     "Two signs.",
-    (Entity("sign", (0.5, 0.5, 0.75, 0.75)), Entity("sign", (0.0, 0.0, 0.25, 0.25))),
+    (Entity("sign", (0.5, 0.5, 0.75, 0.75)), Entity("light", (0.0, 0.0, 0.25, 0.25))),
     (Passage("One sign", 1), Passage(", and another", 0), Passage(".")),
 )
 
 
-@pytest.mark.parametrize(
-    ("name", "text"), [("direct", "Answer(s): A, C."), ("cot", "Reasoning: Two signs.\nAnswer(s): A, C.")]
-)
-def test_formats_without_crops(name, text):
-    assert [(turn.text, turn.region) for turn in write_turns(QUESTION, SOLUTION, Recipe(name))] == [(text, None)]
+FIRST, SECOND = "[0.50, 0.50, 0.75, 0.75]", "[0.00, 0.00, 0.25, 0.25]"
+CROPS = ((0.375, 0.375, 0.875, 0.875), (0, 0, 0.375, 0.375))
+ANSWER = "Answer(s): A, C."
+PLAIN = f"Reasoning: Two signs.\n{ANSWER}"
+LABELS, BOXES = "Entities: sign, light.", f"Entities: sign {FIRST}, light {SECOND}."
+TURNS = {
+    "direct": [Turn(ANSWER)],
+    "cot": [Turn(PLAIN)],
+    "labels": [Turn(f"{LABELS}\n{PLAIN}")],
+    "boxes": [Turn(f"{BOXES}\n{PLAIN}")],
+    "crops": [Turn(BOXES, CROPS), Turn(PLAIN)],
+    "interleaved-labels": [Turn(f"Reasoning: One sign, and another.\n{ANSWER}")],
+    "interleaved-boxes": [Turn(f"Reasoning: One sign {SECOND}, and another {FIRST}.\n{ANSWER}")],
+    "rivcot": [  # the crops follow the mentions, not the list
+        Turn(f"Reasoning: One sign {SECOND}", CROPS[1:]),
+        Turn(f", and another {FIRST}", CROPS[:1]),
+        Turn(f".\n{ANSWER}"),
+    ],
+    **{f"oracle-{name}": [Turn(PLAIN)] for name in ("labels", "boxes", "crops")},
+}
+GIVEN = {"oracle-labels": [LABELS], "oracle-boxes": [BOXES], "oracle-crops": [LABELS]}
 
 
-def test_crops_follow_the_mentions_not_the_list():
-    assert [(turn.text, turn.region) for turn in write_turns(QUESTION, SOLUTION, Recipe())] == [
-        ("Reasoning: One sign [0.000, 0.000, 0.250, 0.250]", (0, 0, 0.375, 0.375)),
-        (", and another [0.500, 0.500, 0.750, 0.750]", (0.375, 0.375, 0.875, 0.875)),
-        (".\nAnswer(s): A, C.", None),
+@pytest.mark.parametrize("name", FORMATS)
+def test_what_each_format_writes_and_is_given(name):
+    recipe = Recipe(name, "{question}", box_digits=2)
+    assert write_turns(QUESTION, SOLUTION, recipe) == TURNS[name]
+    assert write_prompt(QUESTION, recipe, SOLUTION.entities).splitlines()[2:] == GIVEN.get(name, [])
+    assert prompt_regions(recipe, SOLUTION.entities) == (CROPS if name == "oracle-crops" else ())
+
+
+def test_a_list_without_entities_needs_no_second_turn():
+    assert write_turns(QUESTION, Solution(("A", "C"), "Two signs."), Recipe("crops")) == [
+        Turn(f"Entities: none.\n{PLAIN}")
     ]
+
+
+def test_anyres_shows_the_four_quarters_in_reading_order():
+    quarters = ((0, 0, 0.5, 0.5), (0.5, 0, 1, 0.5), (0, 0.5, 0.5, 1), (0.5, 0.5, 1, 1))
+    assert prompt_regions(Recipe("cot", anyres=True), SOLUTION.entities) == quarters
 
 
 def test_prompt():

@@ -8,7 +8,7 @@ from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor
 
 from dataset_scripts.messages import message_row
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import Turn, write_turns
+from modeling_rivcot.conversation import Turn, write_prompt, write_turns
 from modeling_rivcot.embedding import look, project
 from modeling_rivcot.families import FAMILIES as FAMILY_CLASSES
 from modeling_rivcot.limits import InputError
@@ -22,7 +22,7 @@ from rivcot.training.collator import collate
 from rivcot.training.loss import supervised_loss
 from rivcot.training.samples import Augmentation, make_sample
 
-from ..scripted import QUESTION, Scripted, follow
+from ..scripted import QUESTION, Scripted, follow, with_recipe
 from ..stripes import RECORDS, encoded, noise
 from ..tiny import CONTROL, FAMILIES, SIZE
 
@@ -102,6 +102,27 @@ def test_decoding_gives_the_trained_tokens_and_the_logits_of_a_full_pass(model, 
     torch.testing.assert_close(*zip(*compared, strict=True), rtol=0, atol=1e-4)
 
 
+@pytest.mark.parametrize("change", [{"format": "crops"}, {"format": "oracle-crops"}, {"anyres": True}], ids=str)
+def test_several_pictures_in_one_turn_give_the_stock_tokens_and_logits(stock, family, saved, change):
+    model, record = with_recipe(load_model(stock(family), dtype="float32"), **change), RECORDS[4]
+    script = [turn.text for turn in write_turns(record.question, record.solution, model.recipe)]
+    decoder = Scripted(model, [script])
+    [trace] = decoder.traces([Job(record.image, record.question, record.solution.entities)])
+    inputs = stock_inputs(saved, model, record)
+    assert list(trace.tokens) == inputs["input_ids"][0].tolist()
+    with torch.no_grad():
+        full = model(**inputs).logits[0]
+    seen = [(scores, full[length - 1]) for _, length, scores in decoder.seen]
+    torch.testing.assert_close(*zip(*seen, strict=True), rtol=0, atol=1e-4)
+
+
+def test_without_its_picture_a_question_gives_the_stock_tokens(model, saved):
+    messages = [{"role": "user", "content": write_prompt(QUESTION, model.recipe)}]
+    text = AutoProcessor.from_pretrained(saved).apply_chat_template(messages, add_generation_prompt=True)
+    opening = model.renderer.opening(QUESTION, blind=True)
+    assert model.renderer.decode(opening) == text and model.renderer.image_id not in opening
+
+
 def test_the_saved_template_prompts_as_it_writes_history(model, saved):
     processor, messages = AutoProcessor.from_pretrained(saved), message_row(RECORDS[4], model.recipe)["messages"]
     whole = processor.apply_chat_template(messages, tokenize=False)
@@ -112,7 +133,7 @@ def test_the_saved_template_prompts_as_it_writes_history(model, saved):
 
 def test_labels_are_the_turns_and_their_end_tokens(model):
     renderer = model.renderer
-    turns = [Turn("Reasoning: It [0.1, 0.1, 0.2, 0.2]", (0, 0, 1, 1)), Turn(" is up.\nAnswer(s): B.")]
+    turns = [Turn("Reasoning: It [0.1, 0.1, 0.2, 0.2]", ((0, 0, 1, 1),)), Turn(" is up.\nAnswer(s): B.")]
     _, labels = renderer.conversation(QUESTION, turns)
     expected = renderer.family.reply_lead + "".join(turn.text + renderer.family.end for turn in turns)
     assert renderer.decode([label for label in labels if label != IGNORED]) == expected
@@ -121,7 +142,7 @@ def test_labels_are_the_turns_and_their_end_tokens(model):
 def test_the_same_reply_has_as_many_supervised_tokens_after_1_2_and_4_pictures(model):
     renderer, reply = model.renderer, " it is plain."
     for crops in (0, 1, 3):
-        turns = [*[Turn("The sign", (0, 0, 1, 1))] * crops, Turn(reply)]
+        turns = [*[Turn("The sign", ((0, 0, 1, 1),))] * crops, Turn(reply)]
         if not crops:  # a first turn is given its leading space by some families
             turns = [Turn(reply.removeprefix(renderer.family.reply_lead))]
         labels = renderer.conversation(QUESTION, turns)[1]

@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Question
+from modeling_rivcot.question import Entity, Question
 from modeling_rivcot.trace import Step
 
 from ..scripted import QUESTION, follow
@@ -97,8 +97,9 @@ def test_oracle_and_blank_crops(model):
     near, far = (0.3, 0.4, 0.5, 0.6), (0.8, 0.8, 0.9, 0.9)
     turns = [f"Reasoning: It {BOX}", f" {BOX}", f" {BOX}", ENDING]
     own = model.recipe.region((0.2, 0.4, 0.4, 0.6))
+    gold = (Entity("far", far), Entity("near", near))
     regions = {
-        crops: [step.region for step in follow(model, *turns, gold=(far, near), crops=crops).steps[:3]]
+        crops: [step.region for step in follow(model, *turns, gold=gold, crops=crops).steps[:3]]
         for crops in ("predicted", "oracle", "blank")
     }
     assert regions["predicted"] == [own] * 3

@@ -1,3 +1,4 @@
+import base64
 import threading
 import time
 from dataclasses import replace
@@ -5,6 +6,9 @@ from itertools import count
 
 import pytest
 
+from dataset_scripts.messages import message_row
+from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
+from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Question
 
 from ...commands import flags, read_rows, rivcot, save_dataset
@@ -108,3 +112,35 @@ def test_one_bad_question_costs_one_row(predict, tmp_path):
     with stand_in(lambda request: (400, {}) if "Too long" in str(request) else completion("Answer(s): A.")) as url:
         assert predict(url, dataset=save_dataset(tmp_path / "data", train=rows)) == 0
     assert [row["stop_reason"] for row in read_rows(tmp_path / "rows.jsonl")] == ["end", "error", "error", "end"]
+
+
+@pytest.mark.parametrize("name", FORMATS)
+def test_any_server_is_sent_the_conversation_of_each_format(name, tmp_path):
+    record, requests = RECORDS[4], []
+    expected = message_row(record, Recipe(name))["messages"]
+
+    def reply(request):
+        requests.append(request)
+        return completion(expected[len(request["messages"])]["content"][0]["text"])
+
+    with stand_in(reply) as url:
+        command = flags(split="train", out=tmp_path / "rows.jsonl", format=name)
+        dataset = save_dataset(tmp_path / "data", train=[record])
+        assert rivcot("predict", dataset, *command, "--base-url", url, "--served-model", "any") == 0
+
+    def texts(messages):
+        return [[part.get("text") for part in message["content"]] for message in messages]
+
+    assert texts(requests[-1]["messages"]) == texts(expected[:-1])
+    scene = base64.b64decode(requests[0]["messages"][0]["content"][0]["image_url"]["url"].partition(",")[2])
+    assert (requests[0]["model"], load_picture(scene).size) == ("any", (512, 512))
+    [row] = read_rows(tmp_path / "rows.jsonl")
+    traits = FORMATS[name]
+    assert (row["answer"], len(row["boxes"]), len(row["crops"])) == (["A"], 3 * traits.writes_boxes, 3 * traits.crops)
+
+
+def test_a_blind_run_sends_no_picture(predict):
+    requests = []
+    with stand_in(lambda request: requests.append(request) or completion("Answer(s): A.")) as url:
+        assert predict(url, "--blind") == 0
+    assert len(requests) == 8 and "image_url" not in str(requests)

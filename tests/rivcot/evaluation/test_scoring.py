@@ -1,5 +1,6 @@
 import json
 from dataclasses import replace
+from math import comb
 
 import pytest
 
@@ -44,6 +45,41 @@ def test_boxes_come_from_the_row_or_else_its_text(score):
     ]
     result, _ = score(rows)
     assert (result["box_accuracy"], result["box_precision"], result["invalid_boxes"]) == (2 / 10, 2 / 4, 2)
+
+
+def test_intervals_breakdowns_and_detection(score):
+    def row(record, right):
+        boxes = [list(entity.box) for entity in record.solution.entities[: 3 if right else 1]]
+        return {"id": record.id, "text": "Answer: " + "AB"[(int(record.id) + (not right)) % 2], "boxes": boxes}
+
+    result, _ = score([row(record, record.id not in "056") for record in RECORDS])
+    assert (result["exam_score"], result["pictures"], result["chance"]) == (5 / 8, 7, 0.5)
+    assert result["pass_chance"] == pytest.approx(
+        sum(comb(40, k) * 5**k * 3 ** (40 - k) for k in range(35, 41)) / 8**40
+    )
+    assert all(low <= result[name] <= high for name, (low, high) in result["intervals"].items())
+    groups = {name: [(g["group"], g["n"], g["exam_score"]) for g in own] for name, own in result["breakdowns"].items()}
+    assert groups == {
+        "kind": [("one right option", 8, 5 / 8)],
+        "entities": [("0", 2, 1 / 2), ("1", 4, 3 / 4), ("3", 2, 1 / 2)],
+        "box_size": [("under 0.3%", 6, 4 / 6), ("no box", 2, 1 / 2)],
+    }
+    detection = {name: (own["n"], own["accuracy"]) for name, own in result["detection"].items()}
+    assert detection == {"all": (8, 8 / 10), "right": (5, 1), "wrong": (3, 2 / 4)}
+
+
+def test_copies_of_a_question_about_one_picture_do_not_narrow_the_interval(score, tmp_path):
+    widths = []
+    for copies in (1, 20):
+        records = [replace(record, id=f"{record.id}/{i}") for record in RECORDS for i in range(copies)]
+        rows = [{"id": record.id, "text": "Answer: A"} for record in records]
+        widths.append(score(rows, save_dataset(tmp_path / str(copies), train=records))[0]["intervals"]["exam_score"])
+    assert widths[0] == widths[1]
+
+
+def test_shuffled_options_are_mapped_back(score):
+    assert score([{"id": "0", "text": "Answer: B", "options_order": "BA"}])[0]["exam_score"] == 1 / 8
+    assert "options_order of row 0" in score([{"id": "0", "text": "B", "options_order": "AC"}], status=1)[1]
 
 
 def test_free_answers(score, tmp_path):

@@ -1,0 +1,138 @@
+"""Does the model look? Its score with other crops, and its answers with the options in another order."""
+
+import json
+import logging
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import Any
+
+from dataset_scripts.reader import Split
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.retrieval import Decoding
+
+from ..outputs import write_lines
+from .baselines import chance
+from .comparing import compare
+from .engine import Engine
+from .grading import Grade, Graded, answer_key, grade
+from .predicting import predict, run_settings
+from .prediction_files import read_predictions
+from .statistics import Counts, interval
+from .tables import Table, comparison_notes, number, p_value, render, span
+
+logger = logging.getLogger(__name__)
+
+
+class Checker:
+    """Keeps each run's predictions in `folder`, and does not make them twice."""
+
+    def __init__(self, split: Split, folder: Path, engine: Engine, decoding: Decoding) -> None:
+        self.split, self.folder, self.engine, self.decoding = split, folder, engine, decoding
+        self.key = answer_key(split.records())
+        self._settings = json.loads(json.dumps(run_settings(split, engine, decoding)))
+        self._stored = folder / "check.json"
+        if self._stored.is_file() and any(folder.glob("*.jsonl")):
+            before = json.loads(self._stored.read_text(encoding="utf-8"))
+            if changed := [key for key, value in self._settings.items() if before.get(key, value) != value]:
+                raise InputError(f"{folder} holds a check with another {', '.join(changed)}; choose another --out")
+        elif not self._stored.is_file() and folder.exists() and (folder.is_file() or any(folder.iterdir())):
+            raise InputError(f"{folder} is not empty and holds no check; choose another --out")
+
+    def _graded(self, name: str, *, shuffle: bool = False, **changes: Any) -> Graded:
+        if not (path := self.folder / f"{name}.jsonl").exists():
+            write_lines(self._stored, [json.dumps(self._settings)])
+            logger.info(predict(self.split, path, self.engine, replace(self.decoding, **changes), shuffle=shuffle))
+        return grade(read_predictions(path), self.key, name)
+
+    def crops(self, shifts: Sequence[float]) -> dict[str, Any]:
+        if not (recipe := self.engine.recipe).traits.crops:
+            raise InputError(f"the format {recipe.format} is handed no crops, so there is nothing to check")
+        if not all(0 < shift <= 10 for shift in shifts):
+            raise InputError("each shift must be above 0 and at most 10")
+        modes = ["predicted", "oracle", "blank", "other"]
+        if recipe.traits.given or not any(record.solution.entities for record in self.key):
+            logger.info("The oracle run is left out: the model is given the gold boxes, or the split has none.")
+            modes.remove("oracle")
+        if len({record.image for record in self.key}) < 2:
+            logger.info("The run with another picture's crops is left out: the split has one picture.")
+            modes.remove("other")
+        runs: dict[str, dict[str, Any]] = {mode: {"crops": mode} for mode in modes}
+        runs.update({f"shift-{shift:g}": {"shift": shift} for shift in sorted(shifts)})
+        result = compare({name: [self._graded(name, **changes)] for name, changes in runs.items()})
+        scores = {system["name"]: system["scores"]["exam_score"]["mean"] for system in result["systems"]}
+        lost, floor = scores["predicted"] - scores["blank"], chance(self.key)["one_letter"]
+        margin = scores["predicted"] - floor
+        return {
+            **result,
+            "chance": floor,
+            "share_of_score": lost / scores["predicted"] if scores["predicted"] else None,
+            "share_above_chance": lost / margin if margin > 0 else None,
+        }
+
+    def options(self) -> dict[str, Any]:
+        if not any(len(group) > 1 for record in self.key for group in record.question.letter_groups):
+            raise InputError("this split has no options to shuffle")
+        plain, moved = self._graded("predicted"), self._graded("shuffled", shuffle=True)
+        pairs = [pair for pair in zip(plain.grades, moved.grades, strict=True) if pair[0].record.question.options]
+        outcomes, pictures = [_outcome(*pair) for pair in pairs], [before.record.image for before, _ in pairs]
+        counts = {name: Counts.of([(outcome == name, 1) for outcome in outcomes], pictures) for name in _OUTCOMES}
+        return {
+            **compare({"predicted": [plain], "shuffled": [moved]}),
+            "answers": {name: {"share": own.mean, "interval": interval(own)} for name, own in counts.items()},
+        }
+
+
+_OUTCOMES = {
+    "follows": "follows its options",
+    "same_letters": "keeps its letters",
+    "changes": "is another one",
+    "unparsed": "is unparsed in either run",
+}
+
+
+def _outcome(before: Grade, after: Grade) -> str:
+    if not before.given or not after.given:
+        return "unparsed"
+    question, order = before.record.question, after.row["options_order"]
+    texts = dict(zip(question.letters, question.options, strict=True))
+    if sorted(texts[x] for x in before.given) == sorted(texts[x] for x in after.given) and (
+        len(question.parts) == 1 or before.given == after.given  # two parts can both have "Yes"
+    ):
+        return "follows"
+    written = sorted(question.letters[order.index(letter)] for letter in after.given)
+    return "same_letters" if written == before.given else "changes"
+
+
+def _runs_table(result: dict[str, Any]) -> Table:
+    differences = {pair["system"]: pair for pair in result["comparisons"]}
+    rows = []
+    for system in result["systems"]:
+        score, pair = system["scores"]["exam_score"], differences.get(system["name"])
+        change = pair and [number(pair["difference"], "+"), span(pair["interval"], "+"), p_value(pair["p_corrected"])]
+        rows.append([system["name"], number(score["mean"]), span(score["interval"]), *(change or [""] * 3)])
+    return Table(["run", "exam score", "95% interval", "difference", "95% interval", "corrected p"], rows)
+
+
+def _conclusion(result: dict[str, Any]) -> str:
+    blank = next(pair for pair in result["comparisons"] if pair["system"] == "blank")
+    if blank["p_corrected"] >= 0.05:
+        return "Blank crops change the score by no more than chance could: this does not show that it rests on them."
+    if blank["difference"] > 0:
+        return "The score is higher with blank crops: the model's own crops mislead it."
+    above = result["share_above_chance"]
+    return f"{result['share_of_score']:.0%} of the score rests on the crops: that much is lost with blank ones." + (
+        f" It is {above:.0%} of what lies above chance ({number(result['chance'])})." if above else ""
+    )
+
+
+def write_check(result: dict[str, Any], style: str) -> str:
+    if style == "json":
+        return json.dumps(result)
+    tables, notes = [_runs_table(result)], comparison_notes(result)[:1]
+    if "answers" not in result:
+        return render(tables, style, [_conclusion(result), *notes])
+    rows = [[_OUTCOMES[name], number(own["share"]), span(own["interval"])] for name, own in result["answers"].items()]
+    return render(
+        [Table(["with every option moved, the answer", "share", "95% interval"], rows), *tables], style, notes
+    )

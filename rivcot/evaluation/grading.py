@@ -1,0 +1,137 @@
+"""Each prediction beside its question: what was answered, and the counts that the scores are ratios of."""
+
+import hashlib
+import logging
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+from dataset_scripts.record import Record
+from modeling_rivcot.boxes import Box, clean_box
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.parsing import find_boxes, normalise, parse_answer
+from modeling_rivcot.question import Question, reordered
+
+from .metrics import metric
+from .statistics import Counts
+
+logger = logging.getLogger(__name__)
+_NO_BOX: Box = (0.0, 0.0, 0.0, 0.0)  # an invalid box matches nothing, and still counts against precision
+
+
+def answer_key(records: Iterable[Record]) -> list[Record]:
+    """The records with each picture's hash in its place: small, and it still tells which questions share one."""
+    key = [replace(record, image=hashlib.sha256(record.image or record.id.encode()).digest()) for record in records]
+    if not any(record.solution.answers for record in key):
+        raise InputError("this split has no answers to score against")
+    return key
+
+
+def as_asked(record: Record, row: dict[str, Any]) -> Question:
+    """The question with its options in the order in which the row's model saw them."""
+    if not (order := row.get("options_order")):
+        return record.question
+    if not isinstance(order, str) or "".join(sorted(order)) != record.question.letters:
+        raise InputError(f"the options_order of row {record.id} does not hold that question's letters")
+    return reordered(record.question, record.solution, order)[0]
+
+
+@dataclass(frozen=True)
+class Grade:
+    record: Record
+    row: dict[str, Any]  # empty if the file has none
+    verdict: bool | None = None  # of the reasoning, where it was judged
+
+    @property
+    def text(self) -> str:
+        return str(self.row.get("text", ""))
+
+    @cached_property
+    def given(self) -> list[str]:
+        """The chosen letters, as the dataset has them; or the free answer."""
+        question = as_asked(self.record, self.row)
+        answer = parse_answer(self.text, question)
+        if not question.options:
+            return [normalise(str(answer))] if answer else []
+        order = self.row.get("options_order") or question.letters
+        return sorted(order[question.letters.index(letter)] for letter in answer or ())
+
+    @property
+    def right(self) -> list[str]:
+        """The gold answer. Of several accepted free texts, any one is right."""
+        if self.record.question.options:
+            return list(self.record.solution.answers)
+        accepted = list(map(normalise, self.record.solution.answers))
+        return self.given if set(self.given) & set(accepted) else accepted[:1]
+
+    @cached_property
+    def boxes(self) -> tuple[list[Box], int]:
+        """The row's valid boxes, and how many are not."""
+        listed = self.row.get("boxes") is not None
+        boxes, invalid = [], min(max(self.row.get("invalid_boxes") or 0, 0), len(self.text)) if listed else 0
+        for written in self.row["boxes"] if listed else find_boxes(self.text):
+            try:
+                boxes.append(clean_box(written))
+            except InputError:
+                invalid += 1
+        return boxes, invalid
+
+    @cached_property
+    def counts(self) -> dict[str, tuple[float, float]]:
+        """What this question adds to each score's numerator and denominator."""
+        (valid, invalid), gold = self.boxes, [entity.box for entity in self.record.solution.entities]
+        detection = metric("hungarian_iou", "box_counts")(valid + [_NO_BOX] * invalid, gold)
+        counts = metric("exam_score", "answer_counts")(self.given, self.right)
+        correct, found = counts["exam_score"][0], detection["accuracy"]
+        return {
+            **counts,
+            **{f"box_{name}": pair for name, pair in detection.items()},
+            "box_accuracy_right": found if correct else (0, 0),
+            "box_accuracy_wrong": (0, 0) if correct else found,
+            "reasoning": (bool(self.verdict), self.verdict is not None),
+        }
+
+    @property
+    def correct(self) -> bool:
+        return bool(self.counts["exam_score"][0])
+
+
+def counts_of(grades: Sequence[Grade], score: str) -> Counts:
+    return Counts.of([grade.counts[score] for grade in grades], [grade.record.image for grade in grades])
+
+
+@dataclass(frozen=True)
+class Graded:
+    """One prediction file."""
+
+    grades: list[Grade]  # for each question that has a gold answer
+    tallies: dict[str, int]  # what was unparsed, missing, repeated, unknown or unlabelled
+    judging: dict[str, Any] | None = None
+
+
+def grade(predictions: Iterable[dict[str, Any]], key: Sequence[Record], name: str = "") -> Graded:
+    """`key` is what `answer_key` gives. `name` tells in warnings which file is meant."""
+    rows: dict[str, dict[str, Any]] = {}
+    seen, known, lead = Counter[str](), {record.id for record in key}, name and f"{name}: "
+    for row in predictions:
+        rows.setdefault(row["id"], row)
+        seen[row["id"]] += 1
+    if not rows.keys() & known:
+        logger.warning("%sNo id of the file is in this split. Are --dataset and --split those predicted?", lead)
+
+    def count(ids: list[str], what: str) -> int:
+        if ids:
+            logger.warning("%s%s (%d): %s%s", lead, what, len(ids), ", ".join(ids[:5]), ", ..." * (len(ids) > 5))
+        return len(ids)
+
+    grades = [Grade(record, rows.get(record.id, {})) for record in key if record.solution.answers]
+    tallies = {
+        "unparsed": sum(bool(grade.row) and not grade.given for grade in grades),
+        "missing": count([g.record.id for g in grades if not g.row], "Missing ids, which count as wrong"),
+        "repeated": count([id_ for id_, times in seen.items() if times > 1], "Repeated ids, whose first row counts"),
+        "unknown": count([id_ for id_ in rows if id_ not in known], "Ids unknown to this split, left out"),
+        "unlabelled": count([r.id for r in key if not r.solution.answers], "Questions with no gold answer"),
+    }
+    return Graded(grades, tallies)

@@ -1,0 +1,1 @@
+"""Experiments: formats by seeds, each trained, predicted and scored, and then compared."""
