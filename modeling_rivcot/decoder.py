@@ -1,6 +1,7 @@
 """The batched retrieval decoder.
 
 Each pass feeds every row its new tokens, be they a prompt, a crop or one chosen token, and chooses the next.
+A few guessed tokens ride along, and each that proves right gives one more choice in the same pass.
 A finished row's place in the cache goes to the next question at once.
 """
 
@@ -13,13 +14,14 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
 from dataclasses import dataclass, field
-from itertools import islice
+from itertools import accumulate, islice
 from typing import Any
 
 import torch
 from PIL import Image
 from torch import Tensor
 
+from .drafting import Drafter
 from .embedding import embed
 from .limits import InputError
 from .passes import SlotCache, Span, run_pass
@@ -60,6 +62,8 @@ class _Row:
 class Decoder:
     """Runs one stream of jobs. `counts` and `seconds` say where the work went."""
 
+    draft_length = 3
+
     def __init__(self, model: Any, decoding: Decoding, tiles: TileEncoder | None = None) -> None:
         """`tiles` is the encoder of an earlier run, which need not encode the same scenes again."""
         self.model, self.renderer, self.decoding = model, model.renderer, decoding
@@ -67,6 +71,7 @@ class Decoder:
         self.seconds: dict[str, float] = dict.fromkeys(("vision", "prefill", "decode"), 0.0)
         self._context = model.config.get_text_config().max_position_embeddings
         self._encode = tiles or TileEncoder(model, self.counts)
+        self._drafter = Drafter(self.renderer, self.draft_length)
         self._rows: list[_Row] = []
         self._waiting: deque[tuple[_Task, int]] = deque()
         self._cache = SlotCache(decoding.batch_size)
@@ -143,7 +148,7 @@ class Decoder:
                 self._retire([row], done)
             elif task.prefix:
                 self._cache.copy_in(slot, task.prefix[0])
-                self._advance(row)
+                self._advance(row, [])
                 writer.tiles.clear()
                 self._choose([row], task.prefix[1][None].clone(), done)
             elif self.decoding.samples > 1:
@@ -156,11 +161,13 @@ class Decoder:
         name = digest(task.scene) + repr((self.decoding.seed, sample, task.job.question)).encode()
         return torch.Generator().manual_seed(int.from_bytes(hashlib.sha256(name).digest()[:7], "big"))
 
-    def _advance(self, row: _Row) -> tuple[Span, list[int], Tensor]:
-        ids = row.writer.ids[row.fed :]
-        span = Span(row.slot, row.fed, len(ids))
-        positions, row.position = self.renderer.family.positions(ids, row.position)
-        row.fed += len(ids)
+    def _advance(self, row: _Row, draft: list[int]) -> tuple[Span, list[int], Tensor]:
+        """Count the row's new tokens as fed. The draft goes into the cache after them, but does not count."""
+        self._drafter.learn(row.writer.ids, row.fed)
+        ids = row.writer.ids[row.fed :] + draft
+        span = Span(row.slot, row.fed, len(ids), len(draft))
+        positions, after = self.renderer.family.positions(ids, row.position)
+        row.fed, row.position = len(row.writer.ids), after - len(draft)
         return span, ids, positions
 
     def _step(self, done: list[_Task]) -> None:
@@ -172,22 +179,40 @@ class Decoder:
             torch.accelerator.synchronize(self.model.device)
         encoded = time.perf_counter()
 
-        spans, new_ids, positions = zip(*map(self._advance, rows), strict=True)
+        drafts = [self._drafter.draft(row.writer.ids) for row in rows]
+        spans, new_ids, positions = zip(*map(self._advance, rows, drafts), strict=True)
         read = sum(span.length for span, row in zip(spans, rows, strict=True) if row.writer.tiles or not span.start)
         ids = torch.tensor([token for row_ids in new_ids for token in row_ids], device=self.model.device)
         logits = run_pass(self.model, self._cache, spans, embed(self.model, ids, pictures), torch.cat(positions))
-        for row, row_logits in zip(rows, logits, strict=True):
+        places = list(accumulate((len(draft) + 1 for draft in drafts[:-1]), initial=0))
+        for row, place in zip(rows, places, strict=True):
             row.writer.tiles.clear()
             if row.task.leader is row:
-                row.task.prefix, row.task.leader = (self._cache.copy_out(row.slot, row.fed), row_logits.clone()), None
-        self._choose(rows, logits, done)
+                row.task.prefix = self._cache.copy_out(row.slot, row.fed), logits[place].clone()
+                row.task.leader = None
+        self._follow_drafts(list(zip(rows, drafts, places, strict=True)), logits, done)
 
         # A pass serves prompts, crops and single tokens at once; its time is shared out by tokens.
         spent = time.perf_counter() - encoded
         self.seconds["vision"] += encoded - started
         self.seconds["prefill"] += spent * read / len(ids)
         self.seconds["decode"] += spent * (1 - read / len(ids))
-        self.counts.update(passes=1, tokens=len(ids), choices=len(rows))
+        drafted = sum(map(len, drafts))
+        self.counts.update(passes=1, tokens=len(ids) - drafted, drafted=drafted)
+
+    def _follow_drafts(self, pending: list[tuple[_Row, list[int], int]], logits: Tensor, done: list[_Task]) -> None:
+        """Choose for each row at its place in `logits`, and go on for as long as what it writes is its draft."""
+        while pending:
+            self._choose([row for row, _, _ in pending], logits[[place for _, _, place in pending]], done)
+            self.counts["choices"] += len(pending)
+            going_on = []
+            for row, draft, place in pending:
+                new = row.writer.ids[row.fed :]
+                if new and not row.writer.trace and new == draft[: len(new)]:
+                    self._advance(row, [])
+                    self.counts.update(tokens=len(new), accepted=len(new))
+                    going_on.append((row, draft[len(new) :], place + len(new)))
+            pending = going_on
 
     def _choose(self, rows: list[_Row], logits: Tensor, done: list[_Task]) -> None:
         for row, token, chances in zip(rows, *self.pick(rows, logits), strict=True):

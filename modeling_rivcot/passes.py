@@ -27,6 +27,7 @@ class Span:
     slot: int
     start: int
     length: int
+    drafted: int = 0  # how many of the last ones are guesses
 
 
 class SlotCache:
@@ -68,7 +69,8 @@ class _Layout:
             return like.new_zeros(future.shape).masked_fill_(future, -torch.inf)
 
         offsets = [0, *accumulate(span.length for span in spans)]
-        self.last = tensor([end - 1 for end in offsets[1:]])
+        ends = zip(offsets[1:], spans, strict=True)
+        self.last = tensor([place for end, span in ends for place in range(end - 1 - span.drafted, end)])
         self.slots = tensor([span.slot for span in spans for _ in range(span.length)])
         self.places = tensor([span.start + i for span in spans for i in range(span.length)])
         placed = list(zip(offsets, spans, strict=False))
@@ -113,7 +115,10 @@ def _rotate(x: Tensor, cos: Tensor, sin: Tensor) -> Tensor:
 
 
 def run_pass(model: Any, cache: SlotCache, spans: Sequence[Span], embedded: Any, positions: Tensor) -> Tensor:
-    """The logits after each span's last token: [spans, vocabulary]. `embedded` is what `embed` gives for the tokens."""
+    """The logits after each span's last sure token and after each guess, span by span: [places, vocabulary].
+
+    `embedded` is what `embed` gives for the tokens.
+    """
     language = model.get_submodule(model.renderer.family.language)
     config = language.config
     if set(getattr(config, "layer_types", None) or ()) - {"full_attention"}:

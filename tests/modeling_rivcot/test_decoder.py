@@ -49,7 +49,7 @@ def test_forced_tokens_take_no_pass(learnt):
     decoders = [Decoder(learnt, Decoding(constrained=constrained)) for constrained in (True, False)]
     forced, free = (dict(decoder.run(JOBS[:1])) for decoder in decoders)
     assert forced[0].tokens == free[0].tokens
-    assert decoders[0].counts["passes"] <= decoders[1].counts["passes"] - 15
+    assert decoders[0].counts["choices"] <= decoders[1].counts["choices"] - 15
 
 
 def test_a_finished_rows_place_is_taken_at_once(learnt):
@@ -181,3 +181,15 @@ def test_the_fast_product_is_the_plain_one():
         with kernels.fast_linears():
             torch.testing.assert_close(layer(x), expected)
         torch.testing.assert_close(kernels.linear(layer, x), expected)
+
+
+@pytest.mark.parametrize("decoding", [{}, {"constrained": False}, {"samples": 3}], ids=str)
+def test_drafts_save_passes_and_change_no_token(learnt, monkeypatch, decoding):
+    runs = []
+    for length in (0, 3):
+        monkeypatch.setattr(Decoder, "draft_length", length)
+        decoder = Decoder(learnt, Decoding(batch_size=2, **decoding))
+        runs.append(({index: trace.tokens for index, trace in decoder.run(JOBS)}, decoder.counts))
+    (plain, without), (drafted, counts) = runs
+    assert drafted == plain and counts["tokens"] == without["tokens"]
+    assert counts["passes"] < 0.8 * without["passes"] and 0 < counts["accepted"] < counts["drafted"]
