@@ -9,7 +9,7 @@ from dataset_scripts.reader import open_split
 from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.retrieval import Decoding, Job
 from rivcot import load_model
-from rivcot.evaluation.endpoint import Endpoint
+from rivcot.evaluation.engine import Engine
 from rivcot.exporting import export_model
 from tests.servers import transformers_serve
 
@@ -29,7 +29,7 @@ def main() -> None:
         model = load_model(folder, device="cpu")
         local = dict(Decoder(model, decoding).run(jobs))
         with transformers_serve(folder) as url:
-            served = dict(Endpoint(url, str(folder), model.renderer, decoding, timeout=600, retries=1).run(jobs))
+            served = dict(Engine(str(folder), base_url=url, timeout=600, retries=1).run(jobs, decoding))
     answers = sum(local[i].answer is not None and local[i].answer == served[i].answer for i in local)
     print(f"of {len(jobs)}: same answer {answers}, same text {sum(local[i].text == served[i].text for i in local)}")
 

@@ -87,6 +87,7 @@ def score_tables(result: dict[str, Any]) -> list[Table]:
     rows = [
         [name, str(d["n"]), number(d["accuracy"]), span(d["interval"]), number(d["precision"]), number(d["mean_iou"])]
         for name, d in result.get("detection", {}).items()
+        if result["detection"]["all"]["precision"] is not None  # the file has boxes
     ]
     return [*tables, Table(["answers", "n", "box accuracy", "95% interval", "precision", "mean IoU"], rows)]
 
