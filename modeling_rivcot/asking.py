@@ -1,12 +1,18 @@
 """The shapes in which `reason` takes its questions."""
 
-from collections.abc import Iterable, Mapping
+import weakref
+from collections import deque
+from collections.abc import Callable, Iterable, Mapping
 from typing import Any
+
+from PIL import Image
 
 from .boxes import clean_box
 from .limits import InputError
 from .question import Entity, Question
 from .retrieval import Job
+
+_RECENT: deque[Image.Image] = deque(maxlen=8)  # so that a notebook can show a trace whose picture nobody else holds
 
 
 def _is_list(value: object) -> bool:
@@ -64,8 +70,17 @@ def read_jobs(image: Any, question: Any, options: Any, *, oracle: bool) -> Job |
     return list(_jobs(rows, oracle))
 
 
-def job_at(rows: Any, jobs: Iterable[Job], index: int) -> Job | None:
-    """One of the `jobs` that `rows` gave. A dataset's are not kept, so its row is read again; a stream's are gone."""
+def recall(job: Job) -> Callable[[], Job]:
+    """A way back to a job's picture and question, by which traces that are kept do not keep decoded pictures alive."""
+    if not isinstance(job.picture, Image.Image):
+        return lambda: job
+    _RECENT.append(job.picture)
+    picture, question = weakref.ref(job.picture), job.question
+    return lambda: Job(picture() or b"", question)
+
+
+def recall_at(rows: Any, jobs: Iterable[Job], index: int) -> Callable[[], Job | None]:
+    """The same for one of the `jobs` that `rows` gave. A dataset's row is read again; a stream's is gone."""
     if isinstance(jobs, list):
-        return jobs[index]
-    return _job(rows[index], oracle=False) if hasattr(rows, "__len__") else None
+        return recall(jobs[index])
+    return lambda: _job(rows[index], oracle=False) if hasattr(rows, "__len__") else None

@@ -5,7 +5,6 @@ import logging
 import shutil
 from collections.abc import Iterator
 from dataclasses import fields, replace
-from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ from transformers.conversion_mapping import get_checkpoint_conversion_mapping, r
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from .adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, adapter_base, merge_adapter
-from .asking import job_at, read_jobs
+from .asking import read_jobs, recall, recall_at
 from .configuration_rivcot import Recipe
 from .decoder import Decoder
 from .limits import InputError
@@ -82,12 +81,12 @@ class RivCotMixin:
             [(_, trace)] = Decoder(self, settings).run([replace(jobs, listener=stream)])
             if trace.error:
                 raise InputError(trace.error)
-            return trace.about(lambda: jobs)
+            return trace.about(recall(jobs))
         traces = dict(Decoder(self, settings).run(jobs))
         for index, trace in traces.items():
             if trace.error:
                 logger.warning("Question %d was not answered: %s", index, trace.error)
-        return [traces[index].about(partial(job_at, image, jobs, index)) for index in range(len(traces))]
+        return [traces[index].about(recall_at(image, jobs, index)) for index in range(len(traces))]
 
     def watch(self, image: Any, question: Any = None, options: Any = None, **decoding: Any) -> Iterator[Trace]:
         """`reason` about one question, and yield its trace as it grows. Until the last, `stop_reason` is "writing"."""

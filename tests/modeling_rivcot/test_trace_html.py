@@ -1,3 +1,4 @@
+import gc
 import pickle
 import re
 import threading
@@ -10,7 +11,7 @@ from dataset_scripts.record import record_features
 from modeling_rivcot.limits import InputError
 from rivcot import load_model
 
-from ..stripes import RECORDS, ROWS
+from ..stripes import RECORDS, ROWS, noise
 
 
 @pytest.fixture(scope="module")
@@ -30,6 +31,14 @@ def test_the_picture_is_no_part_of_a_traces_value(learnt):
     copy = pickle.loads(pickle.dumps(trace))
     assert copy == trace and asdict(copy) == asdict(trace)
     assert "<img" not in copy._repr_html_() and "Answer(s): A." in copy._repr_html_()
+
+
+def test_traces_that_are_kept_keep_only_the_last_few_decoded_pictures(learnt):
+    held = noise(9, 9)
+    traces = [learnt.reason(picture, "Which?", ["x", "y"], max_new_tokens=1) for picture in (held, noise(9, 9))]
+    traces += learnt.reason([noise(9, 9) for _ in range(10)], "Which?", ["x", "y"], max_new_tokens=1)
+    gc.collect()
+    assert ["<img" in trace._repr_html_() for trace in traces] == [True, False, False, False, *[True] * 8]
 
 
 def test_markup_stays_text_and_a_lost_picture_is_survived(learnt, tmp_path):
