@@ -21,11 +21,12 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--model", help="default: the starter model")
     parser.add_argument("--dataset", required=True)
-    parser.add_argument("--split", default="test")
-    parser.add_argument("--limit", type=int, default=48)
+    parser.add_argument("--split", default="train")
+    parser.add_argument("--limit", type=int, default=16)
+    parser.add_argument("--batch-size", type=int, default=8)
     args = parser.parse_args()
     jobs = [Job(r.image, r.question) for r in islice(open_split(args.dataset, args.split).records(), args.limit)]
-    model, decoding = load_model(args.model), Decoding(constrained=False)
+    model, decoding = load_model(args.model), Decoding(constrained=False, batch_size=args.batch_size)
     tiles = TileEncoder(model, Counter())
     list(Decoder(model, decoding, tiles).run(jobs))
 

@@ -2,6 +2,7 @@
 
 import argparse
 import re
+from collections.abc import Callable
 from contextlib import nullcontext
 from random import Random
 
@@ -33,7 +34,11 @@ def main() -> None:
     records = list({r.solution.explanation: r for r in open_split(args.dataset, args.split).records()}.values())
     Random(0).shuffle(records)
 
-    kinds = {"the gold explanation": str, "another number": other_number, "another conclusion": other_conclusion}
+    kinds: dict[str, Callable[[str], str]] = {
+        "the gold explanation": str,
+        "another number": other_number,
+        "another conclusion": other_conclusion,
+    }
     with nullcontext(args.judge_url) if args.judge_url else transformers_serve(args.judge) as url:
         for name, change in kinds.items():
             passes = change is str

@@ -1,25 +1,20 @@
 """The builder for DrivingVQA's raw format: `train.json`, `test.json` and their pictures."""
 
-import io
-import json
 import math
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from pathlib import Path
 from string import ascii_uppercase
 from typing import Any
 
-from PIL import ExifTags
-
-from modeling_rivcot.boxes import Box, clean_box, from_pixel_xywh
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.pictures import load_picture, opened
 from modeling_rivcot.question import Entity, Passage, Question, Solution
 
+from .frames import Frame, stored_picture
 from .mentions import split_mentions
-from .raw_files import RawFiles
-from .record import Notice, Record
+from .raw_files import RawFiles, download_source
+from .raw_json import field_of, parse_json
+from .record import Notice, Record, converted
 
 HUB_ID = "EPFL-DrivingVQA/DrivingVQA"
 HUB_REVISION = "02ce870cfe037b93cc034034cd747a7eecdd455c"
@@ -28,15 +23,7 @@ Items = list[tuple[str, Any]]
 
 
 def download() -> Path:
-    from huggingface_hub import snapshot_download
-
-    files = ["train.json", "test.json", "images.zip"]
-    try:
-        return Path(snapshot_download(HUB_ID, repo_type="dataset", revision=HUB_REVISION, allow_patterns=files))
-    except Exception as error:  # the Hub client raises the errors of whichever HTTP library it uses
-        raise InputError(
-            f"could not download {HUB_ID} ({type(error).__name__}). Fetch {', '.join(files)} yourself and pass --source"
-        ) from None
+    return download_source(HUB_ID, ["train.json", "test.json", "images.zip"], HUB_REVISION)
 
 
 class _Object(dict[str, Any]):
@@ -52,10 +39,7 @@ def read_items(files: RawFiles, holdout: float = 0.0) -> dict[str, Items]:
     splits = {}
     for split in SPLITS:
         if files.find(name := f"{split}.json"):
-            try:
-                items = json.loads(files.read(name), object_pairs_hook=_Object)
-            except (json.JSONDecodeError, UnicodeDecodeError, RecursionError) as error:
-                raise InputError(f"{name} is not valid JSON: {error}") from None
+            items = parse_json(files.read(name), name, object_pairs_hook=_Object)
             if not isinstance(items, _Object):
                 raise InputError(f"{name} must hold one object keyed by id, not a {type(items).__name__}")
             splits[split] = items.pairs
@@ -74,21 +58,14 @@ def read_items(files: RawFiles, holdout: float = 0.0) -> dict[str, Items]:
 
 
 def convert(items: Items, files: RawFiles) -> Iterator[Record | Notice]:
-    """Each item as a record with notices of its repairs, or as a notice of why it cannot be used."""
-    for item_id, item in items:
-        repairs: list[str] = []
-        try:
-            if not isinstance(item, dict):
-                raise InputError("it is not a JSON object")
-            question = _question(item)
-            image, frame = _picture(item, files)
-            record = Record(item_id, image, question, _solution(item, frame, repairs))
-            repairs += _oddities(item, record)
-        except InputError as error:
-            yield Notice(item_id, str(error))
-        else:
-            yield from (Notice(item_id, repair, skipped=False) for repair in repairs)
-            yield record
+    def record_of(item_id: str, item: Any, repairs: list[str]) -> Record:
+        question, name = _question(item), field_of(item, "img_filename", str)
+        image, frame = stored_picture(files.read(name), name, item.get("img_size"), "img_size")
+        record = Record(item_id, image, question, _solution(item, frame, repairs))
+        repairs += _oddities(item, record)
+        return record
+
+    return converted(items, record_of)
 
 
 def _oddities(item: dict[str, Any], record: Record) -> Iterator[str]:
@@ -103,24 +80,15 @@ def _oddities(item: dict[str, Any], record: Record) -> Iterator[str]:
             yield f"entity {entity.label!r} has no area: its crop is grown to the minimum, and no box can match it"
 
 
-def _field(item: dict[str, Any], name: str, kind: Any, default: Any = None) -> Any:
-    value = default if item.get(name) is None else item[name]
-    if value is None:
-        raise InputError(f"it has no {name}")
-    if not isinstance(value, kind):
-        raise InputError(f"its {name} has the wrong type: {value!r:.80}")
-    return value
-
-
 def _question(item: dict[str, Any]) -> Question:
-    parts = _field(item, "questions", str | list)
+    parts = field_of(item, "questions", str | list)
     parts = [parts] if isinstance(parts, str) else parts
-    options = {letter.strip().upper(): text for letter, text in _field(item, "possible_answers", dict).items()}
+    options = {letter.strip().upper(): text for letter, text in field_of(item, "possible_answers", dict).items()}
     if len(options) < 2 or sorted(options) != list(ascii_uppercase[: len(options)]):
         raise InputError(f"its options must be two or more, lettered from A, not {sorted(options)}")
     if len(parts) > 2:
         raise InputError(f"it has {len(parts)} questions, and the format allows two")
-    vehicle = _field(item, "exam_type", str, "").strip().lower()
+    vehicle = field_of(item, "exam_type", str, "").strip().lower()
     return Question.from_row(
         {
             "questions": parts,
@@ -131,69 +99,25 @@ def _question(item: dict[str, Any]) -> Question:
     )
 
 
-@dataclass(frozen=True)
-class _Frame:
-    """The pixel grid on which the raw boxes were drawn, and the EXIF orientation that makes it upright."""
-
-    size: tuple[float, float]
-    orientation: int = 1
-
-    def box(self, xywh: Any) -> Box:
-        x1, y1, x2, y2 = from_pixel_xywh(xywh, self.size)
-        if self.orientation > 4:
-            x1, y1, x2, y2 = y1, x1, y2, x2
-        if self.orientation in (6, 7):
-            x1, x2 = 1 - x1, 1 - x2
-        if self.orientation in (7, 8):
-            y1, y2 = 1 - y1, 1 - y2
-        return clean_box((x1, y1, x2, y2))
-
-
-def _picture(item: dict[str, Any], files: RawFiles) -> tuple[bytes, _Frame]:
-    name = _field(item, "img_filename", str)
-    image = files.read(name)
-    try:
-        upright = load_picture(image)
-        with opened(image) as stored:
-            plain = stored.mode == "RGB" and not stored.has_transparency_data
-            orientation = stored.getexif().get(ExifTags.Base.Orientation, 1)
-    except InputError as error:
-        raise InputError(f"{name}: {error}") from None
-    if not plain:  # so that other tools, too, see the picture as it looks
-        encoded = io.BytesIO()
-        upright.save(encoded, "PNG", icc_profile=None)
-        image = encoded.getvalue()
-
-    size = _field(item, "img_size", list, list(upright.size))
-    if len(size) != 2 or not all(isinstance(side, int | float) and side > 0 for side in size):
-        raise InputError(f"its img_size must be [width, height], not {size!r:.80}")
-    width, height = size
-    if math.isclose(width / height, upright.width / upright.height, rel_tol=0.02):
-        return image, _Frame((width, height))
-    if orientation in (5, 6, 7, 8) and math.isclose(height / width, upright.width / upright.height, rel_tol=0.02):
-        return image, _Frame((width, height), orientation)
-    raise InputError(f"its img_size {size} does not fit {name}, which is {upright.width}x{upright.height}")
-
-
-def _solution(item: dict[str, Any], frame: _Frame, repairs: list[str]) -> Solution:
-    answers = _field(item, "true_answers", str | list)
+def _solution(item: dict[str, Any], frame: Frame, repairs: list[str]) -> Solution:
+    answers = field_of(item, "true_answers", str | list)
     letters = re.findall(r"[^\s,;]+", answers) if isinstance(answers, str) else answers
     if not letters:
         raise InputError("it has no true_answers")
 
     entities, pixel_boxes = [], []
-    for entry in _field(item, "relevant_entities", list, []):
+    for entry in field_of(item, "relevant_entities", list, []):
         if not isinstance(entry, _Object):
             raise InputError(f"an entity must be an object from label to box, not {entry!r:.80}")
         for label, xywh in entry.pairs:
             try:
-                entities.append(Entity(label, frame.box(xywh)))
+                entities.append(Entity(label, frame.box(xywh, "pixel-xywh")))
                 pixel_boxes.append(xywh)
             except InputError as error:
                 repairs.append(f"entity {label!r} left out: {error}")
 
-    explanation = _field(item, "explanation", str, "").strip()
-    steps, unmatched = split_mentions(_field(item, "interleaved_explanation", str, ""), pixel_boxes)
+    explanation = field_of(item, "explanation", str, "").strip()
+    steps, unmatched = split_mentions(field_of(item, "interleaved_explanation", str, ""), pixel_boxes)
     if unmatched:
         repairs.append(f"{unmatched} of the boxes in its explanation matched no entity, and were taken out")
     if unmentioned := len(set(range(len(entities))) - {step.entity for step in steps}):

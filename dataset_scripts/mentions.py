@@ -11,7 +11,9 @@ _MENTION = re.compile(r"\[" + ",".join([_NUMBER] * 4) + r"\]")
 TOLERANCE_PIXELS = 2.0
 
 
-def split_mentions(text: str, boxes: Sequence[Sequence[float]]) -> tuple[list[Passage], int]:
+def split_mentions(
+    text: str, boxes: Sequence[Sequence[float]], tolerance: float = TOLERANCE_PIXELS
+) -> tuple[list[Passage], int]:
     """The steps of `text`, and how many of its boxes match none of `boxes` and were taken out.
 
     Mentions are matched by coordinates, because labels repeat and a mention's words can differ from its label.
@@ -26,7 +28,7 @@ def split_mentions(text: str, boxes: Sequence[Sequence[float]]) -> tuple[list[Pa
         position = match.end()
         written = [float(number) for number in match.groups()]
         distances = [max(abs(a - b) for a, b in zip(written, box, strict=True)) for box in boxes]
-        if distances and min(distances) <= TOLERANCE_PIXELS:
+        if distances and min(distances) <= tolerance:
             passages.append(Passage(pending, distances.index(min(distances))))
             pending = ""
         else:

@@ -13,6 +13,17 @@ from modeling_rivcot.limits import InputError
 MAX_FILE_BYTES = 2**30
 
 
+def download_source(hub_id: str, files: list[str], revision: str | None = None) -> Path:
+    from huggingface_hub import snapshot_download
+
+    try:
+        return Path(snapshot_download(hub_id, repo_type="dataset", revision=revision, allow_patterns=files))
+    except Exception as error:  # the Hub client raises the errors of whichever HTTP library it uses
+        raise InputError(
+            f"could not download {hub_id} ({type(error).__name__}). Fetch {', '.join(files)} yourself and pass --source"
+        ) from None
+
+
 class RawFiles(ExitStack):
     """Finds files by the end of their path. Only listed files are read, and nothing is extracted."""
 
@@ -58,6 +69,9 @@ class RawFiles(ExitStack):
                 self._add_zip(inner, name.removesuffix(posixpath.basename(name)), nested=False)
             else:
                 self._files[name] = (member.file_size, partial(archive.read, member))
+
+    def names(self) -> list[str]:
+        return sorted(self._files)
 
     def find(self, name: str) -> str | None:
         """The one file whose path ends in `name`, or else the one with its base name."""

@@ -2,7 +2,7 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,7 +44,7 @@ class Split:
                             raise InputError(f"row {row['id']} of {path}: {error}") from None
 
 
-def _locate(dataset: str) -> Path:
+def locate(dataset: str) -> Path:
     if Path(dataset).is_dir():
         return Path(dataset)
     if not re.fullmatch(r"\w[\w.-]*/[\w.-]+", dataset) or Path(dataset).parent.is_dir():
@@ -52,7 +52,7 @@ def _locate(dataset: str) -> Path:
     from huggingface_hub import snapshot_download
 
     try:
-        return Path(snapshot_download(dataset, repo_type="dataset", allow_patterns="data/*.parquet"))
+        return Path(snapshot_download(dataset, repo_type="dataset", allow_patterns=["data/*.parquet", "README.md"]))
     except Exception as error:  # the Hub client raises the errors of whichever HTTP library it uses
         raise InputError(f"{dataset!r} is not a folder, and the Hub did not give it ({type(error).__name__})") from None
 
@@ -68,15 +68,31 @@ def _check(path: Path) -> None:
         raise InputError(f"{path} has format version {unknown.pop()}, and we read {DATASET_VERSION}: upgrade rivcot")
 
 
-def open_split(dataset: str, split: str) -> Split:
+def _shards(dataset: str) -> dict[str, list[Path]]:
     shards: dict[str, list[Path]] = {}
-    for path in sorted((_locate(dataset) / "data").glob("*.parquet")):
+    for path in sorted((locate(dataset) / "data").glob("*.parquet")):
         if match := _SHARD.fullmatch(path.name):
             shards.setdefault(match[1], []).append(path)
     if not shards:
         raise InputError(f"{dataset} is not a built dataset (it has no data/*.parquet); `rivcot build` writes one")
-    if split not in shards:
-        raise InputError(f"{dataset} has no split {split!r}; it has {', '.join(shards)}")
-    for path in shards[split]:
-        _check(path)
-    return Split(tuple(shards[split]))
+    return {split: shards[split] for split in in_order(shards)}
+
+
+def in_order(splits: Iterable[str]) -> list[str]:
+    return sorted(set(splits), key=lambda split: ({"train": 0, "validation": 1, "test": 2}.get(split, 3), split))
+
+
+def open_splits(dataset: str, splits: Iterable[str] | None = None) -> dict[str, Split]:
+    """The named splits, or all."""
+    shards, opened = _shards(dataset), {}
+    for split in splits or shards:
+        if split not in shards:
+            raise InputError(f"{dataset} has no split {split!r}; it has {', '.join(shards)}")
+        for path in shards[split]:
+            _check(path)
+        opened[split] = Split(tuple(shards[split]))
+    return opened
+
+
+def open_split(dataset: str, split: str) -> Split:
+    return open_splits(dataset, [split])[split]

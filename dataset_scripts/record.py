@@ -1,7 +1,8 @@
 """The one record that every source becomes, and its form as a dataset row."""
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import json
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from modeling_rivcot.boxes import clean_box
@@ -18,6 +19,7 @@ class Record:
     question: Question
     solution: Solution
     kind: str = ""
+    details: Mapping[str, Any] = field(default_factory=dict, hash=False)  # JSON values that only some sources have
 
     def __post_init__(self) -> None:
         solution = self.solution
@@ -29,6 +31,14 @@ class Record:
             raise InputError(f"its answer {', '.join(sorted(stray))} is not among its options")
         if any(step.entity is not None and not 0 <= step.entity < len(labels) for step in solution.steps):
             raise InputError("a step of its explanation points at an entity that it does not have")
+
+    def noting(self, **details: Any) -> "Record":
+        """With these details set. None takes one away."""
+        return replace(self, details={key: v for key, v in {**self.details, **details}.items() if v is not None})
+
+    def made_by(self, **makers: str) -> "Record":
+        """With a note of which model or rule made which of its labels."""
+        return self.noting(made_by={**self.details.get("made_by", {}), **makers})
 
     def to_row(self) -> dict[str, Any]:
         question, solution = self.question, self.solution
@@ -44,6 +54,7 @@ class Record:
             "entities": [{"label": entity.label, "box": list(entity.box)} for entity in solution.entities],
             "steps": [{"text": step.text, "entity": step.entity} for step in solution.steps],
             "kind": self.kind,
+            "details": json.dumps(self.details),
             "format_version": DATASET_VERSION,
         }
 
@@ -57,7 +68,9 @@ class Record:
             tuple(Passage(step["text"], step["entity"]) for step in row["steps"]),
         )
         image = (row.get("image") or {}).get("bytes") or b""
-        return cls(row["id"], image, Question.from_row(row), solution, row["kind"])
+        return cls(
+            row["id"], image, Question.from_row(row), solution, row["kind"], json.loads(row.get("details") or "{}")
+        )
 
 
 @dataclass(frozen=True)
@@ -67,6 +80,21 @@ class Notice:
     id: str
     reason: str
     skipped: bool = True
+
+
+def converted(
+    items: Iterable[tuple[str, Any]], convert: Callable[[str, Any, list[str]], Record]
+) -> Iterator[Record | Notice]:
+    """Each named raw item as a record after notices of its repairs, or as a notice of why it cannot be used."""
+    for name, item in items:
+        repairs: list[str] = []
+        try:
+            record = convert(name, item, repairs)
+        except InputError as error:
+            yield Notice(name, str(error))
+        else:
+            yield from (Notice(name, repair, skipped=False) for repair in repairs)
+            yield record
 
 
 def record_features() -> Any:
@@ -85,5 +113,6 @@ def record_features() -> Any:
         entities=List({"label": text, "box": List(Value("float64"))}),
         steps=List({"text": text, "entity": Value("int32")}),
         kind=text,
+        details=text,
         format_version=Value("int32"),
     )

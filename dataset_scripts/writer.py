@@ -33,6 +33,8 @@ class SplitFacts:
     entities: int = 0
     pictures: set[bytes] = field(default_factory=set)
     notices: list[Notice] = field(default_factory=list)
+    partial: Counter[str] = field(default_factory=Counter)  # the rows that some formats cannot render, by cause
+    made_by: Counter[tuple[str, str]] = field(default_factory=Counter)  # the rows of each stage and its maker
 
     @property
     def conversations(self) -> int:
@@ -41,6 +43,10 @@ class SplitFacts:
     @property
     def skipped(self) -> int:
         return sum(notice.skipped for notice in self.notices)
+
+    @property
+    def repairs(self) -> int:
+        return len(self.notices) - self.skipped - self.partial.total()
 
 
 @dataclass(frozen=True)
@@ -93,6 +99,7 @@ def _conversations(record: Record, facts: SplitFacts) -> list[dict[str, Any]]:
         except InputError as error:
             left_out.setdefault(str(error), []).append(name)
     for cause, names in left_out.items():
+        facts.partial[cause] += 1
         facts.notices.append(Notice(record.id, f"left out of the configs {', '.join(names)}: {cause}", skipped=False))
     return rows
 
@@ -116,6 +123,7 @@ def _write_split(folder: Path, split: str, items: Iterable[Record | Notice]) -> 
             plain.add(item.to_row())
             facts.rows += 1
             facts.entities += len(item.solution.entities)
+            facts.made_by.update(item.details.get("made_by", {}).items())
             facts.pictures.add(hashlib.sha256(item.image).digest())
             chats.add(*_conversations(item, facts))
     return facts

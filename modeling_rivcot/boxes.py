@@ -12,7 +12,7 @@ WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 MIN_CROP_PIXELS = 8
 
 
-def _four_numbers(values: object) -> Box:
+def four_numbers(values: object) -> Box:
     if not (
         isinstance(values, Sequence)
         and len(values) == 4
@@ -29,7 +29,7 @@ def clean_box(xyxy: Sequence[float]) -> Box:
     >>> clean_box([0.5, 1.2, 0.25, 0.5])
     (0.25, 0.5, 0.5, 1.0)
     """
-    a, b, c, d = _four_numbers(xyxy)
+    a, b, c, d = four_numbers(xyxy)
     (x1, x2), (y1, y2) = sorted((a, c)), sorted((b, d))
     if any(high < 0 or low > 1 or (low < high and (high == 0 or low == 1)) for low, high in ((x1, x2), (y1, y2))):
         raise InputError("the box lies outside the picture")
@@ -42,7 +42,7 @@ def from_pixel_xywh(xywh: Sequence[float], size: tuple[float, float]) -> Box:
     >>> from_pixel_xywh([192, 108, 192, 108], (1920, 1080))
     (0.1, 0.1, 0.2, 0.2)
     """
-    x, y, w, h = _four_numbers(xywh)
+    x, y, w, h = four_numbers(xywh)
     width, height = size
     return clean_box((x / width, y / height, (x + w) / width, (y + h) / height))
 
@@ -55,6 +55,23 @@ def to_pixel_xyxy(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
     """
     width, height = size
     return round(box[0] * width), round(box[1] * height), round(box[2] * width), round(box[3] * height)
+
+
+def area(box: Box) -> float:
+    return max(box[2] - box[0], 0.0) * max(box[3] - box[1], 0.0)
+
+
+def shared_area(a: Box, b: Box) -> float:
+    return area((max(a[0], b[0]), max(a[1], b[1]), min(a[2], b[2]), min(a[3], b[3])))
+
+
+def iou(a: Box, b: Box) -> float:
+    """
+    >>> iou((0.0, 0.0, 0.5, 1.0), (0.25, 0.0, 1.0, 1.0))
+    0.25
+    """
+    shared = shared_area(a, b)
+    return shared and shared / (area(a) + area(b) - shared)
 
 
 def round_box(box: Box, digits: int) -> Box:

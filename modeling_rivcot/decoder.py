@@ -33,6 +33,7 @@ from .writing import Writer
 
 logger = logging.getLogger(__name__)
 _LOAD_AHEAD = 8
+_CPU_DRAFT_ROWS = 12  # with more, a CPU's pass is bound by arithmetic, and wrong guesses cost what right ones save
 
 
 @dataclass(eq=False)
@@ -179,7 +180,8 @@ class Decoder:
             torch.accelerator.synchronize(self.model.device)
         encoded = time.perf_counter()
 
-        drafts = [self._drafter.draft(row.writer.ids) for row in rows]
+        drafting = len(rows) <= _CPU_DRAFT_ROWS or self.model.device.type != "cpu"
+        drafts = [self._drafter.draft(row.writer.ids) if drafting else [] for row in rows]
         spans, new_ids, positions = zip(*map(self._advance, rows, drafts), strict=True)
         read = sum(span.length for span, row in zip(spans, rows, strict=True) if row.writer.tiles or not span.start)
         ids = torch.tensor([token for row_ids in new_ids for token in row_ids], device=self.model.device)

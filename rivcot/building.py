@@ -1,6 +1,8 @@
 """Building a dataset folder from a source: its parquet files, its card, and the list of what was left out."""
 
 import json
+import re
+from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
@@ -8,17 +10,28 @@ from typing import Any
 
 from tqdm import tqdm
 
-from dataset_scripts import drivingvqa
+from dataset_scripts import aokvqa, drivingvqa, visual_cot, vstar
+from dataset_scripts.picture_paths import PictureFolder
 from dataset_scripts.raw_files import RawFiles
 from dataset_scripts.record import DATASET_VERSION, Notice, Record
 from dataset_scripts.scenes import scene_records
+from dataset_scripts.table import Table
 from dataset_scripts.writer import Written, write_dataset
 from modeling_rivcot.limits import InputError
 
-from .card_writing import write_card
+from .card_writing import origin_of, write_card
 from .outputs import new_folder, write_lines
+from .resources import public_name
 
 NOTICES = "notices.jsonl"
+_MADE = {
+    "filter": "the check that a question needs its picture",
+    "translate": "translations",
+    "name": "the entities' names",
+    "locate": "boxes",
+    "weave": "the boxes' places in the explanation",
+    "refine": "edits to boxes and labels",
+}
 
 
 def _build(
@@ -30,6 +43,7 @@ def _build(
         write_lines(folder / NOTICES, map(json.dumps, notices))
         metadata = {**metadata, "task_categories": ["visual-question-answering"], "tags": ["rivcot"]}
         facts.update(name=out.resolve().name, splits=written.splits, version=DATASET_VERSION)
+        facts.update(made_by=sum((split.made_by for split in written.splits.values()), Counter()), stages=_MADE)
         write_card(folder, card, {**metadata, "configs": written.configs}, **facts)
     return written
 
@@ -53,3 +67,37 @@ def build_scenes(out: Path, counts: Mapping[str, int], seed: int = 0) -> Written
         raise InputError("the numbers of scenes must not be negative, nor all zero")
     splits = {name: scene_records(seed, name, count) for name, count in counts.items() if count}
     return _build(out, splits, "scenes.md", {"license": "apache-2.0"}, seed=seed)
+
+
+def build_aokvqa(sources: list[Path], coco: Path | None, out: Path, direct: bool = False) -> Written:
+    splits = aokvqa.read_splits(sources or [aokvqa.download()], coco, direct)
+    return _build(out, splits, "aokvqa.md", {}, direct=direct)
+
+
+def build_table(table: Table, out: Path, credit: str | None = None, licence: str | None = None) -> Written:
+    if licence and not re.fullmatch(r"[a-z0-9.-]+", licence := licence.lower()):
+        raise InputError("--license takes one of the Hub's identifiers, such as cc-by-4.0")
+    metadata = {"license": licence} if licence else {}
+    return _build(out, table.splits(), "table.md", metadata, file=table.file.name, credit=credit, licence=licence)
+
+
+def build_visual_cot(files: list[Path], images: Path | None, split: str, out: Path) -> Written:
+    if missing := [file for file in files if not file.is_file()]:
+        raise InputError(f"there is no file {missing[0]}")
+    records = visual_cot.read_records(files, PictureFolder(images or files[0].parent))
+    return _build(out, {split: records}, "visual_cot.md", {}, files=[file.name for file in files])
+
+
+def build_vstar(source: Path, out: Path, seed: int = 0) -> Written:
+    with RawFiles(source) as files:
+        return _build(out, {"test": vstar.read_records(files, seed)}, "vstar.md", {}, seed=seed)
+
+
+def derive(
+    dataset: str, out: Path, splits: Mapping[str, Iterable[Record | Notice]], card: str, **facts: Any
+) -> Written:
+    """A dataset that is made from another, whose credit and licence its card keeps."""
+    if Path(dataset).resolve().is_relative_to(out.resolve()):
+        raise InputError("--out must not be the dataset's own folder")
+    origin, licence = origin_of(dataset)
+    return _build(out, splits, card, licence, origin=origin, parent=public_name(dataset), **facts)

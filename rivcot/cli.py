@@ -8,7 +8,23 @@ from collections.abc import Sequence
 from modeling_rivcot.limits import InputError
 
 from . import __version__
-from .commands import app, ask, baseline, build, check, compare, experiment, export, predict, report, score
+from .commands import (
+    app,
+    ask,
+    baseline,
+    build,
+    check,
+    compare,
+    experiment,
+    export,
+    inspect,
+    label,
+    predict,
+    push,
+    refine,
+    report,
+    score,
+)
 from .commands.common import printable, quiet_libraries
 
 
@@ -18,9 +34,10 @@ def _parser() -> argparse.ArgumentParser:
     )
     parser.add_argument("--version", action="version", version=f"rivcot {__version__}")
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    build.register(commands)
+    for command in (build, label, refine, inspect):
+        command.register(commands)
     commands.add_parser("train", help="fine-tune a model with TRL")  # its own parser takes over
-    for command in (ask, app, predict, score, compare, baseline, check, experiment, report, export):
+    for command in (ask, app, predict, score, compare, baseline, check, experiment, report, export, push):
         command.register(commands)
     return parser
 
@@ -37,10 +54,11 @@ def _run(argv: list[str]) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
-    logger, handler = logging.getLogger("rivcot"), logging.StreamHandler()
-    logger.setLevel(logging.INFO)
+    loggers, handler = [logging.getLogger(name) for name in ("rivcot", "dataset_scripts")], logging.StreamHandler()
+    for logger in loggers:
+        logger.setLevel(logging.INFO)
+        logger.addHandler(handler)
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # PEFT imports it, and it warns even when unused
-    logger.addHandler(handler)
     try:
         _run(list(sys.argv[1:] if argv is None else argv))
     except (InputError, OSError) as error:
@@ -50,5 +68,6 @@ def main(argv: Sequence[str] | None = None) -> int:
         print("rivcot: interrupted", file=sys.stderr)
         return 130
     finally:
-        logger.removeHandler(handler)
+        for logger in loggers:
+            logger.removeHandler(handler)
     return 0

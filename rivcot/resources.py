@@ -39,3 +39,8 @@ def find_config(name: str, kind: str = "") -> Path:
     if name not in shipped:
         raise InputError(f"there is no config file {name!r}; the built-in configs are {', '.join(shipped)}")
     return shipped[name]
+
+
+def public_name(source: str) -> str:
+    """A model or dataset as a card may name it: a folder without the path that leads to it."""
+    return Path(source).resolve().name if Path(source).is_absolute() or Path(source).exists() else source

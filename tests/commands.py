@@ -6,6 +6,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+from dataset_scripts.reader import open_split
 from dataset_scripts.writer import write_dataset
 from rivcot.cli import main
 
@@ -55,3 +56,7 @@ def printed_json(capsys, *args):
     capsys.readouterr()
     assert rivcot(*args, "--json") == 0
     return json.loads(capsys.readouterr().out)
+
+
+def records_of(dataset, split="train"):
+    return list(open_split(str(dataset), split).records())

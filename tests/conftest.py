@@ -98,3 +98,19 @@ def page(browser):
     page.route(outside, lambda route: (page.faults.append(route.request.url), route.abort()))
     yield page
     page.close()
+
+
+@pytest.fixture(scope="session")
+def tiny_detector(tmp_path_factory):
+    """Gives the folder of a tiny detector of a kind."""
+    from .tiny_detectors import save_detector
+
+    return cache(lambda kind="owlvit": save_detector(tmp_path_factory.mktemp("detectors") / f"tiny-{kind}", kind))
+
+
+@pytest.fixture
+def hub(monkeypatch):
+    from .hub import stand_in_hub
+
+    with stand_in_hub(monkeypatch) as running:
+        yield running

@@ -99,13 +99,13 @@ def one_process(advice: str) -> None:
         raise InputError(f"this command runs as one process: {advice}")
 
 
-def _fields_in(args: argparse.Namespace, kind: Any) -> dict[str, Any]:
+def fields_in(args: argparse.Namespace, kind: Any) -> dict[str, Any]:
     return {field.name: getattr(args, field.name) for field in fields(kind) if field.name in args}
 
 
 def decoding_of(args: argparse.Namespace) -> Decoding:
-    return Decoding(**_fields_in(args, Decoding))
+    return Decoding(**fields_in(args, Decoding))
 
 
 def engine_of(args: argparse.Namespace) -> Engine:
-    return Engine(**_fields_in(args, Engine))
+    return Engine(**fields_in(args, Engine))

@@ -8,11 +8,11 @@ from typing import Any
 from ..evaluation.metrics import METRICS
 from ..outputs import new_folder
 from ..resources import resource
-from .common import DTYPES, add_model_flag, quiet_libraries
+from .common import DTYPES, add_model_flag, add_split_flags, quiet_libraries
 
 
 def register(commands: Any) -> None:
-    parser = commands.add_parser("export", help="write a model, its app or the metrics as folders that stand alone")
+    parser = commands.add_parser("export", help="write a model, its app, the metrics or a leaderboard file")
     kinds = parser.add_subparsers(required=True, metavar="WHAT")
 
     model = kinds.add_parser("model", help="merged weights with their remote code")
@@ -30,6 +30,13 @@ def register(commands: Any) -> None:
     metrics.add_argument("--out", type=Path, default=Path(), metavar="DIR", help="default: the working directory")
     metrics.set_defaults(run=_metrics)
 
+    board = kinds.add_parser("leaderboard", help="predictions as the file that A-OKVQA's leaderboard takes")
+    board.add_argument("--multiple-choice", type=Path, metavar="FILE.jsonl")
+    board.add_argument("--direct-answer", type=Path, metavar="FILE.jsonl", help="on a dataset built with --direct")
+    add_split_flags(board)
+    board.add_argument("--out", type=Path, required=True, metavar="FILE.json")
+    board.set_defaults(run=_leaderboard)
+
 
 def _model(args: argparse.Namespace) -> None:
     from ..exporting import export_model
@@ -44,6 +51,15 @@ def _space(args: argparse.Namespace) -> None:
 
     quiet_libraries()
     export_space(args.model, args.out)
+    print(f"Wrote {args.out}.")
+
+
+def _leaderboard(args: argparse.Namespace) -> None:
+    from dataset_scripts.reader import open_split
+
+    from ..evaluation.leaderboard import write_leaderboard
+
+    write_leaderboard(args.out, open_split(args.dataset, args.split), args.multiple_choice, args.direct_answer)
     print(f"Wrote {args.out}.")
 
 

@@ -6,6 +6,7 @@ from typing import Any
 
 from modeling_rivcot.limits import InputError
 
+from ..resources import public_name
 from .common import add_split_flags
 from .judge_flags import add_judge_flags, judge_of
 
@@ -37,6 +38,5 @@ def _report(args: argparse.Namespace) -> None:
     runs = {name: grade(read_predictions(path), key, str(path)) for name, [path] in files.items()}
     if judge:
         runs = {name: judged(graded, **judge) for name, graded in runs.items()}
-    dataset = Path(args.dataset).resolve().name if Path(args.dataset).is_dir() else args.dataset
-    write_report(args.out, f"{dataset}, {args.split}", split, runs)
+    write_report(args.out, f"{public_name(args.dataset)}, {args.split}", split, runs)
     print(f"Wrote {args.out}.")

@@ -56,7 +56,14 @@ class Grade:
         if not question.options:
             return [normalise(str(answer))] if answer else []
         order = self.row.get("options_order") or question.letters
-        return sorted(order[question.letters.index(letter)] for letter in answer or ())
+        return sorted({self._gold_twin(order[question.letters.index(letter)]) for letter in answer or ()})
+
+    def _gold_twin(self, letter: str) -> str:
+        """An option that repeats a right one's text, in the same part of the question, is that option."""
+        question, gold = self.record.question, self.record.solution.answers
+        texts = dict(zip(question.letters, question.options, strict=True))
+        group = next(group for group in question.letter_groups if letter in group)
+        return letter if letter in gold else next((x for x in gold if x in group and texts[x] == texts[letter]), letter)
 
     @property
     def right(self) -> list[str]:
@@ -90,8 +97,15 @@ class Grade:
             **{f"box_{name}": pair for name, pair in detection.items()},
             "box_accuracy_right": found if correct else (0, 0),
             "box_accuracy_wrong": (0, 0) if correct else found,
+            "direct_answer": self._direct_answer(),
             "reasoning": (bool(self.verdict), self.verdict is not None),
         }
+
+    def _direct_answer(self) -> tuple[float, int]:
+        details = self.record.details
+        if self.record.question.options or details.get("difficult_direct_answer", True):
+            return 0, 0
+        return metric("aokvqa", "direct_score")("".join(self.given), details["direct_answers"]), 1
 
     @property
     def correct(self) -> bool:

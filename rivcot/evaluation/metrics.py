@@ -6,7 +6,12 @@ from typing import Any
 
 from ..resources import resource
 
-METRICS = {"exam_score": "exam_math.py", "hungarian_iou": "box_matching.py", "reasoning_judge": "judge_calls.py"}
+METRICS = {
+    "exam_score": "exam_math.py",
+    "hungarian_iou": "box_matching.py",
+    "reasoning_judge": "judge_calls.py",
+    "aokvqa": "aokvqa_math.py",
+}
 COMPARABLE = ("exam_score", "f1", "box_accuracy", "reasoning")  # the scores whose differences can be tested
 
 

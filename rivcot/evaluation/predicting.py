@@ -45,7 +45,7 @@ def _jobs(split: Split, wanted: set[str], decoding: Decoding, orders: dict[str, 
         if record.id in wanted:
             order = orders.get(record.id)
             question = reordered(record.question, record.solution, order)[0] if order else record.question
-            other = stranger and Job(stranger.image, stranger.question, stranger.solution.entities)
+            other = Job(stranger.image, stranger.question, stranger.solution.entities) if stranger else None
             yield Job(record.image, question, record.solution.entities, other=other)
 
 

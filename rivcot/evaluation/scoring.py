@@ -5,6 +5,7 @@ from collections.abc import Callable, Sequence
 from typing import Any
 
 from dataset_scripts.record import Record
+from modeling_rivcot.boxes import area
 
 from .baselines import chance
 from .grading import Grade, Graded, counts_of
@@ -31,7 +32,7 @@ def _entities(record: Record) -> Group:
 
 def _box_size(record: Record) -> Group:
     """By the smallest gold box, as a share of the picture's area."""
-    areas = [(x2 - x1) * (y2 - y1) for x1, y1, x2, y2 in (entity.box for entity in record.solution.entities)]
+    areas = [area(entity.box) for entity in record.solution.entities]
     if not areas:
         return 3, "no box"
     return (0, "under 0.3%") if min(areas) < 0.003 else (1, "0.3% to 3%") if min(areas) < 0.03 else (2, "3% or more")
@@ -61,13 +62,20 @@ def _detection(grades: Sequence[Grade]) -> dict[str, Any]:
 def score(graded: Graded) -> dict[str, Any]:
     grades = graded.grades
     boxed = any(grade.record.solution.entities for grade in grades)
-    names = ["exam_score", "f1", *BOX_SCORES * boxed, *["reasoning"] * bool(graded.judging)]
+    direct = any(grade.counts["direct_answer"][1] for grade in grades)
+    names = [
+        "exam_score",
+        "f1",
+        *["direct_answer"] * direct,
+        *BOX_SCORES * boxed,
+        *["reasoning"] * bool(graded.judging),
+    ]
     counts = {name: counts_of(grades, name) for name in names}
     scores = {name: own.mean if name == "reasoning" else own.mean or 0.0 for name, own in counts.items()}
     intervals = {name: interval(own) for name, own in counts.items()}
     intervals["pass_chance"] = intervals["exam_score"] and [pass_chance(end) for end in intervals["exam_score"]]
     groupings = {"kind": _kind, **({"entities": _entities, "box_size": _box_size} if boxed else {})}
-    result = {
+    result: dict[str, Any] = {
         "n": len(grades),
         "pictures": counts["exam_score"].pictures,
         **scores,

@@ -13,6 +13,7 @@ from PIL import Image
 from tqdm import tqdm
 
 from dataset_scripts.reader import Split
+from dataset_scripts.record import Record
 from modeling_rivcot.boxes import clean_box
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
@@ -30,7 +31,7 @@ logger = logging.getLogger(__name__)
 _HERE = Path(__file__).parent
 
 
-class _Pictures:
+class Pictures:
     """Each distinct picture goes into the page once, as inert text that the script hands to an `img` when needed."""
 
     def __init__(self) -> None:
@@ -49,6 +50,15 @@ class _Pictures:
         return new
 
 
+def picture_of(record: Record) -> tuple[Image.Image | None, str | None]:
+    """The picture, or why there is none."""
+    try:
+        return load_picture(record.image), None
+    except InputError as error:
+        logger.warning("Row %s is shown without its picture: %s", record.id, error)
+        return None, str(error)
+
+
 def _crops(row: Mapping[str, Any]) -> list[Crop] | None:
     """What the row says that its model was handed. Another program's rows may use the key for something else."""
     try:
@@ -60,7 +70,7 @@ def _crops(row: Mapping[str, Any]) -> list[Crop] | None:
         return None
 
 
-def _answer(grade: Grade, picture: Image.Image | None, pictures: _Pictures) -> dict[str, Any]:
+def _answer(grade: Grade, picture: Image.Image | None, pictures: Pictures) -> dict[str, Any]:
     found, gold = grade.counts["box_accuracy"]
     reason, asked = grade.row.get("stop_reason"), as_asked(grade.record, grade.row)
     notes = [
@@ -83,39 +93,45 @@ def _answer(grade: Grade, picture: Image.Image | None, pictures: _Pictures) -> d
 
 
 def _questions(split: Split, runs: Mapping[str, Graded], boxing: list[bool]) -> Iterator[dict[str, Any]]:
-    pictures = _Pictures()
+    pictures = Pictures()
     records = (record for record in split.records() if record.solution.answers)
     rows = zip(records, *(graded.grades for graded in runs.values()), strict=True)
     total = len(next(iter(runs.values())).grades)
     for record, *grades in tqdm(rows, "Writing", total, leave=False, disable=None):
-        try:
-            picture, fault = load_picture(record.image), None
-        except InputError as error:
-            logger.warning("Row %s is shown without its picture: %s", record.id, error)
-            picture, fault = None, str(error)
+        picture, fault = picture_of(record)
         answers = [_answer(grade, picture, pictures) for grade in grades]
         for answer, writes_boxes in zip(answers, boxing, strict=True):
             answer["gold"] *= writes_boxes  # a run that never writes a box misses none
-        yield {"record": record, "fault": fault, "answers": answers, "pictures": pictures.take_new()}
+        outcomes = [("right" if a["correct"] else "wrong") + " missed" * (a["found"] < a["gold"]) for a in answers]
+        shown = {"record": record, "fault": fault, "answers": answers, "outcomes": ",".join(outcomes)}
+        yield {**shown, "pictures": pictures.take_new()}
 
 
-def write_report(out: Path, title: str, split: Split, runs: Mapping[str, Graded]) -> None:
+def write_page(out: Path, template: str, **values: Any) -> None:
     templates = Environment(
         loader=FileSystemLoader(_HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
     templates.filters.update(number=number, span=span, p_value=p_value)
+    script = (_HERE / "report.js").read_text(encoding="utf-8")
+    page = templates.get_template(template).generate(
+        style=Markup((_HERE / "report.css").read_text(encoding="utf-8") + STYLE),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **values,
+    )
+    with new_file(out) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
+        file.writelines(page)
+
+
+def write_report(out: Path, title: str, split: Split, runs: Mapping[str, Graded]) -> None:
     scores = {name: score(graded) for name, graded in runs.items()}
     boxing = [any(any(grade.boxes) for grade in graded.grades) for graded in runs.values()]
-    script = (_HERE / "report.js").read_text(encoding="utf-8")
-    page = templates.get_template("report.html").generate(
+    write_page(
+        out,
+        "report.html",
         title=title,
         scores=scores,
         plots=score_plots(list(scores.values()), boxing),
         differences=compare({name: [graded] for name, graded in runs.items()})["comparisons"],
         questions=_questions(split, runs, boxing),
-        style=Markup((_HERE / "report.css").read_text(encoding="utf-8") + STYLE),
-        script=Markup(script),
-        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
     )
-    with new_file(out) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
-        file.writelines(page)

@@ -9,6 +9,7 @@ from ..evaluation.statistics import Interval
 _SCORES = {
     "exam_score": "exam score",
     "f1": "F1",
+    "direct_answer": "direct answer",
     "pass_chance": "passing 35 of 40",
     "reasoning": "reasoning",
     "box_accuracy": "box accuracy",

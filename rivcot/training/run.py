@@ -15,9 +15,9 @@ from safetensors.torch import load_file, save_file
 from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.adapters import ADAPTER_WEIGHTS
 
-from ..card_writing import write_card
+from ..card_writing import origin_of, write_card
 from ..outputs import new_file
-from ..resources import model_identity, model_source
+from ..resources import model_identity, model_source, public_name
 from .arguments import Settings, parse_settings
 from .collator import CropCollator
 from .corpus import Corpus
@@ -113,12 +113,10 @@ def _finish(folder: Path, settings: Settings, trainer: Any, skipped: int) -> Non
         "model.md",
         metadata if local else {**metadata, "base_model": base},
         name=folder.resolve().name,
-        base=Path(base).resolve().name if local else base,
+        base=public_name(base),
         lora=settings.model.use_peft,
         recipe=trainer.core.recipe.to_dict(),
-        datasets=[
-            Path(name).resolve().name if Path(name).exists() else name for name in settings.data.dataset_name or []
-        ],
+        datasets={public_name(name): origin_of(name)[0] for name in settings.data.dataset_name or []},
         samples=len(trainer.train_dataset),
         skipped=skipped,
         steps=trainer.state.global_step,

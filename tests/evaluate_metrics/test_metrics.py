@@ -33,7 +33,9 @@ def test_the_examples_in_the_card_and_the_module_hold(name, judge_cache):
     assert rivcot("export", "metrics") == 0  # loading leaves nothing that blocks a new export
 
 
-@pytest.mark.parametrize(("name", "score"), [("exam_score", "exam_score"), ("hungarian_iou", "accuracy")])
+@pytest.mark.parametrize(
+    ("name", "score"), [("exam_score", "exam_score"), ("hungarian_iou", "accuracy"), ("aokvqa", "multiple_choice")]
+)
 def test_the_space_computes_its_example(tmp_path, name, score):
     app = runpy.run_path(str(tmp_path / name / "app.py"))["app"]
     assert app.fn(*(box.value for box in app.input_components))[score] >= 0.5

@@ -1,0 +1,83 @@
+"""Which of a file's headers is which of our columns."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from string import ascii_uppercase
+from typing import Any
+
+from modeling_rivcot.limits import InputError
+
+REQUIRED = ("image", "question", "answer")
+NAMES = (*REQUIRED, "id", "split", "explanation", "entities", "options", "context", "kind")
+HEADER_WITHIN = 50  # rows
+
+
+@dataclass(frozen=True)
+class Row:
+    place: str  # such as "row 7", counted as the user's editor does
+    cells: dict[str, Any]  # by our column names
+    fault: str | None = None
+    doubts: tuple[str, ...] = ()
+
+
+def _folded(header: object) -> str:
+    return re.sub(r"[\s_\ufeff\u200b-]+", " ", "" if header is None else str(header)).strip().casefold()
+
+
+def is_empty(cell: object) -> bool:
+    return cell is None or cell == [] or (isinstance(cell, str) and not cell.strip())
+
+
+class Columns:
+    def __init__(self, headers: Mapping[str, str]) -> None:
+        ours = {name.casefold(): name for name in (*NAMES, *ascii_uppercase)}
+        if unknown := [name for name in headers if _folded(name) not in ours]:
+            raise InputError(f"--column takes {', '.join(NAMES)} or an option's letter, not {unknown[0]!r}")
+        self._chosen = {_folded(header): ours[_folded(name)] for name, header in headers.items()}
+        ours |= {f"option {letter.lower()}": letter for letter in ascii_uppercase}
+        self._names = {key: name for key, name in ours.items() if name not in self._chosen.values()} | self._chosen
+        self.unread: set[str] = set()
+
+    def found(self, headers: Iterable[object]) -> int:
+        """How many of the columns that must be there are among these."""
+        return len({self._names.get(_folded(header)) for header in headers} & set(REQUIRED))
+
+    def check(self, headers: Sequence[object], where: object) -> None:
+        absent = set(self._chosen) - set(map(_folded, headers))
+        names = {self._names.get(_folded(header)) for header in headers}
+        seen = ", ".join(str(header)[:40] for header in headers[:20] if not is_empty(header)) or "nothing"
+        if absent:
+            raise InputError(f"{where} has no column {min(absent)!r}; it has {seen}")
+        if lacking := [name for name in REQUIRED if name not in names]:
+            hint = f"--column {lacking[0]}=HEADER names yours"
+            raise InputError(f"{where} has no column {' or '.join(lacking)}; it has {seen}. {hint}")
+
+    def names(self, headers: Sequence[object]) -> list[str | None]:
+        """Our name for each header. Options run from A, so a column `X` or `Y` far past them is something else."""
+        names = [self._names.get(_folded(header)) for header in headers]
+        letters = ascii_uppercase[: sum(name is not None and len(name) == 1 for name in names) + 1]
+        names = [name if name in NAMES or (name and name in letters) else None for name in names]
+        if repeated := [name for name in names if name and names.count(name) > 1]:
+            raise InputError(f"two columns are both {repeated[0]!r}")
+        self.unread.update(str(h)[:40] for h, name in zip(headers, names, strict=True) if not name and not is_empty(h))
+        return names
+
+    def under_header(self, lines: Iterable[tuple[int, Sequence[Any]]], where: object) -> Iterator[Row]:
+        """The rows of a grid. What stands above its header is passed over, and so are empty rows and header repeats."""
+        lines, best = iter(lines), list[Any]()
+        for _, (_, cells) in zip(range(HEADER_WITHIN), lines, strict=False):
+            best = max(best, list(cells), key=lambda row: (self.found(row), min(sum(not is_empty(c) for c in row), 3)))
+            if self.found(best) == len(REQUIRED):
+                break
+        self.check(best, where)
+        try:
+            names = self.names(best)
+        except InputError as error:
+            raise InputError(f"{where}: {error}") from None
+        for number, cells in lines:
+            if not all(map(is_empty, cells)) and list(map(_folded, cells)) != list(map(_folded, best)):
+                spills = not all(map(is_empty, cells[len(names) :]))
+                fault = "it has more cells than the header; a text with the separator in it needs quotes"
+                named = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+                yield Row(f"row {number}", named, fault if spills else None)

@@ -1,0 +1,96 @@
+"""The rows of an XLSX file, with each cell as the spreadsheet shows it."""
+
+import datetime
+import re
+import warnings
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import Any
+
+from modeling_rivcot.limits import InputError
+
+from .columns import HEADER_WITHIN, REQUIRED, Columns, Row
+
+_MAX_UNPACKED_BYTES = 2**31
+
+
+@dataclass(frozen=True)
+class _Odd:
+    """A cell that cannot be read, or with `text` one that may not be what was typed."""
+
+    why: str
+    text: str | None = None
+
+
+def _shown(cell: Any, source: Any) -> Any:
+    value = cell.value
+    if value is None:
+        unsaved = source.data_type == "f" and cell.data_type == "n"
+        return _Odd("is a formula with no saved result; open and save the file") if unsaved else None
+    if cell.data_type == "e":
+        return _Odd(f"holds the error {value}")
+    if isinstance(value, bool):
+        return str(value).upper()
+    if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
+        text = str(value).removesuffix(" 00:00:00")
+        return _Odd(f"is a date or time, read as {text}; if it was typed as 1/2 or 3-4, format the cell as text", text)
+    if isinstance(value, str):
+        return value.replace("_x000D_", "").replace("\r\n", "\n")
+    if percent := re.fullmatch(r"0(?:\.(0+))?%", cell.number_format):
+        return f"{value:.{len(percent[1] or '')}%}"
+    if re.fullmatch("0+", cell.number_format) and value == int(value):
+        return f"{int(value):0{len(cell.number_format)}d}"
+    return str(value) if isinstance(value, int) else f"{value:.15g}"
+
+
+def _sheet(book: Any, columns: Columns, name: str | None, file: Path) -> str:
+    titles = [sheet.title for sheet in book.worksheets]
+    if name is not None and name not in titles:
+        raise InputError(f"{file} has no sheet {name!r}; it has {', '.join(titles)}")
+
+    def has_table(sheet: Any) -> bool:
+        sheet.reset_dimensions()  # some programs state too few rows
+        rows = sheet.iter_rows(max_row=HEADER_WITHIN, values_only=True)
+        return any(columns.found(row) == len(REQUIRED) for row in rows)
+
+    fitting = [sheet for sheet in book.worksheets if has_table(sheet)]
+    shown = [sheet.title for sheet in fitting if sheet.sheet_state == "visible"] or [s.title for s in fitting]
+    if name is None and len(shown) > 1:
+        raise InputError(f"{file} has a table in the sheets {', '.join(shown)}; choose one with --sheet")
+    return str(name or (shown or titles)[0])
+
+
+def _open(file: Path, **options: bool) -> Any:
+    import openpyxl
+
+    try:
+        with zipfile.ZipFile(file) as archive:
+            if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
+                raise ValueError(f"unpacked, it is past the limit of {_MAX_UNPACKED_BYTES // 2**30} GiB")
+        with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
+            return openpyxl.load_workbook(file, read_only=True, **options)
+    except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError) as error:
+        raise InputError(f"{file} cannot be read as a workbook: {error}") from None
+
+
+def _settled(row: Row) -> Row:
+    odd = {name: cell for name, cell in row.cells.items() if isinstance(cell, _Odd)}
+    fault = next((f"its {name} {cell.why}" for name, cell in odd.items() if cell.text is None), None)
+    doubts = tuple(f"its {name} {cell.why}" for name, cell in odd.items())
+    return replace(row, cells=row.cells | {n: c.text for n, c in odd.items()}, fault=row.fault or fault, doubts=doubts)
+
+
+def workbook_rows(file: Path, columns: Columns, sheet: str | None) -> Iterator[Row]:
+    with closing(_open(file, data_only=True)) as values, closing(_open(file)) as formulas:
+        try:
+            title = _sheet(values, columns, sheet, file)
+            formulas[title].reset_dimensions()
+            both = zip(values[title].iter_rows(), formulas[title].iter_rows(), strict=True)
+            lines = ((number, list(map(_shown, *pair))) for number, pair in enumerate(both, 1))
+            # A sheet has no separator to go wrong, so what stands beside the table is only a note.
+            yield from (_settled(replace(row, fault=None)) for row in columns.under_header(lines, file))
+        except (zipfile.BadZipFile, SyntaxError) as error:
+            raise InputError(f"{file} cannot be read as a workbook: {error}") from None

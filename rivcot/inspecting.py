@@ -1,0 +1,145 @@
+"""What a dataset is made of, and what in it would mislead a model or its score."""
+
+import hashlib
+from bisect import bisect_right
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import asdict, dataclass, field
+from itertools import combinations
+from statistics import fmean
+from typing import Any
+
+import imagehash
+import numpy as np
+from scipy.stats import binomtest
+from tqdm import tqdm
+
+from dataset_scripts.reader import Split
+from dataset_scripts.record import Record
+from modeling_rivcot.boxes import area
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.pictures import load_picture, shrunk
+
+NEAR_BITS = 60  # of a 256-bit perceptual hash; unrelated pictures differ in about 128
+SMALL_PIXELS = 10
+_LOPSIDED = 0.1  # a letter's share, away from an even one
+_WORDS = {0: "none", 1: "1 to 19", 20: "20 to 39", 40: "40 to 59", 60: "60 to 79", 80: "80 or more"}
+_COVER = {0: "under 0.1%", 0.001: "0.1% to 1%", 0.01: "1% to 5%", 0.05: "5% to 20%", 0.2: "20% or more"}
+
+
+@dataclass(frozen=True)
+class Finding:
+    kind: str  # same_picture, similar_picture, answer_letters, small_boxes or unreadable
+    message: str
+    rows: list[tuple[str, str]] = field(default_factory=list)  # split and id
+
+
+@dataclass
+class _Picture:
+    bits: Any  # four 64-bit words
+    size: tuple[int, int]
+    ids: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by split
+
+
+def _binned(values: Sequence[float], bins: Mapping[Any, str]) -> dict[str, int]:
+    counts = Counter(bisect_right(list(bins), value) - 1 for value in values)
+    return {name: counts[place] for place, name in enumerate(bins.values())}
+
+
+def _counted(values: Sequence[Any]) -> dict[str, int]:
+    return {str(value): count for value, count in sorted(Counter(values).items())}
+
+
+def _statistics(records: Sequence[Record]) -> dict[str, Any]:
+    words = [len(record.solution.explanation.split()) for record in records]
+    entities = [entity for record in records for entity in record.solution.entities]
+    labels, lettered = Counter(entity.label for entity in entities), [r for r in records if r.question.options]
+    return {
+        "entities": len(entities),
+        "labels": len(labels),
+        "mean_entities": round(len(entities) / len(records), 2),
+        "mean_explanation_words": round(fmean(words), 1),
+        "distributions": {
+            "options": _counted([len(record.question.options) for record in records]),
+            "right_options": _counted([len(record.solution.answers) for record in lettered]),
+            "right_letters": _counted([letter for record in lettered for letter in record.solution.answers]),
+            "explanation_words": _binned(words, _WORDS),
+            "entities_of_a_question": _counted([len(record.solution.entities) for record in records]),
+            "picture_covered_by_a_box": _binned([area(entity.box) for entity in entities], _COVER) if entities else {},
+            "commonest_labels": dict(labels.most_common(10)),
+        },
+    }
+
+
+def _lopsided(split: str, records: Sequence[Record]) -> Iterator[Finding]:
+    """Letters are compared among the options of one part, in questions of one shape."""
+    right, asked = defaultdict[str, Counter[str]](Counter), Counter[str]()
+    for record in records:
+        for group in record.question.letter_groups if record.solution.answers else ():
+            right[group].update(set(group) & set(record.solution.answers))
+            asked[group] += 1
+    for group, counts in sorted(right.items()):
+        if len(group) > 1 and (total := counts.total()):
+            even = 1 / len(group)
+            letter = max(group, key=lambda x: (round(abs(counts[x] / total - even), 9), counts[x]))
+            share, p = counts[letter] / total, binomtest(counts[letter], total, even).pvalue
+            if abs(share - even) >= _LOPSIDED and p * len(group) < 0.01:
+                yield Finding(
+                    "answer_letters",
+                    f"In {split}, {letter} is {share:.0%} of the right answers to the {asked[group]} questions with "
+                    f"options {group[0]} to {group[-1]}; an even share is {even:.0%}.",
+                )
+
+
+def _shared(pictures: Sequence[_Picture], first: str, second: str) -> Iterator[Finding]:
+    ours, same, near = [picture for picture in pictures if first in picture.ids], [], []
+    bits = np.array([picture.bits for picture in ours])
+    for picture in (picture for picture in pictures if second in picture.ids and ours):
+        distances = np.bitwise_count(bits ^ picture.bits).sum(1)
+        if first in picture.ids:
+            same.append((picture, picture))
+        elif distances.min() <= NEAR_BITS:
+            near.append((picture, ours[distances.argmin()]))
+    for kind, words, pairs in (("same_picture", "the same", same), ("similar_picture", "nearly the same", near)):
+        if pairs:
+            examples = ", ".join(f"{own.ids[second][0]} and {other.ids[first][0]}" for own, other in pairs[:3])
+            rows = [(second, id_) for picture, _ in pairs for id_ in picture.ids[second]]
+            text = f"Rows of {second} with {words} picture as a row of {first}: {len(rows)}, such as {examples}."
+            yield Finding(kind, text, rows)
+
+
+def inspect(splits: Mapping[str, Split]) -> dict[str, Any]:
+    pictures: dict[bytes, _Picture] = {}
+    small, unreadable = [], []
+    for name, split in splits.items():
+        for record in tqdm(split.records(), name, len(split), leave=False, disable=None):
+            if (digest := hashlib.sha256(record.image).digest()) not in pictures:
+                try:
+                    picture = load_picture(record.image)
+                except InputError:
+                    unreadable.append((name, record.id))
+                    continue
+                bits = np.packbits(imagehash.phash(shrunk(picture, 256), 16).hash).view(np.uint64)
+                pictures[digest] = _Picture(bits, picture.size)
+            pictures[digest].ids[name].append(record.id)
+            (width, height), boxes = pictures[digest].size, [entity.box for entity in record.solution.entities]
+            if any(round(min((x2 - x1) * width, (y2 - y1) * height), 3) < SMALL_PIXELS for x1, y1, x2, y2 in boxes):
+                small.append((name, record.id))
+
+    records = {name: list(split.records(pictures=False)) for name, split in splits.items()}
+    findings = [finding for pair in combinations(splits, 2) for finding in _shared(list(pictures.values()), *pair)]
+    findings += [finding for name, own in records.items() for finding in _lopsided(name, own)]
+    for kind, words, rows in (
+        ("small_boxes", f"with a box under {SMALL_PIXELS} px on a side, too small to read", small),
+        ("unreadable", "whose picture cannot be read", unreadable),
+    ):
+        if rows:
+            findings.append(
+                Finding(kind, f"Rows {words}: {len(rows)}, such as {', '.join(i for _, i in rows[:3])}.", rows)
+            )
+    return {
+        "questions": {name: len(own) for name, own in records.items()},
+        "pictures": len(pictures),
+        **_statistics([record for own in records.values() for record in own]),
+        "warnings": list(map(asdict, findings)),
+    }

@@ -1,0 +1,166 @@
+"""The stages that a language model does: their prompts, and what a reply must hold to be used."""
+
+import re
+from dataclasses import replace
+from typing import Any
+
+from dataset_scripts.record import Record
+from dataset_scripts.weaving import mentions, steps_of, weave
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.pictures import load_picture
+from modeling_rivcot.question import Entity, Solution
+
+from .chat import BadReplyError, Chat, Prompt
+from .vocabulary import Vocabulary
+
+_FILTER = Prompt(
+    "You sort exam questions that come with a picture. Say whether a well-informed person needs the picture to choose "
+    "the right answer. If the text alone settles it, the picture is not needed. When in doubt, it is needed.",
+    ({"question": ["What colour is the van?"], "options": ["Red", "White"]}, {"needs_picture": True}),
+)
+_TRANSLATE = Prompt(
+    "Translate each of the texts into the given language. Keep their number and their order, and every number in them. "
+    "Copy a text that is already in that language.",
+    (
+        {"language": "English", "texts": ["Ist der Laden offen?", "Ja", "Er schließt um 18 Uhr."]},
+        {"texts": ["Is the shop open?", "Yes", "It closes at 18 o'clock."]},
+    ),
+)
+_NAME = Prompt(
+    "List the visible things that one must look at to answer the question as the explanation does. An object detector "
+    "will search for them, so give short, concrete nouns, in the explanation's own words where it has any. Give at "
+    "most five. List a name twice for two such things, and use the plural for many. If there is a list of allowed "
+    "names, use only those.",
+    (
+        {
+            "question": ["Why is the floor wet?"],
+            "answer": ["It was just cleaned"],
+            "explanation": "A mop leans on the wall beside a yellow bucket, so someone has been cleaning.",
+        },
+        {"entities": ["mop", "yellow bucket"]},
+    ),
+)
+_WEAVE = Prompt(
+    "You get an explanation, and things in a picture, each with a tag. Copy the explanation, and put each tag once, "
+    "directly after the words that name its thing. If the explanation does not name a thing, add a short sentence that "
+    "does, ahead of the reasoning that depends on it. Change nothing else, and write no other tags.",
+    (
+        {
+            "explanation": "The mop is still wet, so someone has been cleaning.",
+            "things": [
+                {"tag": "[#1]", "name": "bucket", "place": "bottom left"},
+                {"tag": "[#2]", "name": "mop", "place": "middle right"},
+            ],
+        },
+        {"explanation": "There is a bucket [#1]. The mop [#2] is still wet, so someone has been cleaning."},
+    ),
+)
+_TAG = re.compile(r"\s*\[#(\d{1,4})\]")
+_COORDINATES = re.compile(r"[\[(]\s*-?[\d.]+\s*(?:,\s*-?[\d.]+\s*){3}[\])]")
+
+
+def _field(reply: dict[str, Any], name: str, kind: type) -> Any:
+    value = reply.get(name)
+    if not isinstance(value, kind) or (isinstance(value, list) and not all(isinstance(v, str) for v in value)):
+        raise BadReplyError(
+            f'"{name}" must be {({bool: "true or false", list: "a list of texts", str: "a text"})[kind]}'
+        )
+    return value
+
+
+def needs_picture(chat: Chat, record: Record) -> bool:
+    given = {"question": record.question.parts, "options": record.question.options}
+    return bool(chat.ask(_FILTER, given, lambda reply: _field(reply, "needs_picture", bool)))
+
+
+def translated(chat: Chat, record: Record, language: str) -> Record:
+    """All of the record's texts. Its boxes are woven anew, by rule, since their mentions have changed."""
+    question, solution = record.question, record.solution
+    free, labels = () if question.options else solution.answers, [entity.label for entity in solution.entities]
+    names = record.details.get("names", [])
+    every = (*question.parts, *question.options, question.context, solution.explanation, *free, *labels, *names)
+    texts = list(dict.fromkeys(text for text in every if any(map(str.isalpha, text))))
+
+    def read(reply: dict[str, Any]) -> Record:
+        if len(new := _field(reply, "texts", list)) != len(texts) or not all(map(str.strip, new)):
+            raise BadReplyError("it must have one translation for each text")
+        if any(set(re.findall(r"\d", old)) - set(own) for old, own in zip(texts, new, strict=True)):
+            raise BadReplyError("a number was lost or changed")
+        words = dict(zip(texts, map(str.strip, new), strict=True))
+
+        def all_of(*own: str) -> tuple[str, ...]:
+            return tuple(words.get(text, text) for text in own)
+
+        if len(set(all_of(*question.options))) < len(set(question.options)):
+            raise BadReplyError("two options became the same")
+        try:
+            [context, explanation] = all_of(question.context, solution.explanation)
+            asked = replace(question, parts=all_of(*question.parts), options=all_of(*question.options), context=context)
+        except InputError:
+            raise BadReplyError("it is too long") from None
+        entities = tuple(Entity(words.get(entity.label, entity.label), entity.box) for entity in solution.entities)
+        woven = weave(Solution(all_of(*free) or solution.answers, explanation, entities))
+        return replace(record, question=asked, solution=woven).noting(names=list(all_of(*names)) or None)
+
+    return chat.ask(_TRANSLATE, {"language": language, "texts": texts}, read)
+
+
+def names_by_model(chat: Chat, record: Record, vocabulary: Vocabulary) -> list[str]:
+    question, solution = record.question, record.solution
+    options = dict(zip(question.letters, question.options, strict=True))
+    given = {
+        "question": question.parts,
+        "answer": [options.get(answer, answer) for answer in solution.answers],
+        "explanation": solution.explanation,
+        **({"allowed_names": list(vocabulary.labels)} if vocabulary.labels else {}),
+    }
+
+    def read(reply: dict[str, Any]) -> list[str]:
+        names: list[str] = _field(reply, "entities", list)
+        if not all(re.fullmatch(r"[^\[\]<>{}\n]{1,60}", name.strip()) for name in names):
+            raise BadReplyError("each name must be a few plain words")
+        return names
+
+    return chat.ask(_NAME, given, read, None if chat.server.text_only else load_picture(record.image))
+
+
+def _place(entity: Entity) -> str:
+    x1, y1, x2, y2 = entity.box
+    row, column = (min(int((low + high) * 1.5), 2) for low, high in ((y1, y2), (x1, x2)))
+    return f"{('top', 'middle', 'bottom')[row]} {('left', 'centre', 'right')[column]}"
+
+
+def read_woven(written: str, solution: Solution, vocabulary: Vocabulary) -> Solution:
+    """The model writes tags and never sees a coordinate, so it can only lose a box, invent one, or misplace one."""
+    pieces, text, marks = _TAG.split(written.replace("**", "").strip()), "", []
+    for piece, tag in zip(pieces[::2], pieces[1::2], strict=False):
+        text += piece
+        marks.append((len(text), int(tag) - 1))
+    text += pieces[-1]
+    tagged, count = {index for _, index in marks}, len(solution.entities)
+    if (
+        tagged - set(range(count))
+        or "[#" in text
+        or _COORDINATES.findall(text) != _COORDINATES.findall(solution.explanation)
+    ):
+        raise BadReplyError("it invents a box")
+    if len(tagged) < count:
+        raise BadReplyError("it loses a box")
+    for index, entity in enumerate(solution.entities):
+        names = [entity.label, *vocabulary.synonyms(entity.label), *entity.label.split()[-1:]]
+        ends = {match.end() for name in names for match in mentions(name, text)}
+        others = {m.end() for e in solution.entities if entity.label not in e.label for m in mentions(e.label, text)}
+        own = {match.end() for match in mentions(entity.label, text)}
+        if not any(at in own or at in ends - others for at, tagged_index in marks if tagged_index == index):
+            raise BadReplyError("it moves a box: a tag must directly follow its thing's name")
+    before, after = (set(re.findall(r"\w+", own.lower())) for own in (solution.explanation, text))
+    longest = 2 * len(solution.explanation) + sum(100 + len(entity.label) for entity in solution.entities)
+    if len(before & after) < 0.8 * len(before) or any(map(str.isdigit, before - after)) or len(text) > longest:
+        raise BadReplyError("it rewrites the explanation")
+    return replace(solution, steps=steps_of(text, marks))
+
+
+def woven_by_model(chat: Chat, solution: Solution, vocabulary: Vocabulary) -> Solution:
+    things = [{"tag": f"[#{n}]", "name": e.label, "place": _place(e)} for n, e in enumerate(solution.entities, 1)]
+    given = {"explanation": solution.explanation, "things": things}
+    return chat.ask(_WEAVE, given, lambda reply: read_woven(_field(reply, "explanation", str), solution, vocabulary))

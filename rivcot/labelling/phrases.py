@@ -1,0 +1,92 @@
+"""Naming entities with no language model: the noun phrases of an English explanation and of the right options."""
+
+import re
+from collections.abc import Iterator
+
+from textblob.en import parser
+
+from dataset_scripts.record import Record
+from dataset_scripts.weaving import singular
+
+_WORD = re.compile(r"n['\u2019]t\b|['\u2019]\w{1,2}\b|\w+?(?=n['\u2019]t\b)|\w+(?:[./-]\w+)*|\S")
+_LONGEST = 4  # words
+# Nouns for which there is nothing to draw a box around.
+_ABSTRACT = frozenset(
+    """
+    act action activity afternoon age amount answer anyone anything appearance area aspect attention back background
+    bit bottom brand case center centre chance choice color colour company condition context corner country couple day
+    definition design detail direction distance edge effect end evening event everyone everything example fact feature
+    focus foreground form front fun function game group hour idea image indication information instance item job kind
+    km/h left level limit location look lot manner material meaning middle minute moment month morning motion mph name
+    nature need night none nothing number object one option order other pair part pattern photo photograph picture
+    piece place point position presence process purpose question reason rest result right safety scene season sense
+    set setting shape side sight situation size someone something sort space speed sport state style term thing time
+    today top type use variety view way weather week word work world year
+    """.split()  # noqa: SIM905
+)
+_NOT_PART_OF_A_NAME = frozenset(
+    """
+    certain common different entire few first last main many more most much next obvious only other own particular
+    posted same second several similar specific such typical usual various visible whole
+    """.split()  # noqa: SIM905
+)
+
+
+def _tagged(text: str) -> list[tuple[str, str]]:
+    """The tagger knows each word's commonest part of speech alone, so the neighbours correct it."""
+    tagged = [(word.lower(), tag) for word, tag in parser.find_tags(_WORD.findall(text))]
+    for index, (word, tag) in enumerate(tagged):
+        earlier, before = tagged[index - 1] if index else ("", "")
+        after = tagged[index + 1][1] if index + 1 < len(tagged) else ""
+        opened = earlier in ("a", "an", "the", "another") or before in ("PRP$", "JJ")
+        if tag in ("VB", "VBP") and opened:  # "a stop sign", "the handle"
+            tag = "NN"
+        elif tag == "VBZ" and (opened or (before == "NN" and after == "VBP")):  # "the sinks", "teddy bears are"
+            tag = "NNS"
+        elif tag in ("VBG", "VBN", "VBD") and opened and after.startswith("NN"):  # "a parked car"
+            tag = "JJ"
+        elif tag.startswith("NN") and (before in ("PRP", "MD") or (tag == "NNS" and before == "NN" and after == "DT")):
+            tag = "VB"  # "he rides", "the man rides a horse"
+        tagged[index] = word, tag
+    return tagged
+
+
+def noun_phrases(text: str) -> Iterator[tuple[str, bool]]:
+    """Each phrase that may name something visible, and whether it is brought in as a new thing.
+
+    >>> list(noun_phrases("A stop sign is in view. The sign's pole holds another stop sign and two parked bikes."))
+    [('stop sign', True), ('sign', False), ('pole', False), ('stop sign', True), ('bikes', False)]
+    """
+    words: list[str] = []
+    nouns_end, new = 0, False
+    for word, tag in [*_tagged(text), ("", "")]:
+        part = tag.startswith(("NN", "JJ")) and word not in _NOT_PART_OF_A_NAME and word[0].isalpha()
+        if words and (not part or (nouns_end and tag.startswith("JJ"))):
+            if nouns_end and len(head := words[nouns_end - 1]) > 1 and singular(head) not in _ABSTRACT:
+                yield " ".join(words[:nouns_end][-_LONGEST:]), new
+            words, nouns_end, new = [], 0, False
+        if part:
+            words.append(word)
+            nouns_end = len(words) if tag.startswith("NN") else nouns_end
+        else:
+            new = word in ("a", "an", "another", "second")
+
+
+def texts_to_name(record: Record) -> tuple[str, list[str]]:
+    """The explanation; and the right options, with the question where there is no explanation."""
+    question, solution = record.question, record.solution
+    options = dict(zip(question.letters, question.options, strict=True))
+    answers = [options.get(answer, answer) for answer in (solution.answers if options else solution.answers[:1])]
+    return solution.explanation, [*answers, *([] if solution.explanation else question.parts)]
+
+
+def names_by_rule(record: Record) -> list[str]:
+    """A name for each thing that is brought in. A phrase that only shortens an earlier one is the same thing."""
+    explanation, others = texts_to_name(record)
+    names: list[str] = []
+    for text in (explanation, *others):
+        for phrase, new in noun_phrases(text):
+            known = any(f" {singular(name)}".endswith(f" {singular(phrase)}") for name in names)
+            if not known or (new and text is explanation and phrase in names):
+                names.append(phrase)
+    return names

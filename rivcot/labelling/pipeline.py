@@ -1,0 +1,241 @@
+"""The stages in their order, over a stream of records."""
+
+import logging
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from itertools import islice
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, TypeVar
+
+from dataset_scripts.record import Notice, Record
+from dataset_scripts.weaving import singular, unmentioned, weave
+from modeling_rivcot.limits import MAX_CROPS, InputError
+from modeling_rivcot.question import Entity
+
+from ..evaluation.metrics import metric
+from ..resources import public_name
+from . import language
+from .cache import Cache
+from .chat import BadReplyError, Chat, Server
+from .choosing import choose, clean, keep_best
+from .phrases import names_by_rule, texts_to_name
+from .stages import DEFAULT_DETECTOR, DEFAULT_STAGES, STAGES
+from .vocabulary import Vocabulary
+
+if TYPE_CHECKING:
+    from .locating import Locator
+
+logger = logging.getLogger(__name__)
+T = TypeVar("T")
+_CHUNK = 64  # rows in memory, unless more calls are to be in flight
+_MOST_NAMES = 16
+
+
+@dataclass(frozen=True)
+class Labelling:
+    stages: tuple[str, ...] = DEFAULT_STAGES
+    server: Server | None = None
+    language: str = "English"
+    vocabulary: Vocabulary = field(default_factory=Vocabulary)
+    detector: str = DEFAULT_DETECTOR
+    threshold: float | None = None  # None: the detector's own
+    keep: int = 5
+    relabel: bool = False
+    batch_size: int = 8
+    device: str | None = None
+    cache: Path | None = None
+    dry_run: bool = False
+
+    def __post_init__(self) -> None:
+        if not self.server and (needing := [stage for stage in ("filter", "translate") if stage in self.stages]):
+            raise InputError(f"the stage {needing[0]} needs a language model: name one with --llm")
+        if not 1 <= self.keep <= MAX_CROPS or not 0 <= (self.threshold or 0) <= 1 or self.batch_size < 1:
+            raise InputError(f"--keep must be from 1 to {MAX_CROPS}, --threshold from 0 to 1, and --batch-size above 0")
+
+
+@dataclass
+class _Row:
+    """A record on its way, with what each stage has to say about it."""
+
+    record: Record
+    withheld: tuple[Entity, ...] = ()
+    dropped: str | None = None
+    notes: list[str] = field(default_factory=list)
+    tallies: dict[str, Counter[str]] = field(default_factory=lambda: defaultdict(Counter))
+
+
+class Pipeline:
+    def __init__(self, settings: Labelling) -> None:
+        self.settings, self._cache = settings, Cache(settings.cache)
+        self.chat = settings.server and Chat(settings.server, self._cache, settings.dry_run)
+        self.tallies = {stage: Counter[str]() for stage in STAGES if stage in settings.stages}
+        self._boxes = Counter[str]()  # new against withheld
+
+    @cached_property
+    def locator(self) -> "Locator":
+        from .detectors import Detector
+        from .locating import Locator
+
+        return Locator(Detector(self.settings.detector, self.settings.device), self._cache, self.settings.batch_size)
+
+    def run(self, records: Iterable[Record]) -> Iterator[Record | Notice]:
+        workers = self.settings.server.concurrency if self.settings.server else 1
+        rows = map(self._start, records)
+        with ThreadPoolExecutor(workers) as pool:
+            while chunk := list(islice(rows, max(_CHUNK, 2 * workers))):
+                for stage in self.tallies:
+                    if stage == "locate":
+                        self._locate([row for row in chunk if not row.dropped])
+                    else:
+                        list(pool.map(getattr(self, f"_{stage}"), [row for row in chunk if not row.dropped]))
+                    if self.chat:
+                        self.chat.check()
+                for row in chunk:
+                    yield from self._finish(row)
+
+    def _start(self, record: Record) -> _Row:
+        """With `relabel`, what the chosen stages make is first taken away."""
+        stages, solution = set(self.settings.stages) if self.settings.relabel else set(), record.solution
+        if not stages & {"name", "locate", "weave"}:
+            return _Row(record)
+        withheld = solution.entities if stages & {"name", "locate"} else ()
+        if withheld:
+            names = record.details.get("names") or [entity.label for entity in withheld]
+            record = record.noting(names=names, confidences=None, refined_in=None)
+        solution = replace(solution, entities=() if withheld else solution.entities, steps=())
+        record = replace(record, solution=solution)
+        return _Row(record.noting(names=None) if "name" in stages else record, withheld)
+
+    def _finish(self, row: _Row) -> Iterator[Record | Notice]:
+        for stage, tally in row.tallies.items():
+            self.tallies[stage].update(tally)
+        if row.withheld and not row.dropped and "locate" in self.tallies:
+            found, gold = ([entity.box for entity in own] for own in (row.record.solution.entities, row.withheld))
+            matches, _ = metric("hungarian_iou", "box_counts")(found, gold)["accuracy"]
+            self._boxes.update(matches=matches, found=len(found), withheld=len(gold))
+        yield from (Notice(row.record.id, note, skipped=False) for note in row.notes)
+        yield Notice(row.record.id, row.dropped) if row.dropped else row.record
+
+    def _asked(self, row: _Row, stage: str, otherwise: str, ask: Callable[[Chat], T]) -> T | None:
+        """The language model's result; None if there is no model, or after a note of why it gave none."""
+        try:
+            return ask(self.chat) if self.chat else None
+        except BadReplyError as error:
+            row.tallies[stage][f"rows {otherwise} ({error})"] += 1
+            row.notes.append(f"{stage}: {otherwise} ({error})")
+            return None
+
+    @property
+    def _model(self) -> str:
+        return public_name(self.settings.server.model) if self.settings.server else "rule"
+
+    def _filter(self, row: _Row) -> None:
+        row.tallies["filter"]["rows"] += 1
+        needed = self._asked(row, "filter", "kept unchecked", lambda chat: language.needs_picture(chat, row.record))
+        if needed:
+            row.record = row.record.made_by(filter=self._model)
+        elif needed is not None:
+            row.dropped = f"it needs no picture, according to {self._model}"
+            row.tallies["filter"]["rows dropped, which need no picture"] += 1
+
+    def _translate(self, row: _Row) -> None:
+        row.tallies["translate"]["rows"] += 1
+        into = self.settings.language
+        if new := self._asked(
+            row, "translate", "left as they were", lambda c: language.translated(c, row.record, into)
+        ):
+            row.record = new.made_by(translate=self._model, **({"weave": "rule"} if new.solution.entities else {}))
+            if "weave" in self.tallies:
+                row.record = replace(row.record, solution=replace(new.solution, steps=()))
+
+    def _name(self, row: _Row) -> None:
+        record, vocabulary, tally = row.record, self.settings.vocabulary, row.tallies["name"]
+        if record.solution.entities or record.details.get("names") or "refined_in" in record.details:
+            tally["rows passed over, which have entities"] += 1
+            return
+        names = self._asked(
+            row, "name", "named by rule", lambda chat: language.names_by_model(chat, record, vocabulary)
+        )
+        maker = "rule" if names is None else self._model
+        if names is None:
+            names, (explanation, others) = names_by_rule(record), texts_to_name(record)
+            for found in vocabulary.merged(vocabulary.found_in("\n".join([explanation, *others]))):
+                if vocabulary.label_of(found) not in map(vocabulary.label_of, vocabulary.merged(names)):
+                    names.append(found)
+        merged = vocabulary.merged(names)
+        tally.update({"rows": 1, "names": len(merged[:_MOST_NAMES]), "rows with no name": int(not merged)})
+        tally["names outside the vocabulary"] += len(names) - len(merged)
+        tally[f"names beyond the first {_MOST_NAMES}"] += len(merged[_MOST_NAMES:])
+        row.record = record.noting(names=merged[:_MOST_NAMES]).made_by(name=maker)
+
+    def _wanted(self, record: Record) -> dict[str, int | None]:
+        """How many boxes each label is to get; None for a plural."""
+        wanted: dict[str, int | None] = {}
+        for name in map(str.lower, record.details["names"]):
+            count = wanted.get(label := self.settings.vocabulary.label_of(name), 0)
+            wanted[label] = None if count is None or singular(name) != name else count + 1
+        return wanted
+
+    def _locate(self, rows: list[_Row]) -> None:
+        rows = [row for row in rows if row.record.details.get("names") and not row.record.solution.entities]
+        wanted = [self._wanted(row.record) for row in rows]
+        if self.settings.dry_run:  # a box for each name, so that weaving can be estimated
+            for row, own in zip(rows, wanted, strict=True):
+                _give(row, [Entity(label, (0.0, 0.0, 0.5, 0.5)) for label in own], [1.0] * len(own))
+        if not rows or self.settings.dry_run:
+            return
+        from .detectors import THRESHOLDS
+
+        threshold = (
+            THRESHOLDS[self.locator.detector.kind] if self.settings.threshold is None else self.settings.threshold
+        )
+        asked = [(row.record.image, list(own)) for row, own in zip(rows, wanted, strict=True)]
+        for row, own, candidates in zip(rows, wanted, self.locator.candidates(asked), strict=True):
+            tally = row.tallies["locate"]
+            if candidates is None:
+                tally["rows whose picture cannot be read"] += 1
+                row.notes.append("locate: its picture cannot be read")
+            chosen = choose(candidates or [], own, threshold, tally)[:MAX_CROPS]
+            tally.update({"rows": 1, "boxes": len(chosen), "rows with no box": int(not chosen)})
+            _give(row, [Entity(found.label, found.box) for found in chosen], [found.score for found in chosen])
+            row.record = row.record.made_by(locate=public_name(self.settings.detector))
+
+    def _select(self, row: _Row) -> None:
+        row.tallies["select"]["rows"] += bool(row.record.details.get("confidences"))
+        row.record = keep_best(row.record, self.settings.keep, row.tallies["select"])
+
+    def _weave(self, row: _Row) -> None:
+        solution, vocabulary = row.record.solution, self.settings.vocabulary
+        if waiting := unmentioned(solution):
+            row.tallies["weave"].update(rows=1, boxes=len(waiting))
+            woven = None
+            if solution.explanation and len(waiting) == len(solution.entities):
+                woven = self._asked(
+                    row, "weave", "woven by rule", lambda c: language.woven_by_model(c, solution, vocabulary)
+                )
+            record = replace(row.record, solution=woven or weave(solution, vocabulary.synonyms))
+            row.record = record.made_by(weave=self._model if woven else "rule")
+
+    def _clean(self, row: _Row) -> None:
+        row.tallies["clean"]["rows"] += 1
+        row.record = clean(row.record, row.tallies["clean"])
+
+    def summary(self) -> dict[str, Any]:
+        result: dict[str, Any] = {"stages": {stage: dict(+tally) for stage, tally in self.tallies.items()}}
+        if self.chat:
+            result["language_model"] = dict(self.chat.usage)
+        if "locator" in vars(self) and self.locator.pictures:
+            speed = self.locator.pictures / self.locator.seconds
+            result["detector"] = {"pictures": self.locator.pictures, "pictures_a_second": round(speed, 2)}
+        if boxes := self._boxes:
+            recall, precision = (round(boxes["matches"] / max(boxes[of], 1), 3) for of in ("withheld", "found"))
+            result["against_former_boxes"] = {"recall": recall, "precision": precision, **boxes}
+        return result
+
+
+def _give(row: _Row, entities: list[Entity], scores: list[float]) -> None:
+    solution = replace(row.record.solution, entities=tuple(entities))
+    row.record = replace(row.record, solution=solution).noting(confidences=scores)

@@ -1,0 +1,5 @@
+"""The names and defaults that the command line shows without loading anything."""
+
+STAGES = ("filter", "translate", "name", "locate", "select", "weave", "clean")
+DEFAULT_STAGES = STAGES[2:]
+DEFAULT_DETECTOR = "google/owlvit-base-patch32"

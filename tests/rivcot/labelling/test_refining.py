@@ -1,0 +1,104 @@
+import json
+from pathlib import Path
+from xml.etree import ElementTree
+
+import pytest
+from datasets import load_dataset
+from PIL import Image
+
+from dataset_scripts.record import Record
+from dataset_scripts.weaving import weave
+from modeling_rivcot.question import Entity, Question, Solution
+
+from ...commands import records_of, rivcot, save_dataset
+from ...stripes import encoded, noise
+
+ENTITIES = (Entity("car", (0.1, 0.1, 0.3, 0.3)), Entity('b"<us>', (0.5, 0.5, 0.9, 0.7)))
+SOLVED = weave(Solution(("A",), 'A car passes the b"<us> and a cone.', ENTITIES))
+ROWS = [
+    Record(name, encoded(noise(200, 100)), Question(("Which?",), ("x", "y")), SOLVED).noting(confidences=[0.9, least])
+    for name, least in (("sure", 0.8), ("../unsure", 0.1), ("between", 0.5))
+]
+
+
+@pytest.fixture(autouse=True)
+def data(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    save_dataset(tmp_path / "data", train=ROWS, test=ROWS[:1])
+
+
+def exported(tool, *more):
+    assert rivcot("refine", "export", "data", "--format", tool, "--out", "sheets", *more) == 0
+    return json.loads(Path("sheets", "annotations.json" if tool == "coco" else "tasks.json").read_text())
+
+
+def imported(whole):
+    Path("edits.json").write_text(json.dumps(whole))
+    return rivcot("refine", "import", "edits.json", "--dataset", "data", "--out", "refined")
+
+
+def conversation(index):
+    messages = load_dataset("refined", "rivcot")["train"][index]["messages"]
+    return "|".join(message["content"][0]["text"] for message in messages[1::2])
+
+
+def test_coco_least_confident_first_and_back():
+    whole = exported("coco")
+    assert [image["row_id"] for image in whole["images"]] == ["../unsure", "between", "sure", "sure"]
+    assert Image.open(Path("sheets/images", whole["images"][0]["file_name"])).size == (200, 100)
+    assert whole["annotations"][0]["bbox"] == [20, 10, 40, 20]
+    assert imported(whole) == 0 and records_of("refined") == ROWS
+
+    whole["categories"] += [{"id": 7, "name": "ambulance"}, {"id": 8, "name": "cone"}]
+    whole["annotations"][0]["category_id"] = 7
+    whole["annotations"][1]["bbox"] = [0, 80, 20, 20]
+    whole["annotations"][2] = {"image_id": 2, "category_id": 8, "bbox": [180, 0, 20, 10]}
+    whole["annotations"].reverse()
+    assert imported(whole) == 0
+    assert conversation(1) == (
+        'Reasoning: An ambulance [0.100, 0.100, 0.300, 0.300]| passes the b"<us> [0.000, 0.800, 0.100, 1.000]|'
+        " and a cone.\nAnswer(s): A."
+    )
+    assert conversation(2).startswith(
+        'Reasoning: A car passes the b"<us> [0.500, 0.500, 0.900, 0.700]| and a cone [0.900,'
+    )
+    assert [record.details["confidences"] for record in records_of("refined")] == [
+        [0.9, 0.8],
+        [None, None],
+        [0.5, None],
+    ]
+    assert records_of("refined", "test") == ROWS[:1]
+
+
+def test_label_studio():
+    tasks = exported("label-studio", "--limit", 3)
+    assert [label.get("value") for label in ElementTree.parse("sheets/config.xml").iter("Label")] == ['b"<us>', "car"]
+    for task, cancelled in zip(tasks, (False, True, False), strict=True):
+        task["annotations"] = [
+            {"result": [] if cancelled else task["predictions"][0]["result"], "was_cancelled": cancelled}
+        ]
+        task["data"]["image"] = "/data/upload/3/9f2c-" + task["data"]["image"].rpartition("/")[2]
+    tasks[0]["annotations"][0]["result"][0]["value"].update(x=30, y=10, width=10, height=40, rotation=90)
+    tasks[0]["annotations"][0]["result"][1]["value"].update(width=10)
+    assert imported(tasks) == 0
+    sure, unsure, between = records_of("refined")
+    assert [entity.box for entity in unsure.solution.entities] == [ENTITIES[0].box, (0.5, 0.5, 0.6, 0.7)]
+    assert between == ROWS[2] and sure == ROWS[0].noting(refined_in="Label Studio")
+
+
+@pytest.mark.parametrize(
+    ("change", "cause"),
+    [
+        (lambda whole: whole["images"][0].update(file_name="other.jpg"), "no row of this dataset"),
+        (lambda whole: whole["images"][0].update(file_name=whole["images"][1]["file_name"]), "twice"),
+        (lambda whole: whole["annotations"][0].update(bbox=[900, 0, 5, 5]), "outside"),
+        (lambda whole: whole["annotations"][0].update(category_id=99), "category"),
+        (lambda whole: whole.pop("images"), "no images"),
+        (lambda _: [{"image": "a.jpg", "label": []}], "JSON-MIN"),
+        (lambda _: [{"data": {"image": "a.jpg"}}], "no annotated picture"),
+    ],
+)
+def test_a_file_that_does_not_fit_is_refused(change, cause, capsys):
+    changed = change(whole := exported("coco"))
+    assert imported(changed if cause.startswith(("JSON", "no ann")) else whole) == 1
+    assert cause in capsys.readouterr().err and not Path("refined").exists()
