@@ -1,6 +1,7 @@
 """The `rivcot` command. Each subcommand imports its heavy libraries only when it runs."""
 
 import argparse
+import io
 import logging
 import sys
 from collections.abc import Sequence
@@ -54,6 +55,8 @@ def _run(argv: list[str]) -> None:
 
 
 def main(argv: Sequence[str] | None = None) -> int:
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a character is no reason to stop
+        sys.stdout.reconfigure(errors="backslashreplace")
     loggers, handler = [logging.getLogger(name) for name in ("rivcot", "dataset_scripts")], logging.StreamHandler()
     for logger in loggers:
         logger.setLevel(logging.INFO)

@@ -2,6 +2,7 @@
 
 import logging
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -72,9 +73,10 @@ def _split(row: Row) -> str | None:
     if row.fault:  # its cells may have slipped
         return None
     try:
-        name = text_of(row.cells.get("split"), "split").lower().replace("-", "_") or "train"
+        name = unicodedata.normalize("NFKC", text_of(row.cells.get("split"), "split"))
     except InputError:
         return None
+    name = name.lower().replace("-", "_").removesuffix(".") or "train"
     if name == "all" or not re.fullmatch(r"\w{1,40}", name, re.ASCII):  # `datasets` takes no other
         return None
     return "validation" if name in _VALIDATION else name

@@ -21,6 +21,7 @@ from ..weaving import unmentioned, weave
 from .columns import is_empty
 
 ANSWER_KINDS = ("letters", "text", "from-0", "from-1")
+_INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
 _JOINER = r"\s*(?:[,;|&+\n]|\band\b)\s*"
 
 
@@ -30,7 +31,7 @@ def text_of(cell: object, name: str) -> str:
     text = "" if cell is None else str(cell)
     if len(text) > MAX_QUESTION_CHARS:
         raise InputError(f"its {name} has {len(text)} characters; the limit is {MAX_QUESTION_CHARS}")
-    return unicodedata.normalize("NFC", text).strip()
+    return unicodedata.normalize("NFC", _INVISIBLE.sub("", text).replace("\xa0", " ")).strip()
 
 
 def _structure(cell: Any, name: str) -> Any:
@@ -136,10 +137,10 @@ def entity_entries(cell: Any) -> Iterator[tuple[str, Any]]:
     single = not isinstance(entries, list) or all(isinstance(value, int | float) for value in entries)
     for entry in [entries] if single else entries:
         keyed = {str(key).casefold(): value for key, value in entry.items()} if isinstance(entry, dict) else {}
-        if "label" in keyed:
+        if keyed.keys() & {"label", "box", "bbox"}:
             if (box := keyed.get("box", keyed.get("bbox"))) is None and keyed.keys() - {"label", "box", "bbox"}:
                 raise InputError(f"an entity's box must be four numbers under the key box: {entry!r:.80}")
-            yield text_of(keyed["label"], "entity's label") or "region", box
+            yield text_of(keyed.get("label", keyed.get("name")), "entity's label") or "region", box
         elif isinstance(entry, dict):
             pairs = getattr(entry, "pairs", entry.items())
             yield from ((text_of(label, "entity's label") or "region", box) for label, box in pairs)
@@ -150,12 +151,14 @@ def entity_entries(cell: Any) -> Iterator[tuple[str, Any]]:
 
 
 def _entity(label: str, numbers: Any, frame: Frame, convention: str) -> Entity:
+    with suppress(TypeError, ValueError):
+        numbers = [float(n) if isinstance(n, str) else n for n in numbers] if isinstance(numbers, list) else numbers
     box = frame.box(numbers, convention)
     if convention.startswith("pixel") == (max(numbers) <= 1.5):
         raise InputError(f"its box {list(numbers)} does not look like {convention}")
     if convention.endswith("-xyxy") and (numbers[2] < numbers[0] or numbers[3] < numbers[1]):
         raise InputError(f"its box {list(numbers)} ends before it starts, so it is not {convention}")
-    return Entity(label, box)
+    return Entity(" ".join(label.split()), box)
 
 
 def record_of(
@@ -180,7 +183,7 @@ def record_of(
                 names.append(label)
             else:
                 entities.append(_entity(label, numbers, frame, convention))
-                raw.append(numbers)
+                raw.append(list(map(float, numbers)))
         except InputError as error:
             repairs.append(f"entity {label!r:.80} left out: {error}")
     if len(entities) > MAX_CROPS:

@@ -4,6 +4,7 @@ import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import astuple
+from typing import Any
 
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture, shrunk

@@ -90,6 +90,7 @@ SAVED = {
     "headers.csv": separated([[f" {name.swapcase()} " for name in HEADER], *ROWS]),
     "backslashes.csv": separated().replace("photos/", "Photos\\"),
     "drive.csv": separated().replace("photos/", "C:\\Users\\me\\photos\\").replace(".jpg", ".JPG"),
+    "pasted.csv": separated().replace("How fast", "How\xa0fast\u200b").replace("cone", "cone\0"),
     "decomposed.csv": separated().replace("é", "e\u0301"),
     "index.csv": separated([["", *HEADER, "X"], *([i, *row, 3] for i, row in enumerate(ROWS))]),
     "numbers.xlsx": workbook(
@@ -202,7 +203,7 @@ def test_answers(options, answer, kind, expected):
     ("convention", "entities"),
     [
         ("pixel-xywh", '[{"Label": "cone", "bbox": [50, 50, 100, 25]}]'),
-        ("pixel-xyxy", [{"cone": [50, 50, 150, 75]}]),
+        ("pixel-xyxy", [{"cone": ["50", 50, 150, 75.0]}]),
         ("normalised-xyxy", "{'cone': (0.25, 0.5, 0.75, 0.75)}"),
         ("normalised-cxcywh", {"label": "cone", "box": [0.5, 0.625, 0.5, 0.25]}),
     ],
