@@ -91,7 +91,7 @@ def read_splits(sources: Sequence[Path], coco: Path | None, direct: bool) -> dic
             raise InputError(f"{path} must be a list of rows, each with a split: train, val or test")
         for split in {row["split"] for row in rows}:
             parts.setdefault(_SPLITS[split], []).append([row for row in rows if row["split"] == split])
-    photos = coco and PictureFolder(coco)
+    photos = coco and PictureFolder(coco.parent if coco.name in ("train2017", "val2017", "test2017") else coco)
 
     def convert(_: str, item: Any, _repairs: list[str]) -> Record:
         if photos and "image" not in item:

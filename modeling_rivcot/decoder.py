@@ -26,6 +26,7 @@ from .embedding import embed
 from .limits import InputError
 from .passes import SlotCache, Span, run_pass
 from .pictures import load_picture
+from .preambles import Preambles
 from .retrieval import Decoding, Job, Retrieval
 from .tile_encoder import TileEncoder, digest
 from .trace import Trace, failed, majority
@@ -76,6 +77,7 @@ class Decoder:
         self._rows: list[_Row] = []
         self._waiting: deque[tuple[_Task, int]] = deque()
         self._cache = SlotCache(decoding.batch_size)
+        self._preambles = Preambles(self.renderer)
         self._open_picture = threading.Lock()
 
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[int, Trace]]:
@@ -133,7 +135,7 @@ class Decoder:
         for task, sample in list(self._waiting):
             if len(self._rows) == self._cache.slots:
                 break
-            if task.leader and not task.prefix:
+            if (task.leader and not task.prefix) or self._preambles.is_being_read(task.job.examples):
                 continue
             self._waiting.remove((task, sample))
             slot = min(set(range(self._cache.slots)) - {row.slot for row in self._rows})
@@ -152,8 +154,11 @@ class Decoder:
                 self._advance(row, [])
                 writer.tiles.clear()
                 self._choose([row], task.prefix[1][None].clone(), done)
-            elif self.decoding.samples > 1:
-                task.leader = row
+            else:
+                task.leader = row if self.decoding.samples > 1 else None
+                if task.job.examples:
+                    row.fed, row.position, tiles = self._preambles.start(task.job.examples, self._cache, slot)
+                    writer.tiles[:0] = tiles
 
     def _generator(self, task: _Task, sample: int) -> torch.Generator | None:
         if not self.decoding.heat:
@@ -186,6 +191,7 @@ class Decoder:
         read = sum(span.length for span, row in zip(spans, rows, strict=True) if row.writer.tiles or not span.start)
         ids = torch.tensor([token for row_ids in new_ids for token in row_ids], device=self.model.device)
         logits = run_pass(self.model, self._cache, spans, embed(self.model, ids, pictures), torch.cat(positions))
+        self._preambles.keep(self._cache)
         places = list(accumulate((len(draft) + 1 for draft in drafts[:-1]), initial=0))
         for row, place in zip(rows, places, strict=True):
             row.writer.tiles.clear()
@@ -261,7 +267,7 @@ class Decoder:
         for task, _ in self._waiting:
             task.leader = task.prefix = None
         self._rows, self._cache = [], SlotCache(self._cache.slots // 2)
-        self._encode = TileEncoder(self.model, self.counts)
+        self._encode, self._preambles = TileEncoder(self.model, self.counts), Preambles(self.renderer)
         logger.warning("Out of memory: going on with a batch size of %d.", self._cache.slots)
 
 

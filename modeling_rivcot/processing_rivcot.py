@@ -19,6 +19,7 @@ from .conversation import Turn, prompt_regions, write_prompt
 from .families import FAMILIES, Family
 from .limits import InputError
 from .question import Entity, Question
+from .retrieval import Examples
 
 IGNORED = -100
 # Carried from checkpoint to checkpoint as plain JSON, because the stock processors need torchvision and we do not.
@@ -100,13 +101,30 @@ class Renderer:
         tokens = [token for name, token in self._plain.get_vocab().items() if name.startswith("]") and "[" not in name]
         return {self.decode([token]): [token] for token in sorted(tokens)}
 
-    def opening(self, question: Question, entities: Sequence[Entity] = (), *, blind: bool = False) -> list[int]:
-        """The scene with any tiles beside it, the prompt, and the start of the model's first turn."""
-        family, prompt = self.family, write_prompt(question, self.recipe, entities)
+    def preamble(self, examples: Examples) -> list[int]:
+        """The start of a first turn that has examples, up to its scene."""
+        ids, picture = self._markup(self.family.first_user), self._picture("", examples.size or self.crop_size)
+        return ids + [
+            token for part in examples.parts for token in (self.encode(part) if isinstance(part, str) else picture)
+        ]
+
+    def opening(
+        self,
+        question: Question,
+        entities: Sequence[Entity] = (),
+        *,
+        blind: bool = False,
+        examples: Examples | None = None,
+    ) -> list[int]:
+        """Any examples, the scene with any tiles beside it, the prompt, and the start of the model's first turn."""
+        family, prompt, scene = self.family, write_prompt(question, self.recipe, entities), self._scene
+        if examples:
+            prompt = examples.lead + prompt + examples.tail
+            scene = self.preamble(examples) + self._picture("", self.scene_size)
         if blind:
             return [*self._markup(family.first_user), *self.encode(family.reply_lead + prompt), *self._to_assistant]
         beside = self._picture(family.after_scene, self.crop_size) * len(prompt_regions(self.recipe, entities))
-        return [*self._scene, *beside, *self.encode(family.after_scene + prompt), *self._to_assistant]
+        return [*scene, *beside, *self.encode(family.after_scene + prompt), *self._to_assistant]
 
     def crop_turn(self, crops: int = 1) -> list[int]:
         """From the end of one turn of the model to the start of its next."""

@@ -60,12 +60,23 @@ class Decoding:
 
 
 @dataclass(frozen=True)
+class Examples:
+    """Worked examples ahead of the scene in the first turn, and the words around the question's own prompt."""
+
+    parts: tuple[str | bytes, ...]  # texts, and pictures as files
+    lead: str = ""
+    tail: str = ""
+    size: int | None = None  # of their tiles; None: a crop's
+
+
+@dataclass(frozen=True)
 class Job:
     picture: PictureSource
     question: Question
     gold: tuple[Entity, ...] = ()  # for oracle crops and the oracle formats
     listener: Listener | None = None
     other: "Job | None" = None  # whose picture the crops come from, if they are to be another's
+    examples: Examples | None = None
 
 
 class Retrieval:

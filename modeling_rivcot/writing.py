@@ -12,7 +12,7 @@ from .processing_rivcot import Renderer
 from .retrieval import Retrieval
 from .trace import Trace
 
-_RESERVE = 2 * ANSWER_TOKENS  # context that is kept free for closing a box and answering
+RESERVE = 2 * ANSWER_TOKENS  # context that is kept free for closing a box and answering
 
 
 class Writer:
@@ -21,11 +21,12 @@ class Writer:
     def __init__(self, renderer: Renderer, retrieval: Retrieval, scene: Tensor, context: int) -> None:
         self.renderer, self.retrieval = renderer, retrieval
         self.question, self.decoding = retrieval.job.question, retrieval.decoding
-        self.ids = renderer.opening(self.question, retrieval.job.gold, blind=self.decoding.blind)
+        job = retrieval.job
+        self.ids = renderer.opening(self.question, job.gold, blind=self.decoding.blind, examples=job.examples)
         beside = [renderer.pixels(picture, crop=True) for picture in retrieval.beside_scene()]
         self.tiles = [] if self.decoding.blind else [scene, *beside]  # pixels that wait to be encoded
         self.trace: Trace | None = None
-        self._room = context - _RESERVE
+        self._room = context - RESERVE
         if len(self.ids) >= self._room:
             raise InputError(f"the question takes {len(self.ids)} tokens, and the model has room for {self._room}")
 

@@ -1,6 +1,6 @@
 """Teach a vision-language model to look closer while it reasons.
 
-The public Python interface is `load_model`, `InputError`, and the `reason` method of a loaded model.
+The public Python interface is `load_model`, `InputError`, `Translator`, and the `reason` method of a loaded model.
 """
 
 from typing import TYPE_CHECKING, Any
@@ -8,9 +8,10 @@ from typing import TYPE_CHECKING, Any
 from modeling_rivcot.limits import InputError
 
 if TYPE_CHECKING:
+    from .counterfactual.translator import Translator
     from .loading import load_model
 
-__all__ = ["InputError", "load_model"]
+__all__ = ["InputError", "Translator", "load_model"]
 __version__ = "0.1.0"
 
 
@@ -19,4 +20,8 @@ def __getattr__(name: str) -> Any:
         from .loading import load_model
 
         return load_model
+    if name == "Translator":
+        from .counterfactual.translator import Translator
+
+        return Translator
     raise AttributeError(f"module 'rivcot' has no attribute {name!r}")

@@ -30,11 +30,13 @@ _MADE = {
     "name": "the entities' names",
     "locate": "boxes",
     "weave": "the boxes' places in the explanation",
+    "paint": "the edited pictures",
+    "check": "the check that an edit took",
     "refine": "edits to boxes and labels",
 }
 
 
-def _build(
+def write_built(
     out: Path, splits: Mapping[str, Iterable[Record | Notice]], card: str, metadata: dict[str, Any], **facts: Any
 ) -> Written:
     with new_folder(out) as folder:
@@ -57,7 +59,7 @@ def build_drivingvqa(source: Path | None, out: Path, holdout: float = 0.0) -> Wr
         items = drivingvqa.read_items(files, holdout)
         splits = {name: drivingvqa.convert(raw, files) for name, raw in items.items()}
         origin = source.resolve().name if source else None
-        return _build(
+        return write_built(
             out, splits, "drivingvqa.md", {}, source=origin, revision=drivingvqa.HUB_REVISION, holdout=holdout
         )
 
@@ -66,31 +68,31 @@ def build_scenes(out: Path, counts: Mapping[str, int], seed: int = 0) -> Written
     if min(counts.values()) < 0 or not any(counts.values()):
         raise InputError("the numbers of scenes must not be negative, nor all zero")
     splits = {name: scene_records(seed, name, count) for name, count in counts.items() if count}
-    return _build(out, splits, "scenes.md", {"license": "apache-2.0"}, seed=seed)
+    return write_built(out, splits, "scenes.md", {"license": "apache-2.0"}, seed=seed)
 
 
 def build_aokvqa(sources: list[Path], coco: Path | None, out: Path, direct: bool = False) -> Written:
     splits = aokvqa.read_splits(sources or [aokvqa.download()], coco, direct)
-    return _build(out, splits, "aokvqa.md", {}, direct=direct)
+    return write_built(out, splits, "aokvqa.md", {}, direct=direct)
 
 
 def build_table(table: Table, out: Path, credit: str | None = None, licence: str | None = None) -> Written:
     if licence and not re.fullmatch(r"[a-z0-9.-]+", licence := licence.lower()):
         raise InputError("--license takes one of the Hub's identifiers, such as cc-by-4.0")
     metadata = {"license": licence} if licence else {}
-    return _build(out, table.splits(), "table.md", metadata, file=table.file.name, credit=credit, licence=licence)
+    return write_built(out, table.splits(), "table.md", metadata, file=table.file.name, credit=credit, licence=licence)
 
 
 def build_visual_cot(files: list[Path], images: Path | None, split: str, out: Path) -> Written:
     if missing := [file for file in files if not file.is_file()]:
         raise InputError(f"there is no file {missing[0]}")
     records = visual_cot.read_records(files, PictureFolder(images or files[0].parent))
-    return _build(out, {split: records}, "visual_cot.md", {}, files=[file.name for file in files])
+    return write_built(out, {split: records}, "visual_cot.md", {}, files=[file.name for file in files])
 
 
 def build_vstar(source: Path, out: Path, seed: int = 0) -> Written:
     with RawFiles(source) as files:
-        return _build(out, {"test": vstar.read_records(files, seed)}, "vstar.md", {}, seed=seed)
+        return write_built(out, {"test": vstar.read_records(files, seed)}, "vstar.md", {}, seed=seed)
 
 
 def derive(
@@ -100,4 +102,4 @@ def derive(
     if Path(dataset).resolve().is_relative_to(out.resolve()):
         raise InputError("--out must not be the dataset's own folder")
     origin, licence = origin_of(dataset)
-    return _build(out, splits, card, licence, origin=origin, parent=public_name(dataset), **facts)
+    return write_built(out, splits, card, licence, origin=origin, parent=public_name(dataset), **facts)

@@ -25,6 +25,7 @@ from .commands import (
     refine,
     report,
     score,
+    translator,
 )
 from .commands.common import printable, quiet_libraries
 
@@ -38,7 +39,7 @@ def _parser() -> argparse.ArgumentParser:
     for command in (build, label, refine, inspect):
         command.register(commands)
     commands.add_parser("train", help="fine-tune a model with TRL")  # its own parser takes over
-    for command in (ask, app, predict, score, compare, baseline, check, experiment, report, export, push):
+    for command in (ask, app, predict, score, compare, baseline, check, translator, experiment, report, export, push):
         command.register(commands)
     return parser
 

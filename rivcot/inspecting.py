@@ -102,9 +102,13 @@ def _shared(pictures: Sequence[_Picture], first: str, second: str) -> Iterator[F
             near.append((picture, ours[distances.argmin()]))
     for kind, words, pairs in (("same_picture", "the same", same), ("similar_picture", "nearly the same", near)):
         if pairs:
-            examples = ", ".join(f"{own.ids[second][0]} and {other.ids[first][0]}" for own, other in pairs[:3])
+            examples = ", ".join(
+                f"{own.ids[second][0]} (in {first}: {other.ids[first][0]})" for own, other in pairs[:3]
+            )
             rows = [(second, id_) for picture, _ in pairs for id_ in picture.ids[second]]
-            text = f"Rows of {second} with {words} picture as a row of {first}: {len(rows)}, such as {examples}."
+            text = (
+                f"Rows of {second} with {words} picture as a row of {first}: {len(rows)}, with ids such as {examples}."
+            )
             yield Finding(kind, text, rows)
 
 

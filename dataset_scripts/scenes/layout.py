@@ -19,7 +19,7 @@ LIGHT_COLOURS = ("red", "amber", "green")
 PAINTS = ("red", "blue", "green", "yellow", "white", "black")
 SIZES = ((1280, 960), (1280, 720), (1600, 1200), (1280, 1280), (1280, 1706))
 # Width and height in units of a sign's width.
-_SHAPES = {LIGHT: (0.7, 1.8), "distance plate": (1.3, 0.6), "car": (1.9, 1.4), "truck": (1.9, 2.2), "bus": (2.0, 2.2)}
+SHAPES = {LIGHT: (0.7, 1.8), "distance plate": (1.3, 0.6), "car": (1.9, 1.4), "truck": (1.9, 2.2), "bus": (2.0, 2.2)}
 
 
 @dataclass(frozen=True)
@@ -65,7 +65,7 @@ def lay_out(subjects: Sequence[Subject], harmless: Sequence[str], rng: Random) -
     for subject in [*subjects, *extras]:
         unit = width * rng.uniform(0.045, 0.1)
         while True:
-            w, h = (round(unit * side) for side in _SHAPES.get(subject.kind, (1, 1)))
+            w, h = (round(unit * side) for side in SHAPES.get(subject.kind, (1, 1)))
             x = rng.randint(8, width - w - 8)
             y = rng.randint(horizon + 20, height - 8) - h if subject.kind in VEHICLES else rng.randint(8, horizon - h)
             boxes = (thing.box for thing in things)

@@ -3,6 +3,7 @@
 import logging
 import re
 import unicodedata
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -14,10 +15,10 @@ from ..reader import in_order
 from ..record import Notice, Record, converted
 from .columns import Columns, Row
 from .files import read_rows
-from .values import entity_entries, record_of, text_of
+from .values import answer_style, entity_entries, record_of, text_of
 
 logger = logging.getLogger(__name__)
-_VALIDATION = ("val", "valid", "dev")
+_SPLITS = {**dict.fromkeys(("val", "valid", "dev"), "validation"), "training": "train", "testing": "test"}
 
 
 @dataclass(frozen=True)
@@ -35,9 +36,10 @@ class Table:
 
     def splits(self) -> dict[str, Iterator[Record | Notice]]:
         """The file is read once to check it, and then once for each split, so that no row is held."""
-        columns, names = Columns(self.headers), set()
+        columns, names, answers = Columns(self.headers), set(), Counter[str]()
         for row in self._rows(columns):
             names.add(_split(row) or "train")
+            answers[answer_style(row.cells)] += 1
             if not self.boxes and _has_boxes(row):
                 raise InputError(
                     f"{row.place} has boxes, and their convention is never guessed: give --boxes, such as pixel-xywh "
@@ -47,6 +49,10 @@ class Table:
             raise InputError(f"{self.file} has no rows")
         if len(names) > 50:
             raise InputError(f"the column split has {len(names)} different values; the limit is 50")
+        if not self.answers and answers["place"] and answers["place"] + answers["digit"] > answers.total() / 2:
+            raise InputError("the answers seem to count the options: give --answers from-0, from-1 or text")
+        if columns.unread and answers["lone letter"] == answers.total() and self.answers != "text":
+            raise InputError("the answers are letters, but no column has options: name it with --column options=HEADER")
         if columns.unread:
             logger.warning("Columns that are not read (--column names one): %s", ascii(sorted(columns.unread))[1:-1])
         pictures = PictureFolder(self.images or self.file.parent)
@@ -79,7 +85,7 @@ def _split(row: Row) -> str | None:
     name = name.lower().replace("-", "_").removesuffix(".") or "train"
     if name == "all" or not re.fullmatch(r"\w{1,40}", name, re.ASCII):  # `datasets` takes no other
         return None
-    return "validation" if name in _VALIDATION else name
+    return _SPLITS.get(name, name)
 
 
 def _has_boxes(row: Row) -> bool:

@@ -9,7 +9,7 @@ from typing import Any
 from modeling_rivcot.limits import InputError
 
 REQUIRED = ("image", "question", "answer")
-NAMES = (*REQUIRED, "id", "split", "explanation", "entities", "options", "context", "kind")
+OPTIONAL = ("id", "split", "explanation", "entities", "options", "context", "kind")
 HEADER_WITHIN = 50  # rows
 
 
@@ -30,18 +30,24 @@ def is_empty(cell: object) -> bool:
 
 
 class Columns:
-    def __init__(self, headers: Mapping[str, str]) -> None:
-        ours = {name.casefold(): name for name in (*NAMES, *ascii_uppercase)}
+    def __init__(
+        self, headers: Mapping[str, str], required: Sequence[str] = REQUIRED, optional: Sequence[str] = OPTIONAL
+    ) -> None:
+        self.required, self._worded = required, (*required, *optional)
+        ours = {name.casefold(): name for name in (*self._worded, *ascii_uppercase)}
         if unknown := [name for name in headers if _folded(name) not in ours]:
-            raise InputError(f"--column takes {', '.join(NAMES)} or an option's letter, not {unknown[0]!r}")
+            raise InputError(f"--column takes {', '.join(self._worded)} or an option's letter, not {unknown[0]!r}")
         self._chosen = {_folded(header): ours[_folded(name)] for name, header in headers.items()}
-        ours |= {f"option {letter.lower()}": letter for letter in ascii_uppercase}
+        for word in ("option", "choice") if "options" in optional else ():
+            for number, letter in enumerate(ascii_uppercase, 1):
+                ours |= {word + space + mark: letter for space in ("", " ") for mark in (letter.lower(), str(number))}
+            ours[f"{word}s"] = "options"  # and not the option S
         self._names = {key: name for key, name in ours.items() if name not in self._chosen.values()} | self._chosen
         self.unread: set[str] = set()
 
     def found(self, headers: Iterable[object]) -> int:
         """How many of the columns that must be there are among these."""
-        return len({self._names.get(_folded(header)) for header in headers} & set(REQUIRED))
+        return len({self._names.get(_folded(header)) for header in headers} & set(self.required))
 
     def check(self, headers: Sequence[object], where: object) -> None:
         absent = set(self._chosen) - set(map(_folded, headers))
@@ -49,7 +55,7 @@ class Columns:
         seen = ", ".join(str(header)[:40] for header in headers[:20] if not is_empty(header)) or "nothing"
         if absent:
             raise InputError(f"{where} has no column {min(absent)!r}; it has {seen}")
-        if lacking := [name for name in REQUIRED if name not in names]:
+        if lacking := [name for name in self.required if name not in names]:
             hint = f"--column {lacking[0]}=HEADER names yours"
             raise InputError(f"{where} has no column {' or '.join(lacking)}; it has {seen}. {hint}")
 
@@ -57,7 +63,7 @@ class Columns:
         """Our name for each header. Options run from A, so a column `X` or `Y` far past them is something else."""
         names = [self._names.get(_folded(header)) for header in headers]
         letters = ascii_uppercase[: sum(name is not None and len(name) == 1 for name in names) + 1]
-        names = [name if name in NAMES or (name and name in letters) else None for name in names]
+        names = [name if name in self._worded or (name and name in letters) else None for name in names]
         if repeated := [name for name in names if name and names.count(name) > 1]:
             raise InputError(f"two columns are both {repeated[0]!r}")
         self.unread.update(str(h)[:40] for h, name in zip(headers, names, strict=True) if not name and not is_empty(h))
@@ -68,7 +74,7 @@ class Columns:
         lines, best = iter(lines), list[Any]()
         for _, (_, cells) in zip(range(HEADER_WITHIN), lines, strict=False):
             best = max(best, list(cells), key=lambda row: (self.found(row), min(sum(not is_empty(c) for c in row), 3)))
-            if self.found(best) == len(REQUIRED):
+            if self.found(best) == len(self.required):
                 break
         self.check(best, where)
         try:

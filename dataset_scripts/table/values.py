@@ -22,6 +22,7 @@ from .columns import is_empty
 
 ANSWER_KINDS = ("letters", "text", "from-0", "from-1")
 _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
+_QUOTED = r"""'(?:[^'\\]|\\.)*+'|"(?:[^"\\]|\\.)*+\""""
 _JOINER = r"\s*(?:[,;|&+\n]|\band\b)\s*"
 
 
@@ -38,6 +39,8 @@ def _structure(cell: Any, name: str) -> Any:
     """A cell that spells a list or an object, as JSON or as Python prints it, parsed. Nothing is run."""
     if not isinstance(cell, str) or not (text := text_of(cell, name)).startswith(("[", "{")):
         return cell
+    if re.fullmatch(rf"\[(?:[\s,]*+(?:{_QUOTED}))++\s*\]", text):  # NumPy writes no commas, and Python would join them
+        text = f"[{', '.join(re.findall(_QUOTED, text))}]"
     for parse in (json.loads, ast.literal_eval):
         with suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
             return parse(text)
@@ -67,7 +70,9 @@ def _options(cells: Mapping[str, Any]) -> tuple[str, ...]:
         raise InputError(f"its option {gaps[0]} is empty, though a later one is not")
     if len(given) == 1:
         raise InputError(f"it has one option, {given['A']!r:.80}; write several as a JSON list, or with | between them")
-    return tuple(given[letter] for letter in sorted(given))
+    prefixed = [re.fullmatch(rf"(?s)\(?{letter}[.):] +(.+)", given[letter]) for letter in sorted(given)]
+    unlettered = tuple(match[1] for match in prefixed if match)
+    return unlettered if len(unlettered) == len(given) else tuple(given[letter] for letter in sorted(given))
 
 
 def _same(answer: str, option: str) -> bool:
@@ -81,7 +86,13 @@ def _as_texts(parts: list[str], question: Question) -> set[str] | None:
     options, letters = dict(zip(question.letters, question.options, strict=True)), set()
     for part in parts:
         found = [x for x, option in options.items() if option == part]
-        if len(found := found or [x for x, option in options.items() if _same(part, option)]) > 1:
+        if (
+            len(
+                found := found
+                or [x for x, option in options.items() if _same(re.sub(rf"^\(?{x}[.):] +", "", part), option)]
+            )
+            > 1
+        ):
             raise InputError(f"its answer {part!r:.80} is the text of both {found[0]} and {found[1]}; give the letter")
         if not found:
             return None
@@ -122,8 +133,21 @@ def _answers(cell: Any, question: Question, kind: str | None) -> tuple[str, ...]
         letters = by_letter or by_text
     if not letters:
         hint = "; if answers count the options, give --answers from-0 or from-1" * (not kind and whole[0].isdigit())
-        raise InputError(f"its answer {cell!r:.80} is none of its options, A to {question.letters[-1]}{hint}")
+        raise InputError(f"its answer {cell!r:.80} is none of its options, {list(question.options)!r:.120}{hint}")
     return tuple(sorted(letters))
+
+
+def answer_style(cells: Mapping[str, Any]) -> str:
+    """What only the whole file can settle: a `digit` that is an option, one that can only be a `place`, and so on."""
+    try:
+        answer, options = text_of(cells.get("answer"), "answer"), _options(cells)
+    except InputError:
+        return "other"
+    if not options:
+        return "lone letter" if re.fullmatch("[A-H]", answer) else "other"
+    if re.fullmatch(r"\d(\.0)?", answer) and float(answer) <= len(options):
+        return "digit" if any(_same(answer, option) for option in options) else "place"
+    return "other"
 
 
 def entity_entries(cell: Any) -> Iterator[tuple[str, Any]]:

@@ -4,7 +4,8 @@ import datetime
 import re
 import warnings
 import zipfile
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
@@ -12,7 +13,7 @@ from typing import Any
 
 from modeling_rivcot.limits import InputError
 
-from .columns import HEADER_WITHIN, REQUIRED, Columns, Row
+from .columns import HEADER_WITHIN, Columns, Row, is_empty
 
 _MAX_UNPACKED_BYTES = 2**31
 
@@ -41,6 +42,10 @@ def _shown(cell: Any, source: Any) -> Any:
         return value.replace("_x000D_", "").replace("\r\n", "\n")
     if percent := re.fullmatch(r"0(?:\.(0+))?%", cell.number_format):
         return f"{value:.{len(percent[1] or '')}%}"
+    if money := re.fullmatch(
+        r'(?:"|\[\$|\\)?([$€£¥])(?:"|-\w+\])?(#,##)?0(?:\.(0+))?(?:_\))?(?:;.*)?', cell.number_format
+    ):
+        return f"{money[1]}{value:{',' * bool(money[2])}.{len(money[3] or '')}f}"
     if re.fullmatch("0+", cell.number_format) and value == int(value):
         return f"{int(value):0{len(cell.number_format)}d}"
     return str(value) if isinstance(value, int) else f"{value:.15g}"
@@ -54,7 +59,7 @@ def _sheet(book: Any, columns: Columns, name: str | None, file: Path) -> str:
     def has_table(sheet: Any) -> bool:
         sheet.reset_dimensions()  # some programs state too few rows
         rows = sheet.iter_rows(max_row=HEADER_WITHIN, values_only=True)
-        return any(columns.found(row) == len(REQUIRED) for row in rows)
+        return any(columns.found(row) == len(columns.required) for row in rows)
 
     fitting = [sheet for sheet in book.worksheets if has_table(sheet)]
     shown = [sheet.title for sheet in fitting if sheet.sheet_state == "visible"] or [s.title for s in fitting]
@@ -76,6 +81,29 @@ def _open(file: Path, **options: bool) -> Any:
         raise InputError(f"{file} cannot be read as a workbook: {error}") from None
 
 
+def _merged(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+    """By their first row, the column and the last row of cells that are merged downwards."""
+    from openpyxl.utils import column_index_from_string
+
+    merged = defaultdict(list)
+    with sheet._get_source() as source:  # a sheet that is streamed does not list them
+        for column, first, last in re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', source.read()):
+            merged[int(first)].append((column_index_from_string(column.decode()) - 1, int(last)))
+    return merged
+
+
+def _filled(lines: Iterable[tuple[int, list[Any]]], merged: Any) -> Iterator[tuple[int, list[Any]]]:
+    """A merged cell's value belongs to each of its rows that has anything else."""
+    held: dict[int, tuple[int, Any]] = {}
+    for number, cells in lines:
+        held.update({column: (last, cells[column]) for column, last in merged.get(number, ()) if column < len(cells)})
+        for column, (last, value) in held.items() if not all(map(is_empty, cells)) else ():
+            if number <= last:
+                cells += [None] * (column + 1 - len(cells))
+                cells[column] = value
+        yield number, cells
+
+
 def _settled(row: Row) -> Row:
     odd = {name: cell for name, cell in row.cells.items() if isinstance(cell, _Odd)}
     fault = next((f"its {name} {cell.why}" for name, cell in odd.items() if cell.text is None), None)
@@ -89,7 +117,7 @@ def workbook_rows(file: Path, columns: Columns, sheet: str | None) -> Iterator[R
             title = _sheet(values, columns, sheet, file)
             formulas[title].reset_dimensions()
             both = zip(values[title].iter_rows(), formulas[title].iter_rows(), strict=True)
-            lines = ((number, list(map(_shown, *pair))) for number, pair in enumerate(both, 1))
+            lines = _filled(((n, list(map(_shown, *pair))) for n, pair in enumerate(both, 1)), _merged(values[title]))
             # A sheet has no separator to go wrong, so what stands beside the table is only a note.
             yield from (_settled(replace(row, fault=None)) for row in columns.under_header(lines, file))
         except (zipfile.BadZipFile, SyntaxError) as error:

@@ -1,7 +1,6 @@
 """`rivcot build`."""
 
 import argparse
-import logging
 from pathlib import Path
 from typing import Any
 
@@ -9,10 +8,8 @@ from dataset_scripts.frames import CONVENTIONS
 from dataset_scripts.table.values import ANSWER_KINDS
 from modeling_rivcot.limits import InputError
 
-from .common import printable
-
-logger = logging.getLogger(__name__)
-_SHOWN = 20
+from . import cobra
+from .written import print_written
 
 
 def register(commands: Any) -> None:
@@ -58,6 +55,8 @@ def register(commands: Any) -> None:
     vstar.add_argument("--seed", type=int, default=0)
     vstar.add_argument("--out", type=Path, default=Path("vstar"), help="default: ./vstar")
     vstar.set_defaults(run=_vstar)
+
+    cobra.register(sources)
 
 
 def _register_table(table: argparse.ArgumentParser) -> None:
@@ -121,16 +120,3 @@ def _vstar(args: argparse.Namespace) -> None:
     from ..building import build_vstar
 
     print_written(build_vstar(args.source, args.out, args.seed), args.out)
-
-
-def print_written(written: Any, out: Path) -> None:
-    from ..building import NOTICES
-
-    for name, split in written.splits.items():
-        for notice in [notice for notice in split.notices if notice.skipped][:_SHOWN]:
-            logger.warning("Skipped %s record %s: %s", name, printable(notice.id), printable(notice.reason))
-        print(f"{name}: {split.rows} rows, {split.skipped} skipped, {split.repairs} repairs")
-        for cause, rows in split.partial.most_common(3):
-            print(f"  rows that not every format can train on: {rows} ({cause})")
-    noticed = any(split.notices for split in written.splits.values())
-    print(f"Wrote {out}." + (f" {out / NOTICES} names every skipped or repaired record." if noticed else ""))

@@ -1,6 +1,7 @@
 """`rivcot experiment`."""
 
 import argparse
+import sys
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +13,9 @@ def register(commands: Any) -> None:
     parser.add_argument("config", metavar="CONFIG", help="a YAML file, or laptop, table1, table2, oracle or anyres")
     parser.add_argument("--dataset", help="in place of the config's dataset")
     parser.add_argument("--out", type=Path, metavar="DIR", help="in place of the config's output_dir")
-    parser.add_argument("--dry-run", action="store_true", help="list the runs and their state, and do nothing")
+    parser.add_argument(
+        "--dry-run", action="store_true", help="list the runs and their state, check the settings, and do nothing"
+    )
     parser.set_defaults(run=_experiment)
 
 
@@ -26,6 +29,12 @@ def _experiment(args: argparse.Namespace) -> None:
         for run in plan.runs:
             print(printable(f"{run.name:<{width}}  seed {run.seed}  {run.state:<10}  {run.folder}"))
         print(f"{len(plan.runs)} runs, {sum(run.state != 'finished' for run in plan.runs)} to do.")
+        if Path(plan.dataset).is_dir():
+            from ..experiment.running import checked
+
+            checked(plan)
+        else:
+            print(printable(f"The settings are not checked, since there is no folder {plan.dataset}."), file=sys.stderr)
         return
     from ..experiment.running import run_experiment
 

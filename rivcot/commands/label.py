@@ -8,8 +8,8 @@ from typing import Any
 
 from ..labelling.stages import DEFAULT_DETECTOR, DEFAULT_STAGES, STAGES
 from ..resources import public_name
-from .build import print_written
 from .common import fields_in, printable, quiet_libraries
+from .written import print_written
 
 
 def add_language_model_flags(parser: argparse.ArgumentParser, title: str) -> None:
@@ -94,7 +94,7 @@ def _label(args: argparse.Namespace) -> None:
         print(json.dumps({**summary, "rows": {name: split.rows for name, split in written.splits.items()}}))
         return
     for name, counts in {**summary.pop("stages"), **summary}.items():
-        listed = "; ".join(f"{what.replace('_', ' ')} {count}" for what, count in counts.items())
+        listed = "; ".join(f"{count} {what.replace('_', ' ')}" for what, count in counts.items())
         print(printable(f"{name.replace('_', ' ')}: {listed or 'nothing to do'}"))
     print_written(written, args.out)
 

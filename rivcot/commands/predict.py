@@ -4,9 +4,10 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import CROP_MODES, Decoding
 
-from .common import add_engine_flags, decoding_of, engine_of, quiet_libraries
+from .common import add_engine_flags, decoding_of, engine_of, fields_in, quiet_libraries
 
 
 def register(commands: Any) -> None:
@@ -22,7 +23,30 @@ def register(commands: Any) -> None:
     )
     parser.add_argument("--blind", action="store_true", help="leave the picture out")
     add_engine_flags(parser)
+    coct = parser.add_argument_group(
+        "CoCT: counterfactual pairs as examples in the prompt", argument_default=argparse.SUPPRESS
+    )
+    coct.add_argument("--examples", metavar="DATASET", help="of pairs, from `rivcot build cobra`")
+    coct.add_argument("--examples-split", metavar="SPLIT", help="default: train")
+    coct.add_argument("--pairs", type=int, metavar="N", help="default: 12")
+    coct.add_argument("--translator", metavar="DIR", help="predicts the program (default: the nearest question's)")
+    coct.add_argument("--choose", choices=("similar", "random"), help="default: similar")
+    coct.add_argument("--originals-only", action="store_true", help="as many examples, but none of them edited")
+    coct.add_argument("--example-size", type=int, metavar="PIXELS", help="of an example's tile (default: a crop's)")
     parser.set_defaults(run=_predict)
+
+
+def _prompter(args: argparse.Namespace, split: Any) -> Any:
+    from ..counterfactual.coct import Prompter, Prompting
+
+    given = fields_in(args, Prompting)
+    if "examples" not in given:
+        if given.keys() - {"seed"}:
+            raise InputError(f"--{min(given.keys() - {'seed'}).replace('_', '-')} needs --examples")
+        return None
+    if args.blind or given.get("example_size", 1) < 1:
+        raise InputError("--examples does not go with --blind, and --example-size must be above 0")
+    return Prompter(Prompting(**given), split)
 
 
 def _predict(args: argparse.Namespace) -> None:
@@ -32,5 +56,5 @@ def _predict(args: argparse.Namespace) -> None:
 
     decoding, engine, split = decoding_of(args), engine_of(args), open_split(args.dataset, args.split)
     quiet_libraries()
-    if summary := predict(split, args.out, engine, decoding):
+    if summary := predict(split, args.out, engine, decoding, prompter=_prompter(args, split)):
         print(summary)

@@ -5,7 +5,7 @@ from collections import Counter
 from pathlib import Path
 from typing import Any
 
-from .build import print_written
+from .written import print_written
 
 
 def register(commands: Any) -> None:
@@ -45,5 +45,5 @@ def _import(args: argparse.Namespace) -> None:
     tally = Counter[str]()
     tool, splits = refined_splits(open_splits(args.dataset), args.file, tally)
     written = derive(args.dataset, args.out, splits, "refined.md", tool=tool)
-    print("; ".join(f"{what} {count}" for what, count in tally.items() if count))
+    print("; ".join(f"{count} {what}" for what, count in tally.items() if count))
     print_written(written, args.out)

@@ -117,7 +117,10 @@ def _runs_table(result: dict[str, Any]) -> Table:
 def _conclusion(result: dict[str, Any]) -> str:
     blank = next(pair for pair in result["comparisons"] if pair["system"] == "blank")
     if blank["p_corrected"] >= 0.05:
-        return "Blank crops change the score by no more than chance could: this does not show that it rests on them."
+        return (
+            "After correcting for the number of runs, which the intervals do not, blank crops change the score by no "
+            f"more than chance could on {result['pictures']} pictures: this does not show that it rests on them."
+        )
     if blank["difference"] > 0:
         return "The score is higher with blank crops: the model's own crops mislead it."
     above = result["share_above_chance"]

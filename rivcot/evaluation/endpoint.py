@@ -19,7 +19,7 @@ from modeling_rivcot.conversation import ANSWER_MARK, write_prompt
 from modeling_rivcot.limits import ANSWER_TOKENS, InputError
 from modeling_rivcot.parsing import BOX, parse_answer
 from modeling_rivcot.pictures import load_picture, shrunk
-from modeling_rivcot.retrieval import Decoding, Job, Retrieval
+from modeling_rivcot.retrieval import Decoding, Examples, Job, Retrieval
 from modeling_rivcot.trace import Trace, failed
 
 if TYPE_CHECKING:
@@ -27,6 +27,7 @@ if TYPE_CHECKING:
 
 # This many questions refused in a row, and the fault lies with the server or the model's name, not with a question.
 _REFUSALS = 3
+STATUS_HINTS = {401: "; check OPENAI_API_KEY", 404: "; check the model's name, and that --base-url ends in /v1"}
 _LONGEST_SIDE = 2048  # of a picture for a model whose tiles we do not know
 _ANY_CONTROL_TOKEN = r"<\|[^|\s]{1,40}\|>|<image>"
 
@@ -100,29 +101,38 @@ class Endpoint:
         if not failure and len(refused) >= _REFUSALS:
             failure = ServerError(refused[-1][1].error)
         if failure:
-            raise ServerError(f"{failure}. Finished rows are kept: run the command again to go on")
+            raise ServerError(f"{failure}. Finished rows are kept for the next run")
         yield from refused
 
-    def _picture(self, picture: Image.Image, *, crop: bool) -> dict[str, Any]:
+    def _picture(self, picture: Image.Image, *, crop: bool, size: int | None = None) -> dict[str, Any]:
         encoded, kind = io.BytesIO(), "png" if self.renderer else "jpeg"
         if renderer := self.renderer:
-            tile = renderer.family.tile(picture, renderer.crop_size if crop else renderer.scene_size)
+            tile = renderer.family.tile(picture, size or (renderer.crop_size if crop else renderer.scene_size))
             tile.save(encoded, kind, compress_level=1)
         else:
-            shrunk(picture, _LONGEST_SIDE).save(encoded, kind, quality=95)
+            shrunk(picture, size or _LONGEST_SIDE).save(encoded, kind, quality=95)
         url = f"data:image/{kind};base64," + base64.b64encode(encoded.getvalue()).decode()
         return {"type": "image_url", "image_url": {"url": url}}
 
     def _answer(self, job: Job) -> Trace:
-        prompt = write_prompt(job.question, self.recipe, job.gold)
+        examples = job.examples or Examples(())
+        prompt = examples.lead + write_prompt(job.question, self.recipe, job.gold) + examples.tail
         try:
             # A server tokenises the prompt with its control tokens, so there they would not stay text.
-            if token := self.control_token.search(prompt):
+            if token := self.control_token.search(
+                "".join([prompt, *(p for p in examples.parts if isinstance(p, str))])
+            ):
                 raise InputError(f"the question contains {token[0]}, which a server would read as a control token")
             retrieval = Retrieval(job, load_picture(job.picture), self.recipe, self.decoding)
             beside = [self._picture(picture, crop=True) for picture in retrieval.beside_scene()]
             scene = [] if self.decoding.blind else [self._picture(retrieval.picture, crop=False)]
-            return self._converse(retrieval, [_message("user", *scene, *beside, _text(prompt))])
+            before = [
+                _text(part)
+                if isinstance(part, str)
+                else self._picture(load_picture(part), crop=True, size=examples.size)
+                for part in examples.parts
+            ]
+            return self._converse(retrieval, [_message("user", *before, *scene, *beside, _text(prompt))])
         except ServerError:
             raise
         except InputError as error:
@@ -183,6 +193,7 @@ class Endpoint:
             raise ServerError(f"{self.where} could not be reached {tries}") from None
         except openai.APIStatusError as error:
             cause = f"{self.where} answered {error.status_code}: {error.response.text.replace(self.key, '***')[:300]}"
+            cause += STATUS_HINTS.get(error.status_code, "")
             raise (_RefusedError if error.status_code in (400, 413, 422) else ServerError)(cause) from None
         except (AttributeError, IndexError, TypeError, ValueError):
             raise ServerError(f"{self.where} sent something that is not a chat completion") from None

@@ -1,6 +1,7 @@
 """Who answers the questions: a model in this process, or a server."""
 
 import os
+import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
@@ -70,6 +71,25 @@ class Engine:
         model = load_weights(str(self._source), self._config, dtype=self.dtype or default_dtype(device)).to(device)
         return model, TileEncoder(model, Counter())
 
+    @cached_property
+    def renderer(self) -> Any:
+        """None for a server's model that we know only by name."""
+        if not self._source:
+            return None
+        from modeling_rivcot.processing_rivcot import Renderer
+
+        return Renderer.from_pretrained(self._source, self._config)
+
+    def has_room(self, job: Job) -> bool:
+        """Whether the job's prompt fits the model's context. A server has to be asked, for one token."""
+        if not self.base_url:
+            from modeling_rivcot.writing import RESERVE
+
+            length = len(self.renderer.opening(job.question, job.gold, examples=job.examples))
+            return bool(length < self._config.get_text_config().max_position_embeddings - RESERVE)
+        [(_, trace)] = self.run([job], Decoding(max_new_tokens=1))
+        return not re.search(r" answered (400|413|422):", trace.error or "")
+
     def run(self, jobs: Iterable[Job], decoding: Decoding) -> Iterable[tuple[int, Trace]]:
         if not self.base_url:
             from modeling_rivcot.decoder import Decoder
@@ -78,10 +98,5 @@ class Engine:
             return Decoder(model, decoding, tiles).run(jobs)
         from .endpoint import Endpoint
 
-        renderer = None
-        if self._source:
-            from modeling_rivcot.processing_rivcot import Renderer
-
-            renderer = Renderer.from_pretrained(self._source, self._config)
         name, free = str(self.served_model), replace(decoding, constrained=False)
-        return Endpoint(self.base_url, name, self.recipe, renderer, free, self.timeout, self.retries).run(jobs)
+        return Endpoint(self.base_url, name, self.recipe, self.renderer, free, self.timeout, self.retries).run(jobs)

@@ -23,7 +23,13 @@ _NO_BOX: Box = (0.0, 0.0, 0.0, 0.0)  # an invalid box matches nothing, and still
 
 def answer_key(records: Iterable[Record]) -> list[Record]:
     """The records with each picture's hash in its place: small, and it still tells which questions share one."""
-    key = [replace(record, image=hashlib.sha256(record.image or record.id.encode()).digest()) for record in records]
+
+    def source(record: Record) -> bytes:  # the edits of one scene are as dependent as questions about one picture
+        return (
+            str(record.details["scene"]).encode() if "scene" in record.details else record.image or record.id.encode()
+        )
+
+    key = [replace(record, image=hashlib.sha256(source(record)).digest()) for record in records]
     if not any(record.solution.answers for record in key):
         raise InputError("this split has no answers to score against")
     return key

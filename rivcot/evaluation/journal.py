@@ -47,8 +47,8 @@ class Journal:
                 file.write("\n" + json.dumps(row))  # the break comes first, to end any line that was cut short
                 file.flush()
 
-    def finish(self, ids: list[str]) -> list[dict[str, Any]]:
-        """Write the output file in the order of `ids`, and give the rows that hold an error."""
+    def finish(self, ids: list[str]) -> tuple[list[dict[str, Any]], int]:
+        """Write the output file in the order of `ids`. Give the rows with an error, and how many lack an answer."""
         lines = self.rows()
         if absent := [id_ for id_ in ids if id_ not in lines]:
             raise InputError(
@@ -56,4 +56,5 @@ class Journal:
             )
         write_lines(self.out, (lines[id_] for id_ in ids))
         shutil.rmtree(self.folder)
-        return [row for row in map(json.loads, lines.values()) if "error" in row]
+        unanswered = [row for row in map(json.loads, lines.values()) if row["answer"] is None]
+        return [row for row in unanswered if "error" in row], len(unanswered)

@@ -38,6 +38,8 @@ def judged(graded: Graded, **judge: Any) -> Graded:
     explanations = [grade.record.solution.explanation for grade in asked]
     questions = [write_question(as_asked(grade.record, grade.row)) for grade in asked]
     result = _ask(reasonings, explanations, questions, **judge)
+    if not result["judged"]:
+        raise InputError(f"the judge gave no verdict: {next(iter(result['causes']))}")
     for cause, count in result.pop("causes").items():
         logger.warning("Unjudged (%d): %s", count, cause)
     verdicts = {grade.record.id: verdict for grade, verdict in zip(asked, result.pop("verdicts"), strict=True)}

@@ -10,6 +10,7 @@ METRICS = {
     "exam_score": "exam_math.py",
     "hungarian_iou": "box_matching.py",
     "reasoning_judge": "judge_calls.py",
+    "counterfactual_gap": "gap_math.py",
     "aokvqa": "aokvqa_math.py",
 }
 COMPARABLE = ("exam_score", "f1", "box_accuracy", "reasoning")  # the scores whose differences can be tested

@@ -7,12 +7,14 @@ from contextlib import contextmanager
 from dataclasses import asdict
 from datetime import timedelta
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from tqdm import tqdm
 
 from dataset_scripts.reader import Split
+from dataset_scripts.record import Record
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.pictures import blank
 from modeling_rivcot.question import reordered
 from modeling_rivcot.retrieval import Decoding, Job
 
@@ -20,6 +22,9 @@ from .controls import moved_order, with_strangers
 from .engine import Engine
 from .journal import Journal
 from .prediction_files import prediction_row
+
+if TYPE_CHECKING:
+    from ..counterfactual.coct import Prompter
 
 logger = logging.getLogger(__name__)
 
@@ -39,14 +44,42 @@ def _processes() -> Iterator[tuple[int, int, Callable[[], object]]]:
         distributed.destroy_process_group()
 
 
-def _jobs(split: Split, wanted: set[str], decoding: Decoding, orders: dict[str, str]) -> Iterator[Job]:
+def _jobs(
+    split: Split, wanted: set[str], decoding: Decoding, orders: dict[str, str], prompter: "Prompter | None"
+) -> Iterator[Job]:
     pairs = with_strangers(split) if decoding.crops == "other" else ((record, None) for record in split.records())
     for record, stranger in pairs:
         if record.id in wanted:
             order = orders.get(record.id)
             question = reordered(record.question, record.solution, order)[0] if order else record.question
             other = Job(stranger.image, stranger.question, stranger.solution.entities) if stranger else None
-            yield Job(record.image, question, record.solution.entities, other=other)
+            yield Job(
+                record.image,
+                question,
+                record.solution.entities,
+                other=other,
+                examples=prompter.examples(record.id) if prompter else None,
+            )
+
+
+def _prepare(prompter: "Prompter", split: Split, wanted: set[str], engine: Engine) -> None:
+    """Choose the examples, and refuse a prompt that does not fit. A server is asked about the longest one only."""
+    prompter.prepare(record for record in split.records() if record.id in wanted)
+    records = [record for record in split.records(pictures=False) if record.id in wanted]
+
+    def job(record: Record, pairs: int | None = None) -> Job:
+        return Job(blank(), record.question, record.solution.entities, examples=prompter.examples(record.id, pairs))
+
+    def length(record: Record) -> int:
+        texts = (*record.question.parts, *record.question.options, *prompter.examples(record.id).parts)
+        return sum(len(text) for text in texts if isinstance(text, str))
+
+    def fits(pairs: int | None) -> bool:
+        return all(engine.has_room(job(record, pairs)) for record in checked)
+
+    checked = [max(records, key=length)] if engine.base_url else records
+    if not fits(None):
+        raise prompter.refuse(fits, "the server's model" if engine.base_url else "the model's context")
 
 
 def run_settings(split: Split, engine: Engine, decoding: Decoding, shuffle: bool = False) -> dict[str, Any]:
@@ -56,7 +89,15 @@ def run_settings(split: Split, engine: Engine, decoding: Decoding, shuffle: bool
     return settings
 
 
-def predict(split: Split, out: Path, engine: Engine, decoding: Decoding, *, shuffle: bool = False) -> str | None:
+def predict(
+    split: Split,
+    out: Path,
+    engine: Engine,
+    decoding: Decoding,
+    *,
+    shuffle: bool = False,
+    prompter: "Prompter | None" = None,
+) -> str | None:
     """Write one row a question to `out`, with the options moved if `shuffle`. The first process gives a summary."""
     if out.resolve() in {path.resolve() for path in split.files}:
         raise InputError(f"{out} is a file of the dataset")
@@ -68,7 +109,9 @@ def predict(split: Split, out: Path, engine: Engine, decoding: Decoding, *, shuf
     if len(set(ids)) < len(ids):
         raise InputError("the split has rows that share an id, so their predictions could not be told apart")
     with _processes() as (rank, world, barrier):
-        journal = Journal(out, run_settings(split, engine, decoding, shuffle))
+        journal = Journal(
+            out, {**run_settings(split, engine, decoding, shuffle), "examples": prompter and prompter.identity}
+        )
         finished = journal.rows().keys()
         if finished and rank == 0:
             logger.info("Resuming: %d of %d rows are done.", len(finished), len(ids))
@@ -76,13 +119,16 @@ def predict(split: Split, out: Path, engine: Engine, decoding: Decoding, *, shuf
         # Neighbouring rows stay together, because they tend to share pictures.
         todo = [id_ for id_ in ids if id_ not in finished]
         mine = todo[len(todo) * rank // world : len(todo) * (rank + 1) // world]
-        traces = engine.run(_jobs(split, set(mine), decoding, orders), decoding) if mine else ()
+        if prompter and mine:
+            _prepare(prompter, split, set(mine), engine)
+        traces = engine.run(_jobs(split, set(mine), decoding, orders, prompter), decoding) if mine else ()
         progress = tqdm(traces, "Predicting", len(mine), unit=" rows", disable=True if rank else None)
-        journal.extend(rank, (prediction_row(mine[i], trace, orders.get(mine[i])) for i, trace in progress))
+        rows = (prediction_row(mine[i], trace, orders.get(mine[i])) for i, trace in progress)
+        journal.extend(rank, ({**row, **prompter.noted(row["id"])} for row in rows) if prompter else rows)
         barrier()
         if rank:
             return None
-        errors = journal.finish(ids)
+        errors, unanswered = journal.finish(ids)
     for row in errors:
         logger.warning("Row %s was not answered: %s", row["id"], row["error"])
-    return f"Wrote {len(ids)} predictions to {out}; {len(errors)} could not be answered."
+    return f"Wrote {len(ids)} predictions to {out}; {unanswered} have no answer, {len(errors)} after an error."

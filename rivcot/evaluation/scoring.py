@@ -9,6 +9,7 @@ from modeling_rivcot.boxes import area
 
 from .baselines import chance
 from .grading import Grade, Graded, counts_of
+from .metrics import metric
 from .statistics import interval, pass_chance
 
 BOX_SCORES = ("box_accuracy", "box_precision", "box_mean_iou")
@@ -93,4 +94,7 @@ def score(graded: Graded) -> dict[str, Any]:
             "right": _detection([grade for grade in grades if grade.correct]),
             "wrong": _detection([grade for grade in grades if not grade.correct]),
         }
+    if paired := [grade for grade in grades if "pair" in grade.record.details]:
+        rows = [{"answers": grade.right, "details": grade.record.details} for grade in paired]
+        result["counterfactual"] = metric("counterfactual_gap")([grade.given for grade in paired], rows)
     return {**result, "judge": graded.judging} if graded.judging else result

@@ -89,7 +89,19 @@ def score_tables(result: dict[str, Any]) -> list[Table]:
         for name, d in result.get("detection", {}).items()
         if result["detection"]["all"]["precision"] is not None  # the file has boxes
     ]
-    return [*tables, Table(["answers", "n", "box accuracy", "95% interval", "precision", "mean IoU"], rows)]
+    tables.append(Table(["answers", "n", "box accuracy", "95% interval", "precision", "mean IoU"], rows))
+    if gap := result.get("counterfactual"):
+        groups = {"answer changes": gap, "controls": gap["controls"], **gap["by_rule"], **gap["by_function"]}
+        rows = [
+            [
+                *(name, str(g["pairs"]), number(g["original"]), number(g["counterfactual"]), number(g["gap"], "+")),
+                *(span(g["intervals"]["gap"], "+"), number(g["both"]), span(g["intervals"]["both"])),
+            ]
+            for name, g in groups.items()
+            if g["pairs"]
+        ]
+        tables.append(Table(["pairs", "n", "original", "edited", "gap", "95% interval", "both", "95% interval"], rows))
+    return tables
 
 
 def _over_seeds(score: dict[str, Any] | None) -> str:

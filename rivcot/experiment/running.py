@@ -31,7 +31,7 @@ from .plan import Plan, Run
 from .results import write_results
 
 logger = logging.getLogger(__name__)
-_FEATURES, _LOCK = "_features", ".lock"
+_FEATURES, _LOCK, _MARKER = "_features", ".lock", "experiment.json"
 
 
 def _write_config(plan: Plan, run: Run, path: Path) -> list[str]:
@@ -105,8 +105,8 @@ def _run(plan: Plan, run: Run, split: Split) -> None:
         shutil.rmtree(run.model)
 
 
-def run_experiment(plan: Plan) -> str:
-    """Do what is left of the plan, and give its results as text."""
+def checked(plan: Plan) -> tuple[Split, list[dict[str, Any]]]:
+    """Refuse what would stop the plan later, and give its test split and each run's settings. Nothing is written."""
     split, digests = open_split(plan.dataset, plan.split), dict[tuple[str, str], str]()
     if not any(record.solution.answers for record in split.records(pictures=False)):
         raise InputError(f"the split {plan.split} has no answers to score against")
@@ -117,17 +117,23 @@ def run_experiment(plan: Plan) -> str:
         with tempfile.TemporaryDirectory() as scratch:
             for run in {run.name: run for run in plan.runs}.values():
                 parse_settings(_write_config(plan, run, Path(scratch) / "train.yaml"))
-    marker = plan.folder / "experiment.json"
+    marker = plan.folder / _MARKER
     if plan.folder.exists() and not marker.exists() and (plan.folder.is_file() or any(plan.folder.iterdir())):
         raise InputError(f"{plan.folder} is not empty and holds no experiment; choose another --out")
-    write_lines(marker, [json.dumps({"format_version": 1})])
+    for run, own in zip(plan.runs, settings, strict=True):
+        _check(run, own)
+    return split, settings
+
+
+def run_experiment(plan: Plan) -> str:
+    """Do what is left of the plan, and give its results as text."""
+    split, settings = checked(plan)
+    write_lines(plan.folder / _MARKER, [json.dumps({"format_version": 1})])
     try:
         lock = FileLock(plan.folder / _LOCK).acquire(blocking=False)
     except Timeout:
         raise InputError(f"another experiment is running in {plan.folder}") from None
     with lock:
-        for run, own in zip(plan.runs, settings, strict=True):
-            _check(run, own)
         for number, (run, own) in enumerate(zip(plan.runs, settings, strict=True), 1):
             logger.info("Run %d of %d: %s, seed %d (%s).", number, len(plan.runs), run.name, run.seed, run.state)
             if run.state != "finished":

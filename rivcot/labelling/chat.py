@@ -17,6 +17,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import shrunk
 from modeling_rivcot.trace_html import data_url
 
+from ..evaluation.endpoint import STATUS_HINTS
 from .cache import Cache
 
 T = TypeVar("T")
@@ -155,6 +156,7 @@ class Chat:
             cause, hopeless = f"answered {error.status_code}", error.status_code in (401, 403, 404)
             detail = ": " + " ".join(self._masked(error.response.text).split())[:200]
             detail += "; for a model that takes no pictures, give --text-only" * (error.status_code in (400, 422))
+            detail += STATUS_HINTS.get(error.status_code, "")
         with self._lock:
             self._failures, self._last_failure = self._failures + (_PATIENCE if hopeless else 1), cause + detail
         return BadReplyError(f"the server {cause}")
@@ -162,6 +164,4 @@ class Chat:
     def check(self, patience: int | None = None) -> None:
         """Stop the run if that many calls in a row have failed; by default, if every call has."""
         if self._failures >= (patience or 1) and (patience or not self.usage["calls"] + self.usage["cached"]):
-            raise InputError(
-                f"the server at {self._where} {self._last_failure}. Its replies so far are cached: run this again"
-            )
+            raise InputError(f"the server at {self._where} {self._last_failure}. Its replies so far are cached")

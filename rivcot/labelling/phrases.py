@@ -17,7 +17,7 @@ _ABSTRACT = frozenset(
     bit bottom brand case center centre chance choice color colour company condition context corner country couple day
     definition design detail direction distance edge effect end evening event everyone everything example fact feature
     focus foreground form front fun function game group hour idea image indication information instance item job kind
-    km/h left level limit location look lot manner material meaning middle minute moment month morning motion mph name
+    left level limit location look lot manner material meaning middle minute moment month morning motion name
     nature need night none nothing number object one option order other pair part pattern photo photograph picture
     piece place point position presence process purpose question reason rest result right safety scene season sense
     set setting shape side sight situation size someone something sort space speed sport state style term thing time
@@ -26,10 +26,13 @@ _ABSTRACT = frozenset(
 )
 _NOT_PART_OF_A_NAME = frozenset(
     """
-    certain common different entire few first last main many more most much next obvious only other own particular
-    posted same second several similar specific such typical usual various visible whole
+    certain common different entire few first km/h last main many more most mph much next obvious only other own
+    particular posted same second several similar specific such typical usual various visible whole
     """.split()  # noqa: SIM905
 )
+
+_ARTICLES = ("a", "an", "the", "another")
+parser.find_tags(["a"])  # loads its lexicon now: threads that load it together read half of it
 
 
 def _tagged(text: str) -> list[tuple[str, str]]:
@@ -38,8 +41,12 @@ def _tagged(text: str) -> list[tuple[str, str]]:
     for index, (word, tag) in enumerate(tagged):
         earlier, before = tagged[index - 1] if index else ("", "")
         after = tagged[index + 1][1] if index + 1 < len(tagged) else ""
-        opened = earlier in ("a", "an", "the", "another") or before in ("PRP$", "JJ")
+        opened = earlier in _ARTICLES or before in ("PRP$", "JJ")
         if tag in ("VB", "VBP") and opened:  # "a stop sign", "the handle"
+            tag = "NN"
+        elif word == "no" and earlier in _ARTICLES:  # "the no entry sign"
+            tag = "JJ"
+        elif tag == "VBG" and earlier in _ARTICLES and not after.startswith(("NN", "JJ")):  # "the crossing"
             tag = "NN"
         elif tag == "VBZ" and (opened or (before == "NN" and after == "VBP")):  # "the sinks", "teddy bears are"
             tag = "NNS"
@@ -52,24 +59,29 @@ def _tagged(text: str) -> list[tuple[str, str]]:
 
 
 def noun_phrases(text: str) -> Iterator[tuple[str, bool]]:
-    """Each phrase that may name something visible, and whether it is brought in as a new thing.
+    """Each phrase that may name something visible and is not denied, and whether it is brought in as a new thing.
 
     >>> list(noun_phrases("A stop sign is in view. The sign's pole holds another stop sign and two parked bikes."))
     [('stop sign', True), ('sign', False), ('pole', False), ('stop sign', True), ('bikes', False)]
     """
     words: list[str] = []
-    nouns_end, new = 0, False
+    nouns_end, lead = 0, ""
     for word, tag in [*_tagged(text), ("", "")]:
         part = tag.startswith(("NN", "JJ")) and word not in _NOT_PART_OF_A_NAME and word[0].isalpha()
         if words and (not part or (nouns_end and tag.startswith("JJ"))):
-            if nouns_end and len(head := words[nouns_end - 1]) > 1 and singular(head) not in _ABSTRACT:
-                yield " ".join(words[:nouns_end][-_LONGEST:]), new
-            words, nouns_end, new = [], 0, False
+            if (
+                nouns_end
+                and lead not in ("no", "without")
+                and len(head := words[nouns_end - 1]) > 1
+                and singular(head) not in _ABSTRACT
+            ):
+                yield " ".join(words[:nouns_end][-_LONGEST:]), lead in ("a", "an", "another", "second")
+            words, nouns_end, lead = [], 0, ""
         if part:
             words.append(word)
             nouns_end = len(words) if tag.startswith("NN") else nouns_end
         else:
-            new = word in ("a", "an", "another", "second")
+            lead = word
 
 
 def texts_to_name(record: Record) -> tuple[str, list[str]]:

@@ -48,4 +48,10 @@ def score_plots(results: Sequence[dict[str, Any]], boxing: Sequence[bool]) -> di
                 add(title, own["group"], run, own["exam_score"], own["interval"], own["n"])
         for name, own in result.get("detection", {}).items() if boxing[run] else ():
             add("Box accuracy by answer", f"{name} answers", run, own["accuracy"], own["interval"], own["n"])
+        if gap := result.get("counterfactual"):
+            for name, label in (("original", "original"), ("counterfactual", "edited"), ("both", "both right")):
+                add("Pairs whose answer changes", label, run, gap[name], gap["intervals"][name], gap["pairs"])
+            for by, title in (("by_rule", "edit rule"), ("by_function", "function")):
+                for name, own in gap[by].items():
+                    add(f"Both right by {title}", name, run, own["both"], own["intervals"]["both"], own["pairs"])
     return plots

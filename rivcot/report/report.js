@@ -38,6 +38,8 @@ function show() {
 function filter() {
   const [outcome, run, words] = [element("outcome").value, element("run").value, plain(element("search").value)];
   matching = questions.filter((own) => hasOutcome(own, outcome, run) && (!words || textOf(own).includes(words)));
+  const pairs = new Set(matching.map(({ template }) => template.dataset.pair).filter(Boolean));
+  if (pairs.size) matching = questions.filter(({ template }) => pairs.has(template.dataset.pair)); // both or neither
   start = 0;
   show();
 }

@@ -37,7 +37,7 @@ def separated(rows=(HEADER, *ROWS), **options):
     return text.getvalue()
 
 
-def workbook(*sheets, formats=None):
+def workbook(*sheets, formats=None, merged=None):
     book = openpyxl.Workbook()
     for number, rows in enumerate(sheets):
         sheet = book.create_sheet(f"s{number}")
@@ -47,6 +47,8 @@ def workbook(*sheets, formats=None):
             cell.data_type = "s"
         for place, style in (formats or {}).items():
             sheet[place].number_format = style
+    if merged:
+        sheet.merge_cells(merged)
     book.save(file := io.BytesIO())
     return file.getvalue()
 
@@ -96,6 +98,8 @@ SAVED = {
     "numbers.xlsx": workbook(
         [["notes"]], [["Title"], [], HEADER, [*ROWS[0][:2], 50, 70.0, "None", 70, *ROWS[0][6:]], *ROWS[1:]]
     ),
+    "merged.xlsx": workbook([HEADER, *ROWS], merged="A3:A4"),
+    "numbered.csv": separated().replace("A,B,C,", "Option 1,option_2,Choice C,").replace("train", "Training"),
     "list.json": json.dumps(OBJECTS),
     "wrapped.json": json.dumps({"version": 2, "data": OBJECTS}).encode("utf-16"),
     "keyed.json": json.dumps(dict(enumerate(OBJECTS, 1))),
@@ -127,6 +131,8 @@ def test_flags_name_other_headers_and_encodings():
         ("image,question,answer,Answer\na,b,c,d", "t.csv", {}, "two columns"),
         ('image,question,answer\na,b,c\nd,"e,f\ng,h,i', "t.csv", {}, "row 3"),
         ("image,question,answer\na,Что это такое на фото?,конус".encode("cp1251"), "t.csv", {}, "line 2.*--encoding"),
+        ("image,question,options,answer\na,b,2|1,1\na,b,x|y,1", "t.csv", {}, "from-0, from-1 or text"),
+        ("image,question,picks,answer\na,b,x|y,B", "t.csv", {}, "--column options="),
         ('[{"image": ', "t.json", {}, "not valid JSON"),
         ("[1, 2]", "t.json", {}, "one JSON object for each row"),
         ("a,b", "t.xlsx", {}, "workbook"),
@@ -134,7 +140,7 @@ def test_flags_name_other_headers_and_encodings():
         (workbook([HEADER], [HEADER]), "t.xlsx", {}, "s0, s1; choose one with --sheet"),
         (json.dumps([{**OBJECTS[0], "entities": [{"car": [1, 2, 3, 4]}]}]), "t.json", {}, "item 1 .* never guessed"),
     ],
-    ids=range(14),
+    ids=range(16),
 )
 def test_a_file_that_cannot_be_read_names_the_cause(data, name, options, cause):
     with pytest.raises(InputError, match=cause):
@@ -166,7 +172,7 @@ def test_a_bad_row_is_named_as_the_editor_counts_it_and_the_rest_are_built():
         "address",
         "corrupt",
         "split",
-        "is not in",
+        "is not under",
     ]
     assert record.id == "1" and [notice.id for notice in notices] == [f"row {n}" for n in range(5, 14)]
     assert all(cause in notice.reason for cause, notice in zip(causes, notices, strict=True))
@@ -186,7 +192,9 @@ def test_a_bad_row_is_named_as_the_editor_counts_it_and_the_rest_are_built():
         (["B", "A"], "B", "letters", "B"),
         (["B", "A"], "B", "text", "A"),
         (["x", "x", "y"], "x", None, "both A and B"),
-        (["x", "y", "z"], 1, None, "from-0 or from-1"),
+        ("['x' \"y's\"\n 'z']", "y's", None, "B"),
+        ("A. x\nB. y", "y", None, "B"),
+        (["x", "y"], "B. y", None, "B"),
         (["x", "y", "z"], 1, "from-0", "B"),
         (["x", "y", "z"], "D", None, "none of its options"),
         (["x", "y", "z"], "CAB", None, "none of its options"),
@@ -236,7 +244,7 @@ def test_workbook_cells_read_as_they_show():
     header, start = ["id", "image", "question", "A", "B", "C", "answer"], ["photos/b.jpg", "Q"]
     rows = [[7, *start, 0.5, True, 0.1 + 0.2, "A"], [8, *start, datetime.date(2026, 1, 2), "y", None, "A"]]
     rows += [[9, *start, "x", "y", "=1+1", "A"], [10, *start, "x", "#N/A", None, "A"]]
-    items = read(workbook([header, *rows], formats={"A2": "000", "D2": "0%"}), "t.xlsx")
-    assert (items[0].id, items[0].question.options) == ("007", ("50%", "TRUE", "0.3"))
+    items = read(workbook([header, *rows], formats={"A2": "000", "D2": "0%", "F2": '"$"#,##0.00'}), "t.xlsx")
+    assert (items[0].id, items[0].question.options) == ("007", ("50%", "TRUE", "$0.30"))
     assert [type(item) for item in items] == [Record, Notice, Record, Notice, Notice]
     assert "date" in items[1].reason and "formula" in items[3].reason and "#N/A" in items[4].reason

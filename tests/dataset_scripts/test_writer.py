@@ -13,7 +13,7 @@ from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Solution
-from rivcot.building import _build, build_drivingvqa
+from rivcot.building import build_drivingvqa, write_built
 
 from ..commands import save_dataset
 from ..stripes import RECORDS, encoded, noise
@@ -42,7 +42,7 @@ def test_a_rebuilt_or_moved_dataset_gives_the_new_rows_with_their_pictures(tmp_p
 def test_every_format_is_a_config_and_a_picture_is_stored_once_for_all(tmp_path):
     records = [replace(record, image=encoded(noise(200, 200, i))) for i, record in enumerate(RECORDS[3:])]
     records[-1] = replace(records[-1], solution=Solution(("A",)))  # with no explanation, it is only in `direct`
-    written = _build(tmp_path / "data", {"train": records}, "scenes.md", {}, seed=0)
+    written = write_built(tmp_path / "data", {"train": records}, "scenes.md", {}, seed=0)
     assert [notice.id for notice in written.splits["train"].notices] == ["7"]
     for name in FORMATS:
         expected = [message_row(record, Recipe(name)) for record in (records if name == "direct" else records[:-1])]

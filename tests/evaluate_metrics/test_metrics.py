@@ -34,7 +34,13 @@ def test_the_examples_in_the_card_and_the_module_hold(name, judge_cache):
 
 
 @pytest.mark.parametrize(
-    ("name", "score"), [("exam_score", "exam_score"), ("hungarian_iou", "accuracy"), ("aokvqa", "multiple_choice")]
+    ("name", "score"),
+    [
+        ("exam_score", "exam_score"),
+        ("hungarian_iou", "accuracy"),
+        ("aokvqa", "multiple_choice"),
+        ("counterfactual_gap", "gap"),
+    ],
 )
 def test_the_space_computes_its_example(tmp_path, name, score):
     app = runpy.run_path(str(tmp_path / name / "app.py"))["app"]

@@ -174,7 +174,10 @@ def test_malformed_empty_and_rate_limited_replies_lose_no_row_and_leak_no_key(la
     printed, records = capsys.readouterr(), {int(record.id): record for record in records_of("out")}
     assert set(records) == set(range(12)) - {3} and all(record.solution.entities for record in records.values())
     assert [n for n, r in records.items() if r.details["made_by"]["weave"] == "rule"] == [1, 2, 4, 5, 6, 7]
-    assert "named by rule (the server answered 429) 1" in printed.out and "it is empty) 2" in printed.out
+    assert (
+        "1 rows named by rule (the server answered 429)" in printed.out
+        and "2 rows woven by rule (unusable reply: it is empty)" in printed.out
+    )
     written = b"".join(path.read_bytes() for path in tmp_path.rglob("*") if path.is_file())
     assert KEY not in printed.out + printed.err and KEY.encode() not in written and b"unclosed ***" in written
 

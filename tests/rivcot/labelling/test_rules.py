@@ -22,6 +22,7 @@ ASKED = Question(("What is by the fence?",), ("A bus", "A stop sign"))
         ("", ["stop sign", "fence"]),
         ("The red stop sign hangs there. The sign is in view, at the top of the picture.", ["red stop sign"]),
         ("The teddy bears are on a handle.", ["teddy bears", "handle", "stop sign"]),
+        ("There is no car at the crossing, only the No Entry sign.", ["crossing", "no entry sign", "stop sign"]),
         ("A dog sleeps. Another dog is by the sinks.", ["dog", "dog", "sinks", "stop sign"]),
     ],
 )

@@ -1,0 +1,31 @@
+"""Pairs as a built dataset holds them."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+from dataset_scripts.record import Record
+from modeling_rivcot.limits import InputError
+
+from .programs import Program, Step
+
+
+@dataclass(frozen=True)
+class StoredPair:
+    records: tuple[Record, ...]  # the original, and its counterfactual unless the split has only originals
+
+    @property
+    def question(self) -> str:
+        return self.records[0].question.parts[0]
+
+    @property
+    def program(self) -> Program:
+        return tuple(Step(*step) for step in self.records[0].details["program"])
+
+
+def stored_pairs(records: Iterable[Record], dataset: str) -> list[StoredPair]:
+    pairs: dict[str, list[Record]] = {}
+    for record in records:
+        if "pair" not in record.details:
+            raise InputError(f"{dataset} does not hold pairs; `rivcot build cobra` writes them")
+        pairs.setdefault(record.details["pair"], []).append(record)
+    return [StoredPair(tuple(own)) for own in pairs.values()]

@@ -1,0 +1,116 @@
+import re
+from dataclasses import replace
+
+import pytest
+
+from dataset_scripts.reader import open_split
+from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.question import Question
+from modeling_rivcot.retrieval import Decoding, Examples, Job
+from rivcot import load_model
+from rivcot.counterfactual.coct import Prompter, Prompting, similarity
+
+from ...commands import read_rows, records_of, rivcot, save_dataset
+from ...servers import completion, stand_in
+from ...stripes import encoded, noise
+from ...tiny import FAMILIES
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.parametrize("samples", [1, 2])
+def test_shared_examples_are_read_once_and_change_no_token(stock, family, samples):
+    model = load_model(stock(family), dtype="float32")
+    examples = [Examples(("V: ", encoded(noise(40, 30, n)), " is flat. V: "), "\nQ: ", "\nA:") for n in (1, 2)]
+    jobs = [
+        Job(noise(50, 50, n), Question(("Which?",), ("x", "y")), examples=[*examples, None][n % 3]) for n in range(7)
+    ]
+    decoding = Decoding(max_new_tokens=6, batch_size=4, samples=samples)
+    together, alone = Decoder(model, decoding), [Decoder(model, decoding) for _ in jobs]
+    traces = dict(together.run(jobs))
+    for index, (decoder, job) in enumerate(zip(alone, jobs, strict=True)):
+        [(_, trace)] = decoder.run([job])
+        assert trace.tokens == traces[index].tokens
+        assert trace.probabilities == pytest.approx(traces[index].probabilities, abs=1e-4)
+    saved = sum(decoder.counts["tokens"] for decoder in alone) - together.counts["tokens"]
+    assert saved == 3 * len(model.renderer.preamble(examples[0]))
+
+
+def prompter(dataset, evaluated, **settings):
+    split = open_split(str(evaluated), "test")
+    made = Prompter(Prompting(str(dataset), **settings), split)
+    made.prepare(split.records())
+    return made
+
+
+def test_similar_pairs_from_distinct_scenes_and_never_an_evaluated_one(pairs, tmp_path):
+    train = records_of(pairs)
+    asked = [replace(record, image=encoded(noise(9, 9)), details={}) for record in train[:20:2]]
+    evaluated = save_dataset(tmp_path / "asked", test=[*asked, replace(train[-1], details={})])
+    made = {
+        name: prompter(pairs, evaluated, pairs=3, **more)
+        for name, more in (("similar", {}), ("random", {"choose": "random"}), ("originals", {"originals_only": True}))
+    }
+    closeness = dict.fromkeys(made, 0)
+    for record in asked:
+        shown = made["similar"].shown(record.id)
+        assert [own.details["role"] for own, _ in shown] == ["original", "counterfactual"] * 3
+        assert shown[-2][0].id == record.id and len({own.details["scene"] for own, _ in shown}) == 3
+        assert [own.details["role"] for own, _ in made["originals"].shown(record.id)] == ["original"] * 6
+        for name, own in made.items():
+            closeness[name] += sum(similarity(shown[-1][1], program) for _, program in own.shown(record.id))
+    assert closeness["similar"] > 1.2 * closeness["random"]
+    assert len(made["similar"].pool) == 23 and made["similar"].shown(train[-1].id)[-1][0].id != train[-1].id
+
+
+def test_predict_on_another_dataset_with_a_translator(pairs, stripes, stock, tmp_path, capsys):
+    assert rivcot("translator", pairs, "--out", tmp_path / "t", "--steps", 1) == 0
+    command = [
+        "predict",
+        stripes,
+        "--split",
+        "validation",
+        "--model",
+        stock(),
+        "--max-new-tokens",
+        4,
+        "--examples",
+        pairs,
+    ]
+    command += ["--out", tmp_path / "p.jsonl", "--translator", tmp_path / "t"]
+    assert rivcot(*command) == 1
+    fitting = int(re.search(r"12 pairs does not fit the model's context; (\d) would", capsys.readouterr().err)[1])
+    assert fitting and rivcot(*command, "--pairs", fitting + 1) == 1 and rivcot(*command, "--pairs", fitting) == 0
+    for row in read_rows(tmp_path / "p.jsonl"):
+        assert row["answer"] and row["program"].startswith("1. Find(") and len(row["examples"]) == 2 * fitting
+
+
+def test_through_a_server_with_a_limit(pairs, tmp_path, capsys):
+    prompts = []
+
+    def reply(request):
+        prompts.append("".join(part.get("text", "<picture>") for part in request["messages"][0]["content"]))
+        return (400, {"error": "too many images"}) if prompts[-1].count("<picture>") > 5 else completion("Answer: A")
+
+    with stand_in(reply) as url:
+        command = ["predict", pairs, "--split", "test", "--base-url", url, "--served-model", "m", "--examples", pairs]
+        command += ["--out", tmp_path / "p.jsonl", "--example-size", 64]
+        assert rivcot(*command) == 1 and "2 would" in capsys.readouterr().err
+        assert rivcot(*command, "--pairs", 2) == 0
+    example = r"V: <picture>\nQ: .+\nR: 1\. Find.+\nA: Answer\(s\): [AB]\. .+\nK: .+\n"
+    assert re.fullmatch(rf".+\n({example}){{4}}V: <picture>\nQ: .+\n.+\nR: 1\. Find.+\nA:", prompts[-1])
+    assert len(read_rows(tmp_path / "p.jsonl")) == 12
+
+
+@pytest.mark.parametrize(
+    ("more", "cause"),
+    [
+        (["--examples-split", "test"], "evaluated split"),
+        (["--pairs", 25], "24 scenes"),
+        (["--pairs", 201], "from 0 to 200"),
+        (["--blind"], "--blind"),
+        (["--translator", "."], "cannot load the translator"),
+    ],
+)
+def test_mistakes(pairs, more, cause, capsys, tmp_path):
+    assert rivcot("predict", pairs, "--split", "test", "--out", tmp_path / "p", "--examples", pairs, *more) == 1
+    assert cause in capsys.readouterr().err
