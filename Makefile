@@ -14,7 +14,7 @@ demo: install
 	PATH="$(CURDIR)/$(BIN):$$PATH" bash docs/demo.sh
 
 test: install
-	$(BIN)/python -m pytest -q
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
 
 lint: install
 	$(BIN)/ruff check .

@@ -3,10 +3,14 @@
 import json
 from pathlib import Path
 
+from PIL import Image
+
 from dataset_scripts.reader import open_split
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Entity, Passage, Question, Solution
+from rivcot import Translator
+from rivcot.counterfactual.stored import stored_pairs
 
 from .commands import rivcot
 
@@ -30,3 +34,16 @@ def test_a_version_1_prediction_file(capsys):
 def test_a_version_1_recipe():
     stored = json.loads((V1 / "recipe.json").read_text())
     assert Recipe.from_dict(stored) == Recipe("cot", "{question}", 2, 0.25, 0.1, 256, 128)
+
+
+def test_version_1_pairs(capsys):
+    folder = V1 / "pairs"
+    [pair] = stored_pairs(open_split(str(folder), "test").records(), "pairs")
+    assert (pair.question, pair.program) == ("Count the cars.", (("Find", "car"), ("Count", "")))
+    assert rivcot("score", folder / "predictions.jsonl", "--dataset", folder, "--split", "test", "--json") == 0
+    assert json.loads(capsys.readouterr().out)["counterfactual"]["by_rule"]["replaceEntityClass"]["gap"] == 1
+
+
+def test_a_version_1_translator():
+    programs = Translator.from_pretrained(V1 / "translator").translate([Image.new("RGB", (8, 4))], ["Count the cars."])
+    assert programs == [(("Find", "car"), ("Count", ""))]

@@ -76,7 +76,7 @@ class Builder:
         self.lexicon = Lexicon(scene.graph for scenes in self.scenes.values() for scene in scenes)
         self.rules, self.functions = Counter[str](), Counter[str]()
 
-    def pairs(
+    def _pairs(
         self, split: str, painter: Painter | None, checker: "Checker | None" = None
     ) -> Iterator[tuple[Pair, list[bytes]] | Notice]:
         plan, made, seen = self.plan, 0, set()
@@ -113,7 +113,7 @@ class Builder:
         self, split: str, painter: Painter | None, checker: "Checker | None" = None, **makers: str
     ) -> Iterator[Record | Notice]:
         number = 0
-        for item in self.pairs(split, painter, checker):
+        for item in self._pairs(split, painter, checker):
             if isinstance(item, Notice):
                 yield item
                 continue

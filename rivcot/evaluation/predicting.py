@@ -78,7 +78,7 @@ def _prepare(prompter: "Prompter", split: Split, wanted: set[str], engine: Engin
         return all(engine.has_room(job(record, pairs)) for record in checked)
 
     checked = [max(records, key=length)] if engine.base_url else records
-    if not fits(None):
+    if not fits(None) and (fits(0) or not engine.base_url):  # a server that refuses even that will say why in the run
         raise prompter.refuse(fits, "the server's model" if engine.base_url else "the model's context")
 
 

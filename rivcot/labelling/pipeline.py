@@ -181,6 +181,7 @@ class Pipeline:
 
     def _locate(self, rows: list[_Row]) -> None:
         rows = [row for row in rows if row.record.details.get("names") and not row.record.solution.entities]
+        rows = [row for row in rows if "refined_in" not in row.record.details]  # its boxes were removed on purpose
         wanted = [self._wanted(row.record) for row in rows]
         if self.settings.dry_run:  # a box for each name, so that weaving can be estimated
             for row, own in zip(rows, wanted, strict=True):

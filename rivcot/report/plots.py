@@ -1,5 +1,6 @@
 """What the report plots: rows of scores with their intervals, one mark for each run."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -53,5 +54,6 @@ def score_plots(results: Sequence[dict[str, Any]], boxing: Sequence[bool]) -> di
                 add("Pairs whose answer changes", label, run, gap[name], gap["intervals"][name], gap["pairs"])
             for by, title in (("by_rule", "edit rule"), ("by_function", "function")):
                 for name, own in gap[by].items():
-                    add(f"Both right by {title}", name, run, own["both"], own["intervals"]["both"], own["pairs"])
+                    label = re.sub(r"(?<=[a-z])[A-Z]", lambda match: " " + match[0].lower(), name)
+                    add(f"Both right by {title}", label, run, own["both"], own["intervals"]["both"], own["pairs"])
     return plots

@@ -79,7 +79,7 @@ def test_mistakes(runs, on, capsys, arguments, cause):
 
 
 def asking(counts, answers, id_="0"):
-    question = Question(("?",) * len(counts), ("x",) * sum(counts), counts)
+    question = Question(("?",) * len(counts), tuple("uvwxyz"[: sum(counts)]), counts)
     return replace(RECORDS[0], id=id_, question=question, solution=Solution(tuple(answers)))
 
 

@@ -218,7 +218,7 @@ def test_another_run_is_not_overwritten(train, arguments, capsys, tmp_path):
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"format": "boxes"}, "unknown format"),
+        ({"format": "circles"}, "unknown format"),
         ({"packing": True}, "packing"),
         ({"scene_size": 64}, "32 pixels only"),
         ({"lerning_rate": 1}, "lerning_rate"),
