@@ -13,6 +13,7 @@ def main() -> None:
     parser.add_argument("--dataset", required=True, help="of pairs")
     parser.add_argument("--steps", type=int, default=1000)
     parser.add_argument("--held-out", type=int, default=4, help="each template's wording that training never sees")
+    parser.add_argument("--out", help="a folder for the model with all three losses")
     args = parser.parse_args()
     train, test = (
         with_thumbnails(open_split(args.dataset, name).records(), args.dataset) for name in ("train", "test")
@@ -30,6 +31,8 @@ def main() -> None:
         start = time.process_time()
         model = train_translator(train, args.steps, [name for name in LOSSES if name != left_out])
         spent, shares = time.process_time() - start, [exact_share(model, own) for own in (scenes, wordings)]
+        if args.out and not left_out:
+            model.save_pretrained(args.out)
         name = f"without {left_out}" if left_out else "all three losses"
         print(f"{name}: {shares[0]:.3f}, {shares[1]:.3f}; {spent:.0f} s of processor time", flush=True)
 

@@ -81,11 +81,12 @@ class Builder:
     ) -> Iterator[tuple[Pair, list[bytes]] | Notice]:
         plan, made, seen = self.plan, 0, set()
         tests = round(plan.pairs * plan.test_share)
+        wanted = tests if split == "test" else plan.pairs - tests
         if not (rules := [rule for rule in plan.rules if not painter or rule in painter.rules]):
             raise InputError("this painter can paint none of the --rules")
         pairer = Pairer(self.lexicon, rules, painter.fit if painter else lambda _, after, __: after, plan.controls)
         for turn, scene in ((turn, scene) for turn in range(plan.per_picture) for scene in self.scenes[split]):
-            if made == (tests if split == "test" else plan.pairs - tests):
+            if made == wanted:
                 break
             rng = Random(f"{plan.seed}/{scene.id}/{turn}")
             try:
@@ -108,6 +109,8 @@ class Builder:
             self.tally.update(pairs=1, controls=pair.control)
             yield pair, list(map(_encoded, pictures)) or [b"", b""]
         self.tally.update(pairer.rejected)
+        if wanted and not made:
+            yield Notice(split, "no scene gave a pair; to paste or swap, the pixel painter needs COCO's outlines")
 
     def records(
         self, split: str, painter: Painter | None, checker: "Checker | None" = None, **makers: str

@@ -13,6 +13,7 @@ from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedMode
 
 from dataset_scripts.weaving import singular
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.pictures import PictureSource, load_picture
 
 from .programs import FUNCTIONS, Program, Step
 
@@ -24,6 +25,7 @@ FIRST_WORD = FIRST_SLOT + SLOTS
 LONGEST = 48  # tokens of a question or a program
 _THUMBNAIL, _PATCHES = 16, 4
 _MOST_WORDS, _DEEPEST = 5, 3  # of a parameter, and of the stack
+_SPELLINGS = {"color": "colour", "gray": "grey"}
 _NAMES = list(FUNCTIONS)
 _CHOICES = [
     word for signature in FUNCTIONS.values() if isinstance(signature.parameter, tuple) for word in signature.parameter
@@ -31,7 +33,7 @@ _CHOICES = [
 
 
 def words_of(text: str) -> list[str]:
-    return [singular(word) for word in re.findall(r"\w[\w'/-]*|[?.]", text.lower())]
+    return [_SPELLINGS.get(word := singular(found), word) for found in re.findall(r"\w[\w'/-]*|[?.]", text.lower())]
 
 
 def picture_features(picture: Image.Image) -> Tensor:
@@ -162,7 +164,7 @@ class Translator(PreTrainedModel):
         """Greedy. A program is held to its grammar, so it is always valid."""
         memory, source = self.encode(padded(sources), pictures)
         rows, grammars, active = [[language] for _ in sources], [_Grammar() for _ in sources], list(range(len(sources)))
-        words = range(FIRST_WORD, self.tokens.num_embeddings)
+        words = [token for word, token in self.ids.items() if language == AS_QUESTION or word not in "?."]
         usable = [[*words, *(token for token in own if FIRST_SLOT <= token < FIRST_WORD)] for own in sources]
         while active:
             chances = self.decode(memory[active], source[active], padded([rows[i] for i in active]))[:, -1].numpy()
@@ -178,7 +180,7 @@ class Translator(PreTrainedModel):
 
     def question_tokens(self, question: str) -> tuple[list[int], dict[str, int]]:
         """Its tokens, and the slots that its unknown words were given."""
-        words = words_of(question)[:LONGEST] or ["?"]
+        words = words_of(question)[:LONGEST] or ["name"]
         unknown = dict.fromkeys(word for word in words if word not in self.ids)
         slots = {word: FIRST_SLOT + place % SLOTS for place, word in enumerate(unknown)}
         return [self.ids.get(word) or slots[word] for word in words], slots
@@ -187,14 +189,20 @@ class Translator(PreTrainedModel):
         parts = ([FIRST_FUNCTION + _NAMES.index(f), *(self.ids[word] for word in words_of(p))] for f, p in program)
         return [token for part in parts for token in part]
 
-    def translate(self, pictures: Sequence[Image.Image], questions: Sequence[str]) -> list[Program]:
+    def translate(self, pictures: Sequence[PictureSource], questions: Sequence[str]) -> list[Program]:
         """A valid program for each picture and question."""
+        if not all(isinstance(own, list | tuple) for own in (pictures, questions)) or len(pictures) != len(questions):
+            raise InputError("translate takes a list of pictures and a list of as many questions")
         if not questions:
             return []
         sources, slots = zip(*map(self.question_tokens, questions), strict=True)
         programs = []
         for own, tokens in zip(
-            slots, self.write(sources, torch.stack(list(map(picture_features, pictures))), AS_PROGRAM), strict=True
+            slots,
+            self.write(
+                sources, torch.stack([picture_features(load_picture(picture)) for picture in pictures]), AS_PROGRAM
+            ),
+            strict=True,
         ):
             words, steps = (
                 {token: word for word, token in (*reversed(own.items()), *self.ids.items())},

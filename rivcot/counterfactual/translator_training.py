@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import replace
-from itertools import islice
+from itertools import islice, takewhile
 from pathlib import Path
 from random import Random
 from typing import Any
@@ -64,7 +64,9 @@ def _noised(tokens: _Tokens, rng: Random) -> _Tokens:
 def _disguised(question: _Tokens, program: _Tokens, rng: Random) -> tuple[_Tokens, _Tokens]:
     """Some words made unknown, and some unknown ones put in, as in a question about other things in other words."""
     slots = rng.sample(range(FIRST_SLOT, FIRST_WORD), SLOTS)
-    hidden = dict(zip((token for token in dict.fromkeys(question) if rng.random() < 0.08), slots[2:], strict=False))
+    name = list(takewhile(lambda token: token >= FIRST_WORD, program[1:])) if rng.random() < 0.2 else []
+    unknown = (token for token in dict.fromkeys(question) if rng.random() < 0.08 or token in name)
+    hidden = dict(zip(unknown, slots[2:], strict=False))
     question, program = ([hidden.get(token, token) for token in own] for own in (question, program))
     for slot in slots[:2]:
         if rng.random() < 0.3 and len(question) < LONGEST:
@@ -89,6 +91,9 @@ def losses_of(
     """`batch` has each pair's question, its program, and its two pictures' features."""
     questions, programs = (list(own) for own in zip(*(_disguised(q, p, rng) for q, p, _ in batch), strict=True))
     pictures, half = torch.stack([features for _, _, features in batch], 1), len(batch) // 2  # [2, pairs, ...]
+    # Other datasets' pictures look nothing like the pairs', and must not throw the program off.
+    strength = torch.rand(len(batch), 1, 1) * (torch.rand(len(batch), 1, 1) < 0.5)
+    pictures = pictures.lerp(torch.rand(len(batch), 1, 1) - 0.5 + 0.2 * torch.randn_like(pictures[0]), strength)
     if "bias-robust" in wanted:
         # The only loss that sees a question beside its program: for both pictures, and the two must agree.
         chances, loss = _predicted(model, questions * 2, pictures.flatten(0, 1), programs * 2, AS_PROGRAM)

@@ -4,7 +4,7 @@ import pytest
 import torch
 from transformers import AutoModel
 
-from rivcot import Translator
+from rivcot import InputError, Translator
 from rivcot.counterfactual.programs import is_valid
 from rivcot.counterfactual.translator import TranslatorConfig
 from rivcot.counterfactual.translator_training import LOSSES, exact_share, train_translator, with_thumbnails
@@ -44,6 +44,8 @@ def test_it_saves_and_loads_the_hugging_face_way(pairs, tmp_path, capsys, stripe
     first.save_pretrained(tmp_path / "again")
     second, asked = AutoModel.from_pretrained(tmp_path / "again"), ([noise(9, 9)], ["How many zebras are there?"])
     assert all(torch.equal(value, second.state_dict()[name]) for name, value in first.state_dict().items())
+    with pytest.raises(InputError, match="as many questions"):
+        first.translate(asked[0], "One?")
     assert first.translate(*asked) == second.translate(*asked)
     assert (
         rivcot("translator", stripes, "--out", tmp_path / "t") == 1 and "does not hold pairs" in capsys.readouterr().err
