@@ -3,14 +3,15 @@
 set -euo pipefail
 mkdir -p bias
 cd bias
-source=(--bias 0.9 --rules replaceEntityProperty swapProperty --controls 0 --pairs 480 --test-share 0.125)
+source=(--bias 0.9 --rules replaceEntityProperty --templates describe --controls 0 --pairs 340 --test-share 0.176 --seed 2)
 [ -d originals ] || rivcot build cobra "${source[@]}" --originals-only --out originals
 [ -d pairs ] || rivcot build cobra "${source[@]}" --out pairs
+[ -d merged ] || rivcot export model --out merged # the starter model, which already knows the format
 for data in originals pairs; do
   [ -f "$data.jsonl" ] && continue
-  rivcot train --config smolvlm --dataset_name "$data" --prompt '{question}' --crop_size 192 --max_steps "${STEPS:-100}" \
+  rivcot train --config smolvlm --model_name_or_path merged --dataset_name "$data" --max_steps "${STEPS:-70}" \
     --output_dir "on-$data"
-  rivcot predict pairs --split test --model "on-$data" --max-crops 4 --max-new-tokens 160 --out "$data.jsonl"
+  rivcot predict pairs --split test --model "on-$data" --max-crops 2 --max-new-tokens 80 --out "$data.jsonl"
 done
 for data in originals pairs; do
   echo "Trained on $data:"

@@ -34,6 +34,7 @@ def register(sources: Any) -> None:
     ):
         parser.add_argument(flag, type=kind, metavar="N", help=text, **unset)
     parser.add_argument("--rules", nargs="+", metavar="RULE", help="such as addEntity (default: all eleven)", **unset)
+    parser.add_argument("--templates", nargs="+", metavar="NAME", help="such as count (default: all twelve)", **unset)
     parser.add_argument("--bias", type=float, default=0.0, help="for drawn scenes: the chance of a typical property")
     parser.add_argument("--originals-only", action="store_true", help="leave the edited pictures out of train")
     parser.add_argument("--seed", type=int, default=0)

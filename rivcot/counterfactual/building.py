@@ -22,6 +22,7 @@ from .changes import changes
 from .edits import RULES, Edit, Lexicon
 from .graph import Graph, Scene
 from .pairing import Pair, Pairer
+from .questions import TEMPLATES
 
 if TYPE_CHECKING:
     from .checking import Checker
@@ -46,6 +47,7 @@ class Plan:
     per_picture: int = 4
     controls: float = 0.15
     rules: Sequence[str] = tuple(RULES)
+    templates: Sequence[str] = tuple(TEMPLATES)
     originals_only: bool = False
     seed: int = 0
 
@@ -54,8 +56,9 @@ class Plan:
             raise InputError(f"--pairs must be from 1 to {MAX_PAIRS}, and --per-picture from 1 to 1000")
         if not 0 <= self.test_share <= 1 or not 0 <= self.controls <= 1:
             raise InputError("--test-share and --controls must be from 0 to 1")
-        if unknown := [rule for rule in self.rules if rule not in RULES]:
-            raise InputError(f"there is no rule {unknown[0]}; choose from {', '.join(RULES)}")
+        for kind, chosen, known in (("rule", self.rules, RULES), ("template", self.templates, TEMPLATES)):
+            if unknown := [name for name in chosen if name not in known]:
+                raise InputError(f"there is no {kind} {unknown[0]}; choose from {', '.join(known)}")
 
 
 def _encoded(picture: Image.Image) -> bytes:
@@ -84,7 +87,9 @@ class Builder:
         wanted = tests if split == "test" else plan.pairs - tests
         if not (rules := [rule for rule in plan.rules if not painter or rule in painter.rules]):
             raise InputError("this painter can paint none of the --rules")
-        pairer = Pairer(self.lexicon, rules, painter.fit if painter else lambda _, after, __: after, plan.controls)
+        pairer = Pairer(
+            self.lexicon, rules, plan.templates, painter.fit if painter else lambda _, after, __: after, plan.controls
+        )
         for turn, scene in ((turn, scene) for turn in range(plan.per_picture) for scene in self.scenes[split]):
             if made == wanted:
                 break

@@ -15,7 +15,7 @@ from .edits import Edit, Lexicon, apply_rule
 from .explaining import explain, looked_at
 from .graph import Graph, Node, Scene
 from .programs import AmbiguousError, Program, Run, execute
-from .questions import TEMPLATES, Asked, ask
+from .questions import Asked, ask
 
 ROLES = ("original", "counterfactual")
 MOST_BOXES = 4
@@ -65,8 +65,10 @@ def _run(program: Program, graph: Graph) -> Run | None:
 class Pairer:
     """Takes the rules and templates that it has used least first, so that a set has them evenly."""
 
-    def __init__(self, lexicon: Lexicon, rules: Sequence[str], fit: Fit, controls: float) -> None:
-        self.lexicon, self.rules, self.fit, self.controls = lexicon, rules, fit, controls
+    def __init__(
+        self, lexicon: Lexicon, rules: Sequence[str], templates: Sequence[str], fit: Fit, controls: float
+    ) -> None:
+        self.lexicon, self.rules, self.templates, self.fit, self.controls = lexicon, rules, templates, fit, controls
         self.used, self.rejected = Counter[str](), Counter[str]()
 
     def _least_used(self, names: Sequence[str], rng: Random) -> list[str]:
@@ -91,7 +93,7 @@ class Pairer:
         graphs, about = (scene.graph, after), edit
         if control and not after.complete and (others := [n.id for n in after.nodes if n.id not in edit.nodes]):
             about = Edit(edit.rule, (rng.choice(others),))  # too little is known of the edited thing to ask about more
-        for template in self._least_used(list(TEMPLATES), rng):
+        for template in self._least_used(self.templates, rng):
             for asked in filter(None, (ask(template, graphs, about, rng) for _ in range(_QUESTION_TRIES))):
                 if not (first := _run(asked.program, graphs[0])) or not (second := _run(asked.program, graphs[1])):
                     self.rejected["questions that are ambiguous or need too many boxes"] += 1

@@ -52,10 +52,11 @@ def test_a_built_pair_differs_where_it_was_edited_and_trains_as_it_is(pairs):
 
 
 def test_the_seed_decides_and_originals_can_stand_alone(tmp_path):
-    for name, more in (("a", []), ("b", ["--originals-only"]), ("c", ["--seed", 1])):
+    for name, more in (("a", []), ("b", ["--originals-only"]), ("c", ["--seed", 1, "--templates", "count"])):
         assert rivcot("build", "cobra", "--pairs", 4, "--test-share", 0.25, "--out", tmp_path / name, *more) == 0
     assert records_of(tmp_path / "a")[::2] == records_of(tmp_path / "b") != records_of(tmp_path / "c")[::2]
     assert records_of(tmp_path / "a", "test") == records_of(tmp_path / "b", "test")
+    assert {record.kind for record in records_of(tmp_path / "c")} == {"count"}
 
 
 def test_a_model_of_habit_has_the_whole_gap_and_the_report_shows_pairs(pairs, tmp_path, capsys, page):
@@ -106,6 +107,7 @@ def test_the_gaps_interval_covers_the_truth_and_bad_rows_are_named():
     [
         (["--pairs", 0], "--pairs"),
         (["--rules", "addThing"], "choose from addEntity"),
+        (["--templates", "why"], "choose from exists"),
         (["--bias", 1], "--bias"),
         (["--painter", "pixels"], "source of photos"),
         (["--coco", "gone.json"], "--images"),
