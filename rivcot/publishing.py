@@ -58,9 +58,7 @@ def _kind(folder: Path) -> str:
 
 def _add_results(card: Any, repo_id: str, predictions: Path, dataset: str, split: str) -> None:
     key = answer_key(open_split(dataset, split).records())
-    graded = grade(read_predictions(predictions), key)
-    if graded.tallies["missing"] == len(graded.grades):
-        raise InputError(f"no id of {predictions} is in the split {split} of {dataset}")
+    graded = grade(read_predictions(predictions), key, str(predictions))
     result, name = score(graded), public_name(dataset)
     boxing = any(any(own.boxes) for own in graded.grades)
     names = [own for own in _SCORES if own in result and (boxing or not own.startswith("box_"))]

@@ -126,7 +126,7 @@ class Builder:
                 yield item
                 continue
             number += 1
-            records = item[0].records(f"{split}-{number}", item[1])
+            records = item[0].records(f"{split}-{number}-{item[0].mark}", item[1])
             for record in islice(records, 1 if self.plan.originals_only and split == "train" else 2):
                 yield record.made_by(**makers)
 

@@ -23,6 +23,7 @@ from .programs import Program, written
 from .stored import StoredPair, stored_pairs
 
 MOST_PAIRS = 200
+_CANDIDATES = 2 * MOST_PAIRS  # whatever --pairs is, so that fewer pairs are the first of the same ones
 _MOST_FACTS = 4
 _INTRODUCTION = (
     "Each example has a picture (V), a question (Q), the steps that answer it (R), the answer (A) and what is known "
@@ -84,7 +85,7 @@ def retrieve(program: Program, pool: Sequence[StoredPair], programs: Sequence[Pr
     """The most similar first. No scene comes twice, and a pair counts for less if its edit or steps have come."""
     scores = sorted(((similarity(program, own), -place) for place, own in enumerate(programs)), reverse=True)
     best = {pool[-place].records[0].details["scene"]: (score, -place) for score, place in reversed(scores)}
-    candidates = sorted(best.values(), key=lambda own: (-own[0], own[1]))[: 10 * count]
+    candidates = sorted(best.values(), key=lambda own: (-own[0], own[1]))[:_CANDIDATES]
     chosen, seen = list[StoredPair](), Counter[object]()
 
     def traits(place: int) -> list[object]:
@@ -149,7 +150,8 @@ class Prompter:
             except InputError:  # its row will report the picture
                 program = self._nearest(question)
             if self.settings.choose == "random":
-                pairs = Random(f"{self.settings.seed}/{question}").sample(self.pool, count)
+                rng = Random(f"{self.settings.seed}/{question}")
+                pairs = rng.sample(self.pool, min(len(self.pool), _CANDIDATES))[:count]
             else:
                 pairs = similar[program] = similar.get(program) or retrieve(program, self.pool, self._programs, count)
             self._chosen[record.id] = program, pairs

@@ -1,5 +1,6 @@
 """Finding an edit and a question for a scene: one question over the original graph and the edited one."""
 
+import hashlib
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
@@ -36,6 +37,11 @@ class Pair:
     @property
     def control(self) -> bool:
         return self.runs[0].answer == self.runs[1].answer
+
+    @property
+    def mark(self) -> str:
+        """Ends the pair's name, so that answers to another build's pairs are not taken for answers to these."""
+        return hashlib.sha256(repr((self.graphs, self.asked.text, self.options)).encode()).hexdigest()[:6]
 
     def records(self, name: str, pictures: Sequence[bytes]) -> Iterator[Record]:
         asked, question = self.asked, Question((self.asked.text,), self.options)

@@ -187,4 +187,6 @@ def ask(template: str, graphs: Sequence[Graph], edit: Edit, rng: Random) -> Aske
     for function, _, slot in (part.partition(":") for part in shape.split()):
         program += references.get(function) or [Step(function, slots.get(slot, slot.removeprefix("=")))]
     wording = rng.randrange(len(wordings))
+    if "Or" in shape and a.name.text == b.name.text:  # "trucks and white trucks" could count one twice
+        return None
     return Asked(template, wording, wordings[wording].format_map(slots), tuple(program))

@@ -132,14 +132,16 @@ class Graded:
 
 
 def grade(predictions: Iterable[dict[str, Any]], key: Sequence[Record], name: str = "") -> Graded:
-    """`key` is what `answer_key` gives. `name` tells in warnings which file is meant."""
+    """`key` is what `answer_key` gives. `name` tells in messages which file is meant."""
     rows: dict[str, dict[str, Any]] = {}
     seen, known, lead = Counter[str](), {record.id for record in key}, name and f"{name}: "
     for row in predictions:
         rows.setdefault(row["id"], row)
         seen[row["id"]] += 1
-    if not rows.keys() & known:
-        logger.warning("%sNo id of the file is in this split. Are --dataset and --split those predicted?", lead)
+    if not any(record.id in rows for record in key if record.solution.answers):
+        raise InputError(
+            f"{lead}no id of the file is that of a question to score; are --dataset and --split those predicted?"
+        )
 
     def count(ids: list[str], what: str) -> int:
         if ids:

@@ -3,12 +3,14 @@ from dataclasses import replace
 
 import pytest
 
+from benchmarks.coct import leanings
 from dataset_scripts.reader import open_split
 from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Decoding, Examples, Job
 from rivcot import load_model
 from rivcot.counterfactual.coct import Prompter, Prompting, similarity
+from rivcot.evaluation.grading import answer_key, grade
 
 from ...commands import read_rows, records_of, rivcot, save_dataset
 from ...servers import completion, stand_in
@@ -60,6 +62,35 @@ def test_similar_pairs_from_distinct_scenes_and_never_an_evaluated_one(pairs, tm
             closeness[name] += sum(similarity(shown[-1][1], program) for _, program in own.shown(record.id))
     assert closeness["similar"] > 1.2 * closeness["random"]
     assert len(made["similar"].pool) == 23 and made["similar"].shown(train[-1].id)[-1][0].id != train[-1].id
+
+
+@pytest.mark.parametrize("more", [{}, {"choose": "random"}, {"originals_only": True}])
+def test_the_pairs_said_to_fit_are_those_of_a_run_with_that_many(pairs, more, tmp_path):
+    train = records_of(pairs)
+    copies = [
+        replace(
+            record,
+            id=f"{record.id}-{n}",
+            details={**record.details, "pair": f"{n}/{at // 2}", "scene": f"{n}/{at // 2}"},
+        )
+        for at, record in enumerate(train)
+        for n in range(12)
+    ]
+    pool = save_dataset(tmp_path / "pool", train=copies)
+    many, few = (prompter(pool, pairs, pairs=count, **more) for count in (40, 2))
+    for record in records_of(pairs, "test"):
+        assert many.noted(record.id)["examples"][-4:] == few.noted(record.id)["examples"]
+
+
+def test_leanings_cancel_a_habit_of_answering(pairs):
+    key = answer_key(records_of(pairs))
+
+    def leaning(pull):
+        chances = [0.1 + pull * (record.solution.answers == ("A",)) for record in key]
+        rows = [{"id": r.id, "probabilities": {"A": p, "B": 1 - p}} for r, p in zip(key, chances, strict=True)]
+        return leanings(grade(rows, key).grades).mean
+
+    assert [leaning(pull) for pull in (0.05, 0, -0.05)] == [1, 0.5, 0]
 
 
 def test_predict_on_another_dataset_with_a_translator(pairs, stripes, stock, tmp_path, capsys):

@@ -59,6 +59,20 @@ def test_the_seed_decides_and_originals_can_stand_alone(tmp_path):
     assert {record.kind for record in records_of(tmp_path / "c")} == {"count"}
 
 
+def test_answers_to_another_build_are_refused(pairs, tmp_path, capsys):
+    assert rivcot("build", "cobra", "--pairs", 2, "--test-share", 1, "--seed", 1, "--out", tmp_path / "other") == 0
+    file = write_rows(tmp_path / "p.jsonl", [{"id": r.id, "text": "Answer: A"} for r in records_of(pairs, "test")])
+    assert rivcot("score", file, "--dataset", tmp_path / "other", "--split", "test") == 1
+    assert "no id of the file" in capsys.readouterr().err
+
+
+def test_a_sum_never_names_one_thing_twice():
+    builder = Builder(drawn_scenes(3), Plan(pairs=80, test_share=0, templates=["either"]), Counter())
+    programs = [record.details["program"] for record in builder.records("train", Unpainted())]
+    assert len(programs) == 160
+    assert all(len({step.parameter for step in own if step.function == "Find"}) == 2 for own in programs)
+
+
 def test_a_model_of_habit_has_the_whole_gap_and_the_report_shows_pairs(pairs, tmp_path, capsys, page):
     records = records_of(pairs)
     habits = [records[index - index % 2].solution.answers[0] for index in range(len(records))]

@@ -1,0 +1,76 @@
+"""CoCT with more and more examples, beside its baselines. Each row is a prediction file, and resumes."""
+
+import argparse
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+from statistics import fmean
+
+import numpy as np
+
+from dataset_scripts.reader import Split, open_split
+from modeling_rivcot.retrieval import Decoding
+from rivcot.counterfactual.coct import Prompter, Prompting
+from rivcot.evaluation.engine import Engine
+from rivcot.evaluation.grading import Grade, answer_key, grade
+from rivcot.evaluation.predicting import predict
+from rivcot.evaluation.prediction_files import read_predictions
+from rivcot.evaluation.scoring import score
+from rivcot.evaluation.statistics import Counts, interval
+
+ROWS = ("0", "4", "8", "16", "24", "54", "24-random", "24-originals")
+
+
+def leanings(grades: Sequence[Grade]) -> Counts:
+    """For each pair, whether the edit makes its own answer likelier; a tie counts half. A habit cancels out."""
+    originals = {g.record.details["pair"]: g for g in grades if g.record.details["role"] == "original"}
+    counts, scenes = [], []
+    for edited in (g for g in grades if g.record.details["role"] != "original" and not g.record.details["control"]):
+        [letter], original = edited.right, originals[edited.record.details["pair"]]
+        counts.append(
+            ((1 + np.sign(edited.row["probabilities"][letter] - original.row["probabilities"][letter])) / 2, 1)
+        )
+        scenes.append(edited.record.image)
+    return Counts.of(counts, scenes)
+
+
+def table_row(name: str, file: Path, split: Split) -> str:
+    graded = grade(read_predictions(file), answer_key(split.records(pictures=False)))
+    pairs, leaning = score(graded)["counterfactual"], leanings(graded.grades)
+    cells = [
+        name,
+        *(f"{pairs[column]:.2f}" for column in ("original", "counterfactual")),
+        "{:+.2f} ({:+.2f} to {:+.2f})".format(pairs["gap"], *pairs["intervals"]["gap"]),
+        f"{pairs['both']:.2f}",
+        f"{fmean(own.given == ['B'] for own in graded.grades):.2f}",
+        "{:.2f} ({:.2f} to {:.2f})".format(leaning.mean, *interval(leaning) or (0, 1)),
+    ]
+    return f"| {' | '.join(cells)} |"
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("--dataset", required=True, help="of pairs; its test split is asked")
+    parser.add_argument("--examples", required=True, help="of pairs; its train split is shown")
+    parser.add_argument("--translator")
+    parser.add_argument("--model", default="HuggingFaceTB/SmolVLM-256M-Instruct")
+    parser.add_argument("--example-size", type=int, default=256)
+    parser.add_argument("--rows", nargs="+", default=ROWS, help="examples: N, N-random or N-originals")
+    parser.add_argument("--out", type=Path, default=Path("coct"))
+    args = parser.parse_args()
+    split, engine = open_split(args.dataset, "test"), Engine(args.model)  # one engine encodes a picture once
+    prompting = Prompting(args.examples, translator=args.translator, example_size=args.example_size)
+    args.out.mkdir(parents=True, exist_ok=True)
+    print("| examples | original | edited | gap | both right | answers B | leans the right way |")
+    print("|---" * 7 + "|")
+    for name in args.rows:
+        count, _, baseline = name.partition("-")
+        changes = {"": {}, "random": {"choose": "random"}, "originals": {"originals_only": True}}[baseline]
+        if not (file := args.out / f"{name}.jsonl").exists():
+            prompter = Prompter(replace(prompting, pairs=int(count) // 2, **changes), split) if int(count) else None
+            predict(split, file, engine, Decoding(batch_size=2), prompter=prompter)
+        print(table_row(name, file, split), flush=True)
+
+
+if __name__ == "__main__":
+    main()
