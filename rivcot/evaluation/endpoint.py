@@ -2,16 +2,14 @@
 
 import base64
 import io
-import os
 import re
 import threading
 from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
+from contextlib import closing
 from itertools import islice
 from typing import TYPE_CHECKING, Any
-from urllib.parse import urlsplit
 
-import openai
 from PIL import Image
 
 from modeling_rivcot.configuration_rivcot import Recipe
@@ -22,12 +20,13 @@ from modeling_rivcot.pictures import load_picture, shrunk
 from modeling_rivcot.retrieval import Decoding, Examples, Job, Retrieval
 from modeling_rivcot.trace import Trace, failed
 
+from ..chat_client import CallError, ChatClient
+
 if TYPE_CHECKING:
     from modeling_rivcot.processing_rivcot import Renderer
 
 # This many questions refused in a row, and the fault lies with the server or the model's name, not with a question.
 _REFUSALS = 3
-STATUS_HINTS = {401: "; check OPENAI_API_KEY", 404: "; check the model's name, and that --base-url ends in /v1"}
 _LONGEST_SIDE = 2048  # of a picture for a model whose tiles we do not know
 _ANY_CONTROL_TOKEN = r"<\|[^|\s]{1,40}\|>|<image>"
 
@@ -52,23 +51,12 @@ class Endpoint:
         retries: int,
     ) -> None:
         """Without a `renderer`, pictures are sent whole, for the server to tile."""
-        try:
-            address = urlsplit(base_url)
-            valid = address.scheme in ("http", "https") and address.hostname and address.port != 0
-        except ValueError:
-            valid = False
-        if not valid:
-            raise InputError("--base-url must be an address such as http://127.0.0.1:8000/v1")
+        self.client = ChatClient(base_url, timeout, retries)
         if decoding.heat:
             raise InputError("--base-url decodes greedily; sampling needs the model in this process")
-        if timeout <= 0 or retries < 0:
-            raise InputError("--timeout must be above 0, and --retries at least 0")
         self.name, self.renderer, self.recipe, self.decoding = name, renderer, recipe, decoding
         added = renderer.tokenizer.added_tokens_decoder.values() if renderer else ()
         self.control_token = re.compile("|".join(re.escape(str(token)) for token in added) or _ANY_CONTROL_TOKEN)
-        self.where = f"the server at {address.netloc.rpartition('@')[2]}"
-        self.key = os.environ.get("OPENAI_API_KEY") or "no-key"
-        self.client = openai.OpenAI(base_url=base_url, api_key=self.key, timeout=timeout, max_retries=retries)
         self._stopping = threading.Event()
 
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[int, Trace]]:
@@ -76,7 +64,7 @@ class Endpoint:
         queue, running = enumerate(jobs), dict[Future[Trace], int]()
         refused: list[tuple[int, Trace]] = []  # held back until a later success shows that the server works
         failure: ServerError | None = None
-        with self.client, ThreadPoolExecutor(self.decoding.batch_size) as pool:
+        with closing(self.client), ThreadPoolExecutor(self.decoding.batch_size) as pool:
             try:
                 while True:
                     room = 0 if failure else self.decoding.batch_size - len(running)
@@ -103,6 +91,15 @@ class Endpoint:
         if failure:
             raise ServerError(f"{failure}. Finished rows are kept for the next run")
         yield from refused
+
+    def accepts(self, job: Job) -> bool:
+        """Whether the server takes this job's prompt."""
+        with closing(self.client):
+            try:
+                self._answer(job)
+            except _RefusedError:
+                return False
+        return True
 
     def _picture(self, picture: Image.Image, *, crop: bool, size: int | None = None) -> dict[str, Any]:
         encoded, kind = io.BytesIO(), "png" if self.renderer else "jpeg"
@@ -178,25 +175,13 @@ class Endpoint:
         """One turn: its text, its number of tokens, and whether the limit cut it."""
         if self._stopping.is_set():
             raise ServerError("the run was interrupted")
-        tries = f"in {self.client.max_retries + 1} tries"
         try:
-            reply = self.client.chat.completions.create(
-                model=self.name, messages=messages, max_tokens=max_tokens, temperature=0
-            )
-            choice = reply.choices[0]
-            text = choice.message.content or ""
-            used = reply.usage.completion_tokens if reply.usage else len(text) // 3
-            return text, max(used, 1), choice.finish_reason == "length"
-        except openai.APITimeoutError:
-            raise ServerError(f"{self.where} did not answer within {self.client.timeout} s {tries}") from None
-        except openai.APIConnectionError:
-            raise ServerError(f"{self.where} could not be reached {tries}") from None
-        except openai.APIStatusError as error:
-            cause = f"{self.where} answered {error.status_code}: {error.response.text.replace(self.key, '***')[:300]}"
-            cause += STATUS_HINTS.get(error.status_code, "")
-            raise (_RefusedError if error.status_code in (400, 413, 422) else ServerError)(cause) from None
-        except (AttributeError, IndexError, TypeError, ValueError):
-            raise ServerError(f"{self.where} sent something that is not a chat completion") from None
+            reply = self.client.complete(model=self.name, messages=messages, max_tokens=max_tokens, temperature=0)
+        except CallError as error:
+            kind = _RefusedError if error.refused else ServerError
+            raise kind(f"the server at {self.client.host} {error}") from None
+        used = len(reply.text) // 3 if reply.completion_tokens is None else reply.completion_tokens
+        return reply.text, max(used, 1), reply.cut_short
 
 
 def _text(text: str) -> dict[str, str]:

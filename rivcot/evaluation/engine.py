@@ -1,12 +1,11 @@
 """Who answers the questions: a model in this process, or a server."""
 
 import os
-import re
 from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from modeling_rivcot.configuration_rivcot import Recipe, recipe_of
 from modeling_rivcot.limits import InputError
@@ -14,6 +13,9 @@ from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
 
 from ..resources import model_identity, model_source
+
+if TYPE_CHECKING:
+    from .endpoint import Endpoint
 
 
 @dataclass
@@ -87,8 +89,7 @@ class Engine:
 
             length = len(self.renderer.opening(job.question, job.gold, examples=job.examples))
             return bool(length < self._config.get_text_config().max_position_embeddings - RESERVE)
-        [(_, trace)] = self.run([job], Decoding(max_new_tokens=1))
-        return not re.search(r" answered (400|413|422):", trace.error or "")
+        return self._endpoint(Decoding(max_new_tokens=1)).accepts(job)
 
     def run(self, jobs: Iterable[Job], decoding: Decoding) -> Iterable[tuple[int, Trace]]:
         if not self.base_url:
@@ -96,7 +97,10 @@ class Engine:
 
             model, tiles = self._loaded
             return Decoder(model, decoding, tiles).run(jobs)
+        return self._endpoint(decoding).run(jobs)
+
+    def _endpoint(self, decoding: Decoding) -> "Endpoint":
         from .endpoint import Endpoint
 
         name, free = str(self.served_model), replace(decoding, constrained=False)
-        return Endpoint(self.base_url, name, self.recipe, self.renderer, free, self.timeout, self.retries).run(jobs)
+        return Endpoint(str(self.base_url), name, self.recipe, self.renderer, free, self.timeout, self.retries)

@@ -1,4 +1,4 @@
-"""Asking a language model through the openai client: cached, checked, and safe to call from many threads."""
+"""Asking a language model: cached, checked, and safe to call from many threads."""
 
 import json
 import os
@@ -8,16 +8,14 @@ from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, TypeVar
-from urllib.parse import urlsplit
 
-import openai
 from PIL import Image
 
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import shrunk
 from modeling_rivcot.trace_html import data_url
 
-from ..evaluation.endpoint import STATUS_HINTS
+from ..chat_client import CallError, ChatClient
 from .cache import Cache
 
 T = TypeVar("T")
@@ -73,17 +71,10 @@ class Chat:
         url, key = server.base_url or os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
         if not url and not key and not dry:
             raise InputError("give --base-url, or set OPENAI_API_KEY to use OpenAI's server")
-        if url and not re.match(r"https?://[^/\s]", url):
-            raise InputError("--base-url must be an address such as http://127.0.0.1:8000/v1")
-        if not 1 <= server.concurrency <= 256 or server.timeout <= 0 or server.retries < 0:
-            raise InputError("--concurrency must be from 1 to 256, --timeout above 0, and --retries at least 0")
+        if not 1 <= server.concurrency <= 256:
+            raise InputError("--concurrency must be from 1 to 256")
         self.server, self.cache, self.dry = server, cache, dry
-        self._client = openai.OpenAI(
-            base_url=url, api_key=key or "no-key", timeout=server.timeout, max_retries=server.retries
-        )
-        address = urlsplit(str(self._client.base_url))
-        self._where = address.netloc.rpartition("@")[2]
-        self._secrets = [secret for secret in (key, address.password) if secret and len(secret) > 7]
+        self._client = ChatClient(url or None, server.timeout, server.retries)
         self.usage = Counter(dict.fromkeys(("calls", "cached", "prompt_tokens", "completion_tokens"), 0))
         self._failures, self._last_failure, self._lock = 0, "", threading.Lock()
 
@@ -117,7 +108,7 @@ class Chat:
 
     def _reply(self, messages: list[Any], max_tokens: int, usual_chars: int) -> str:
         request: Any = {"model": self.server.model, "messages": messages, "temperature": 0, "max_tokens": max_tokens}
-        if isinstance(stored := self.cache.get([self._where, request]), str):
+        if isinstance(stored := self.cache.get([self._client.host, request]), str):
             self._count(cached=1)
             return stored
         if self.dry:
@@ -130,38 +121,23 @@ class Chat:
             raise BadReplyError("not asked")
         self.check(_PATIENCE)
         try:
-            completion = self._client.chat.completions.create(**request)
-            reply = self._masked((completion.choices[0].message.content or "").strip())
-            used = [getattr(completion.usage, name, 0) or 0 for name in ("prompt_tokens", "completion_tokens")]
-        except (openai.OpenAIError, AttributeError, IndexError, TypeError, ValueError) as error:
+            reply = self._client.complete(**request)
+        except CallError as error:
             raise self._failed(error) from None
         self._failures = 0
-        self._count(calls=1, prompt_tokens=used[0], completion_tokens=used[1])
-        if reply:  # an unusable one, too, was paid for
-            self.cache.put([self._where, request], reply)
-        return reply
+        self._count(calls=1, prompt_tokens=reply.prompt_tokens or 0, completion_tokens=reply.completion_tokens or 0)
+        if text := reply.text.strip():  # an unusable one, too, was paid for
+            self.cache.put([self._client.host, request], text)
+        return text
 
-    def _masked(self, text: str) -> str:
-        for secret in self._secrets:
-            text = text.replace(secret, "***")
-        return text.encode(errors="replace").decode()
-
-    def _failed(self, error: Exception) -> BadReplyError:
-        cause, detail, hopeless = "sent something that is not a chat completion", "", False
-        if isinstance(error, openai.APITimeoutError):
-            cause = "did not answer in time"
-        elif isinstance(error, openai.APIConnectionError):
-            cause = "could not be reached"
-        elif isinstance(error, openai.APIStatusError):
-            cause, hopeless = f"answered {error.status_code}", error.status_code in (401, 403, 404)
-            detail = ": " + " ".join(self._masked(error.response.text).split())[:200]
-            detail += "; for a model that takes no pictures, give --text-only" * (error.status_code in (400, 422))
-            detail += STATUS_HINTS.get(error.status_code, "")
+    def _failed(self, error: CallError) -> BadReplyError:
+        hint = "; for a model that takes no pictures, give --text-only" * (error.status in (400, 422))
         with self._lock:
-            self._failures, self._last_failure = self._failures + (_PATIENCE if hopeless else 1), cause + detail
-        return BadReplyError(f"the server {cause}")
+            self._failures += _PATIENCE if error.status in (401, 403, 404) else 1
+            self._last_failure = f"{error}{hint}"
+        return BadReplyError(f"the server {error.cause}")
 
     def check(self, patience: int | None = None) -> None:
         """Stop the run if that many calls in a row have failed; by default, if every call has."""
         if self._failures >= (patience or 1) and (patience or not self.usage["calls"] + self.usage["cached"]):
-            raise InputError(f"the server at {self._where} {self._last_failure}. Its replies so far are cached")
+            raise InputError(f"the server at {self._client.host} {self._last_failure}. Its replies so far are cached")

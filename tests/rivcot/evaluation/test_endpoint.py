@@ -98,6 +98,14 @@ def test_a_failing_server_gives_a_clear_error_and_finished_rows_are_kept(
     assert [row["answer"] for row in read_rows(tmp_path / "rows.jsonl")] == [["A"]] * 3 + [["B"]] * 5
 
 
+@pytest.mark.parametrize(("key", "kept"), [("sk-secret", "***"), ("anything", "anything")])
+def test_an_echoed_key_is_masked_unless_it_is_an_ordinary_word(predict, tmp_path, monkeypatch, key, kept):
+    monkeypatch.setenv("OPENAI_API_KEY", key)
+    with stand_in(lambda _: completion(f"I see {key}. Answer(s): A.")) as url:
+        assert predict(url) == 0
+    assert {row["text"] for row in read_rows(tmp_path / "rows.jsonl")} == {f"I see {kept}. Answer(s): A."}
+
+
 def test_a_refused_connection(predict, capsys):
     with closed_port() as url:
         assert predict(url, "--retries", 1) == 1
