@@ -134,6 +134,8 @@ def run_experiment(plan: Plan) -> str:
     except Timeout:
         raise InputError(f"another experiment is running in {plan.folder}") from None
     with lock:
+        for run, own in zip(plan.runs, settings, strict=True):  # another may have ended since the first check
+            _check(run, own)
         for number, (run, own) in enumerate(zip(plan.runs, settings, strict=True), 1):
             logger.info("Run %d of %d: %s, seed %d (%s).", number, len(plan.runs), run.name, run.seed, run.state)
             if run.state != "finished":

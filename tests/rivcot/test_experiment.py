@@ -5,6 +5,7 @@ import time
 
 import pytest
 import yaml
+from filelock import FileLock
 
 from modeling_rivcot.configuration_rivcot import FORMATS
 from rivcot.experiment.plan import read_plan
@@ -68,6 +69,23 @@ def test_a_killed_experiment_goes_on_to_the_results_of_an_unbroken_one(config, t
 
     assert rivcot("experiment", config(train={"max_steps": 13})) == 1
     assert "another max_steps" in capsys.readouterr().err
+
+
+def test_two_experiments_never_mix_in_one_folder(config, tmp_path, capsys, monkeypatch):
+    out, path = tmp_path / "out", config(formats=["direct"], seeds=[0])
+
+    def after_another_has_ended(file):
+        (out / "direct/seed-0").mkdir(parents=True)
+        (out / "direct/seed-0/settings.json").write_text('{"max_steps": 1}')
+        (out / "direct/seed-0/predictions.jsonl").touch()
+        return FileLock(file)
+
+    out.mkdir()
+    (out / "experiment.json").touch()
+    with FileLock(out / ".lock"):
+        assert rivcot("experiment", path) == 1 and "another experiment is running" in capsys.readouterr().err
+    monkeypatch.setattr("rivcot.experiment.running.FileLock", after_another_has_ended)
+    assert rivcot("experiment", path) == 1 and "holds a run with another" in capsys.readouterr().err
 
 
 def test_a_launcher_a_judge_and_models_that_are_not_kept(config, tmp_path, judge_cache):
