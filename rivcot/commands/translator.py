@@ -4,9 +4,8 @@ import argparse
 from pathlib import Path
 from typing import Any
 
+from ..counterfactual import LOSSES
 from .common import quiet_libraries
-
-_LOSSES = ("denoising", "back-translation", "bias-robust")
 
 
 def register(commands: Any) -> None:
@@ -14,7 +13,7 @@ def register(commands: Any) -> None:
     parser.add_argument("dataset", help="of pairs, from `rivcot build cobra`")
     parser.add_argument("--out", type=Path, required=True, metavar="DIR")
     parser.add_argument("--steps", type=int, default=1000, metavar="N", help="default: %(default)s")
-    parser.add_argument("--without", nargs="+", choices=_LOSSES, default=[], metavar="LOSS", help=", ".join(_LOSSES))
+    parser.add_argument("--without", nargs="+", choices=LOSSES, default=[], metavar="LOSS", help=", ".join(LOSSES))
     parser.add_argument("--seed", type=int, default=0)
     parser.set_defaults(run=_translator)
 
@@ -23,6 +22,6 @@ def _translator(args: argparse.Namespace) -> None:
     from ..counterfactual.translator_training import build_translator
 
     quiet_libraries()
-    losses = [name for name in _LOSSES if name not in args.without]
+    losses = [name for name in LOSSES if name not in args.without]
     share = build_translator(args.dataset, args.out, args.steps, losses, args.seed)
     print(f"Wrote {args.out}." + ("" if share is None else f" Exact programs on test: {share:.3f}."))

@@ -21,6 +21,7 @@ from modeling_rivcot.pictures import load_picture, shrunk
 from ..card_writing import origin_of, write_card
 from ..outputs import new_folder
 from ..resources import public_name
+from . import LOSSES
 from .programs import Program
 from .stored import StoredPair, stored_pairs
 from .translator import (
@@ -39,7 +40,6 @@ from .translator import (
     words_of,
 )
 
-LOSSES = ("denoising", "back-translation", "bias-robust")
 _BATCH = 24  # pairs
 _BACK_EVERY = 4  # steps, since it has to generate
 _Tokens = list[int]

@@ -5,9 +5,10 @@ import torch
 from transformers import AutoModel
 
 from rivcot import InputError, Translator
+from rivcot.counterfactual import LOSSES
 from rivcot.counterfactual.programs import is_valid
 from rivcot.counterfactual.translator import TranslatorConfig
-from rivcot.counterfactual.translator_training import LOSSES, exact_share, train_translator, with_thumbnails
+from rivcot.counterfactual.translator_training import exact_share, train_translator, with_thumbnails
 
 from ...commands import records_of, rivcot
 from ...stripes import noise
