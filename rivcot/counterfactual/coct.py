@@ -158,21 +158,21 @@ class Prompter:
         wanted = {record.id for _, pairs in self._chosen.values() for pair in pairs for record in pair.records}
         self._pictures = {record.id: record.image for record in self._split.records() if record.id in wanted}
 
-    def shown(self, id_: str, pairs: int | None = None) -> list[tuple[Record, Program]]:
+    def shown(self, id_: str, pairs: int | None = None) -> list[tuple[Record, StoredPair]]:
         """The most similar pair comes last, next to the question."""
         chosen = self._chosen[id_][1][: None if pairs is None else self._count(pairs)]
         members = 1 if self.settings.originals_only else 2
-        return [(record, pair.program) for pair in reversed(chosen) for record in pair.records[:members]]
+        return [(record, pair) for pair in reversed(chosen) for record in pair.records[:members]]
 
     def examples(self, id_: str, pairs: int | None = None) -> Examples:
         parts: list[str | bytes] = [_INTRODUCTION + "\nV: "]
-        for record, program in self.shown(id_, pairs):
+        for record, pair in self.shown(id_, pairs):
             [letter], question = record.solution.answers, record.question
             answer = f"{ANSWER_MARK} {letter}. {question.options[question.letters.index(letter)]}"
-            known = ", ".join(record.details["knowledge"][:_MOST_FACTS]) or "none"
+            known = ", ".join(pair.knowledge(record)[:_MOST_FACTS]) or "none"
             parts += [
                 self._pictures[record.id],
-                f"\nQ: {write_question(question)}\nR: {written(program)}\nA: {answer}\nK: {known}\nV: ",
+                f"\nQ: {write_question(question)}\nR: {written(pair.program)}\nA: {answer}\nK: {known}\nV: ",
             ]
         return Examples(tuple(parts), "\nQ: ", f"\nR: {written(self._chosen[id_][0])}\nA:", self.settings.example_size)
 

@@ -21,6 +21,12 @@ class StoredPair:
     def program(self) -> Program:
         return tuple(Step(*step) for step in self.records[0].details["program"])
 
+    def knowledge(self, record: Record) -> list[str]:
+        """The facts of one of its records. Those that the edit changed come first."""
+        return sorted(
+            record.details["knowledge"], key=lambda fact: all(fact in own.details["knowledge"] for own in self.records)
+        )
+
 
 def stored_pairs(records: Iterable[Record], dataset: str) -> list[StoredPair]:
     pairs: dict[str, list[Record]] = {}

@@ -59,7 +59,7 @@ def test_similar_pairs_from_distinct_scenes_and_never_an_evaluated_one(pairs, tm
         assert shown[-2][0].id == record.id and len({own.details["scene"] for own, _ in shown}) == 3
         assert [own.details["role"] for own, _ in made["originals"].shown(record.id)] == ["original"] * 6
         for name, own in made.items():
-            closeness[name] += sum(similarity(shown[-1][1], program) for _, program in own.shown(record.id))
+            closeness[name] += sum(similarity(shown[-1][1].program, pair.program) for _, pair in own.shown(record.id))
     assert closeness["similar"] > 1.2 * closeness["random"]
     assert len(made["similar"].pool) == 23 and made["similar"].shown(train[-1].id)[-1][0].id != train[-1].id
 
@@ -80,6 +80,18 @@ def test_the_pairs_said_to_fit_are_those_of_a_run_with_that_many(pairs, more, tm
     many, few = (prompter(pool, pairs, pairs=count, **more) for count in (40, 2))
     for record in records_of(pairs, "test"):
         assert many.noted(record.id)["examples"][-4:] == few.noted(record.id)["examples"]
+
+
+def test_an_examples_facts_show_what_the_edit_changed(pairs):
+    made, checked = prompter(pairs, pairs, pairs=24), 0
+    id_ = records_of(pairs, "test")[0].id
+    lines = [re.search(r"\nK: (.*)", text)[1].split(", ") for text in made.examples(id_).parts[2::2]]
+    for line, (record, pair) in zip(lines, made.shown(id_), strict=True):
+        [other] = [own for own in pair.records if own is not record]
+        if changed := set(record.details["knowledge"]) - set(other.details["knowledge"]):
+            assert line[0] in changed
+            checked += 1
+    assert checked > 24
 
 
 def test_leanings_cancel_a_habit_of_answering(pairs):
