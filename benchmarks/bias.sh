@@ -1,19 +1,21 @@
 #!/usr/bin/env bash
 # RIV-CoT on a source with a planted bias: trained on originals only and on pairs, for equal steps. Writes to ./bias.
+# Usage: bias.sh [originals] [pairs]. By default it trains on both.
 set -euo pipefail
+[ $# -gt 0 ] || set -- originals pairs
 mkdir -p bias
 cd bias
 source=(--bias 0.9 --rules replaceEntityProperty --templates describe --controls 0 --pairs 340 --test-share 0.176 --seed 2)
 [ -d originals ] || rivcot build cobra "${source[@]}" --originals-only --out originals
 [ -d pairs ] || rivcot build cobra "${source[@]}" --out pairs
 [ -d merged ] || rivcot export model --out merged # the starter model, which already knows the format
-for data in originals pairs; do
+for data; do
   [ -f "$data.jsonl" ] && continue
   rivcot train --config smolvlm --model_name_or_path merged --dataset_name "$data" --max_steps "${STEPS:-70}" \
     --output_dir "on-$data"
   rivcot predict pairs --split test --model "on-$data" --max-crops 2 --max-new-tokens 80 --out "$data.jsonl"
 done
-for data in originals pairs; do
+for data; do
   echo "Trained on $data:"
   rivcot score "$data.jsonl" --dataset pairs --split test | grep -E '^(pairs|answer changes) '
 done
