@@ -20,6 +20,7 @@ _SOURCES = {
     "visual_genome": "Visual Genome scene graphs",
     "captions": "captions",
 }
+_DIFFUSION = ("inpainter", "controlnet", "depth", "steps", "style")
 
 
 def register(sources: Any) -> None:
@@ -102,8 +103,12 @@ def _cobra(args: argparse.Namespace) -> None:
     source = next((name for name in _SOURCES if getattr(args, name)), None)
     if not 0 <= args.bias < 1 or (source and args.bias):
         raise InputError("--bias is for drawn scenes, and must be from 0 to below 1")
-    if (not source and (args.painter or args.images)) or (args.style and args.painter != "diffusion"):
-        raise InputError("--painter and --images are for a source of photos, and --style for the diffusion painter")
+    if not source and (args.painter or args.images):
+        raise InputError("--painter and --images are for a source of photos")
+    if args.painter != "diffusion" and (given := [n for n in _DIFFUSION if getattr(args, n, None) is not None]):
+        raise InputError(f"--{given[0]} needs --painter diffusion")
+    if source != "captions" and (args.model or args.base_url):
+        raise InputError("--llm and --base-url are for --captions")
     written = None
     if not source:
         builder = Builder(drawn_scenes(plan.seed, args.bias), plan, tally)

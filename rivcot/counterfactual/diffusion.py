@@ -1,5 +1,6 @@
 """Painting an edit with a diffusion model: inpainting under a depth map, and perhaps a new style."""
 
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -19,6 +20,7 @@ from .graph import Graph, Scene
 from .pixels import remove
 
 _MARGIN = 0.1  # of a box, on each side, for its shadow and its seam
+_MOST_STEPS = 500
 _RESTYLING = 0.35  # the share of the steps that a new style takes
 
 
@@ -30,6 +32,10 @@ class Diffusion:
     steps: int = 30
     style: str | None = None
     device: str | None = None
+
+    def __post_init__(self) -> None:
+        if not (least := math.ceil(1 / _RESTYLING) if self.style else 1) <= self.steps <= _MOST_STEPS:
+            raise InputError(f"--steps must be from {least} to {_MOST_STEPS}" + " with --style" * bool(self.style))
 
 
 def prompt_of(change: Change) -> str:
@@ -77,6 +83,8 @@ class DiffusionPainter:
         options.update(width=width, height=height, num_inference_steps=self.settings.steps)
         generator = torch.Generator().manual_seed(seed)
         result = self.pipeline(image=picture, mask_image=mask, control_image=depth, generator=generator, **options)
+        if any(result.nsfw_content_detected or ()):
+            raise InputError("the inpainter's safety checker blacked out its picture")
         # The model's round trip touches every pixel, so only the mask's are taken from it.
         return Image.composite(result.images[0].resize(picture.size, Image.Resampling.LANCZOS), picture, mask)
 

@@ -124,6 +124,8 @@ def test_the_gaps_interval_covers_the_truth_and_bad_rows_are_named():
         (["--templates", "why"], "choose from exists"),
         (["--bias", 1], "--bias"),
         (["--painter", "pixels"], "source of photos"),
+        (["--inpainter", "mine"], "--inpainter needs --painter diffusion"),
+        (["--llm", "mine"], "for --captions"),
         (["--coco", "gone.json"], "--images"),
         (["--gqa", "gone.json", "--painter", "none"], "no file"),
     ],

@@ -107,6 +107,20 @@ def test_diffusion_changes_only_its_mask_unless_both_are_restyled(tmp_path):
         assert edited.details["made_by"] == {"paint": "inpainter"}
 
 
+def test_diffusion_keeps_no_blacked_out_edit_and_needs_enough_steps(tmp_path, monkeypatch, capsys):
+    flags = iter([True])
+    monkeypatch.setattr(
+        "diffusers.StableDiffusionControlNetInpaintPipeline.run_safety_checker",
+        lambda _, image, *__: (image, [next(flags, False)]),
+    )
+    command = [*COCO, "--pairs", 1, "--test-share", 0, "--painter", "diffusion", *save_diffusion(tmp_path)]
+    assert rivcot(*command, "--steps", 0) == rivcot(*command, "--steps", 2, "--style", "ink") == 1
+    assert "--steps must be from 3 to 500 with --style" in capsys.readouterr().err
+    assert rivcot(*command, "--steps", 1) == 0 and len(records_of("cobra")) == 2
+    [notice] = read_rows(Path("cobra/notices.jsonl"))
+    assert "safety checker" in notice["reason"]
+
+
 def test_edits_that_did_not_take_are_dropped_and_counted(tmp_path, capsys):
     checker, pictures = save_checker(tmp_path / "clip"), [Image.new("RGB", (9, 9), c) for c in ("red", "blue")]
     took, change = Checker(str(checker)).took, Change((0, 0, 1, 1), "a cup", "a vase")
