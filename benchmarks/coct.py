@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +20,7 @@ from rivcot.evaluation.scoring import score
 from rivcot.evaluation.statistics import Counts, interval
 
 ROWS = ("0", "4", "8", "16", "24", "54", "24-random", "24-originals")
+BASELINES: dict[str, dict[str, Any]] = {"": {}, "random": {"choose": "random"}, "originals": {"originals_only": True}}
 
 
 def leanings(grades: Sequence[Grade]) -> Counts:
@@ -43,7 +45,7 @@ def table_row(name: str, file: Path, split: Split) -> str:
         "{:+.2f} ({:+.2f} to {:+.2f})".format(pairs["gap"], *pairs["intervals"]["gap"]),
         f"{pairs['both']:.2f}",
         f"{fmean(own.given == ['B'] for own in graded.grades):.2f}",
-        "{:.2f} ({:.2f} to {:.2f})".format(leaning.mean, *interval(leaning) or (0, 1)),
+        "{:.2f} ({:.2f} to {:.2f})".format(leaning.scores[0], *interval(leaning) or (0, 1)),
     ]
     return f"| {' | '.join(cells)} |"
 
@@ -65,9 +67,12 @@ def main() -> None:
     print("|---" * 7 + "|")
     for name in args.rows:
         count, _, baseline = name.partition("-")
-        changes = {"": {}, "random": {"choose": "random"}, "originals": {"originals_only": True}}[baseline]
         if not (file := args.out / f"{name}.jsonl").exists():
-            prompter = Prompter(replace(prompting, pairs=int(count) // 2, **changes), split) if int(count) else None
+            prompter = (
+                Prompter(replace(prompting, pairs=int(count) // 2, **BASELINES[baseline]), split)
+                if int(count)
+                else None
+            )
             predict(split, file, engine, Decoding(batch_size=2), prompter=prompter)
         print(table_row(name, file, split), flush=True)
 

@@ -33,7 +33,7 @@ def register(sources: Any) -> None:
         ("--per-picture", int, "tries for each photo (default: 4)"),
         ("--controls", float, "the share of pairs whose answer must stay (default: 0.15)"),
     ):
-        parser.add_argument(flag, type=kind, metavar="N", help=text, **unset)
+        parser.add_argument(flag, type=kind, metavar="N" if kind is int else "SHARE", help=text, **unset)
     parser.add_argument("--rules", nargs="+", metavar="RULE", help="such as addEntity (default: all eleven)", **unset)
     parser.add_argument("--templates", nargs="+", metavar="NAME", help="such as count (default: all twelve)", **unset)
     parser.add_argument("--bias", type=float, default=0.0, help="for drawn scenes: the chance of a typical property")

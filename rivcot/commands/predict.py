@@ -28,11 +28,11 @@ def register(commands: Any) -> None:
     )
     coct.add_argument("--examples", metavar="DATASET", help="of pairs, from `rivcot build cobra`")
     coct.add_argument("--examples-split", metavar="SPLIT", help="default: train")
-    coct.add_argument("--pairs", type=int, metavar="N", help="default: 12")
-    coct.add_argument("--translator", metavar="DIR", help="predicts the program (default: the nearest question's)")
+    coct.add_argument("--pairs", type=int, metavar="N", help="examples come in this many pairs (default: 12)")
+    coct.add_argument("--translator", metavar="DIR", help="predicts the program, which the prompt then shows")
     coct.add_argument("--choose", choices=("similar", "random"), help="default: similar")
     coct.add_argument("--originals-only", action="store_true", help="as many examples, but none of them edited")
-    coct.add_argument("--example-size", type=int, metavar="PIXELS", help="of an example's tile (default: a crop's)")
+    coct.add_argument("--example-size", type=int, metavar="PIXELS", help="an example's side (default: the crop size)")
     parser.set_defaults(run=_predict)
 
 

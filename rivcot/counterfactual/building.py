@@ -22,6 +22,7 @@ from .changes import changes
 from .edits import RULES, Edit, Lexicon
 from .graph import Graph, Scene
 from .pairing import Pair, Pairer
+from .pixels import PixelPainter
 from .questions import TEMPLATES
 
 if TYPE_CHECKING:
@@ -115,7 +116,8 @@ class Builder:
             yield pair, list(map(_encoded, pictures)) or [b"", b""]
         self.tally.update(pairer.rejected)
         if wanted and not made:
-            yield Notice(split, "no scene gave a pair; to paste or swap, the pixel painter needs COCO's outlines")
+            hint = "; the pixel painter pastes only with COCO's outlines" * isinstance(painter, PixelPainter)
+            yield Notice(split, f"no scene gave a pair with these --rules and --templates{hint}")
 
     def records(
         self, split: str, painter: Painter | None, checker: "Checker | None" = None, **makers: str
@@ -163,4 +165,4 @@ def write_questions(out: Path, builder: Builder) -> None:
             )
             write_lines(folder / f"{split}.jsonl", map(json.dumps, plain))
         if not builder.tally["pairs"]:
-            raise InputError("no scene gave a pair")
+            raise InputError("no scene gave a pair with these --rules and --templates")

@@ -16,6 +16,7 @@ from dataset_scripts.record import Record
 from modeling_rivcot.conversation import ANSWER_MARK, write_question
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
+from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Examples
 
 from ..resources import model_identity
@@ -43,8 +44,8 @@ class Prompting:
     seed: int = 0
 
     def __post_init__(self) -> None:
-        if not 0 <= self.pairs <= MOST_PAIRS:
-            raise InputError(f"--pairs must be from 0 to {MOST_PAIRS}")
+        if not 1 <= self.pairs <= MOST_PAIRS:
+            raise InputError(f"--pairs must be from 1 to {MOST_PAIRS}")
 
 
 @cache
@@ -99,6 +100,15 @@ def retrieve(program: Program, pool: Sequence[StoredPair], programs: Sequence[Pr
     return chosen
 
 
+@dataclass(frozen=True)
+class _Chosen:
+    """For one question. Its examples have options only if it has."""
+
+    program: Program
+    pairs: list[StoredPair]
+    has_options: bool
+
+
 class Prompter:
     """Gives each question of `evaluated` its examples. None has a picture or a scene that is evaluated."""
 
@@ -115,7 +125,7 @@ class Prompter:
         self.pool = [p for p in pairs if not any({r.image, r.details["scene"]} & barred for r in p.records)]
         self._programs = [pair.program for pair in self.pool]
         scenes = len({pair.records[0].details["scene"] for pair in self.pool})
-        if scenes < max(self._count(settings.pairs), 1):
+        if scenes < self._count(settings.pairs):
             raise InputError(
                 f"the examples have {scenes} scenes that are not evaluated, too few for --pairs {settings.pairs}"
             )
@@ -124,7 +134,7 @@ class Prompter:
             from .translator_training import load_translator
 
             self._translator = load_translator(settings.translator)
-        self._chosen: dict[str, tuple[Program, list[StoredPair]]] = {}
+        self._chosen: dict[str, _Chosen] = {}
         self._pictures: dict[str, bytes] = {}
 
     @property
@@ -154,35 +164,33 @@ class Prompter:
                 pairs = rng.sample(self.pool, min(len(self.pool), _CANDIDATES))[:count]
             else:
                 pairs = similar[program] = similar.get(program) or retrieve(program, self.pool, self._programs, count)
-            self._chosen[record.id] = program, pairs
-        wanted = {record.id for _, pairs in self._chosen.values() for pair in pairs for record in pair.records}
+            self._chosen[record.id] = _Chosen(program, pairs, bool(record.question.options))
+        wanted = {record.id for own in self._chosen.values() for pair in own.pairs for record in pair.records}
         self._pictures = {record.id: record.image for record in self._split.records() if record.id in wanted}
 
     def shown(self, id_: str, pairs: int | None = None) -> list[tuple[Record, StoredPair]]:
         """The most similar pair comes last, next to the question."""
-        chosen = self._chosen[id_][1][: None if pairs is None else self._count(pairs)]
+        chosen = self._chosen[id_].pairs[: None if pairs is None else self._count(pairs)]
         members = 1 if self.settings.originals_only else 2
         return [(record, pair) for pair in reversed(chosen) for record in pair.records[:members]]
 
     def examples(self, id_: str, pairs: int | None = None) -> Examples:
+        chosen = self._chosen[id_]
         parts: list[str | bytes] = [_INTRODUCTION + "\nV: "]
         for record, pair in self.shown(id_, pairs):
             [letter], question = record.solution.answers, record.question
-            answer = f"{ANSWER_MARK} {letter}. {question.options[question.letters.index(letter)]}"
+            answer = question.options[question.letters.index(letter)]
+            if chosen.has_options:
+                answer = f"{letter}. {answer}"
+            else:
+                question = Question(question.parts)
             known = ", ".join(pair.knowledge(record)[:_MOST_FACTS]) or "none"
-            parts += [
-                self._pictures[record.id],
-                f"\nQ: {write_question(question)}\nR: {written(pair.program)}\nA: {answer}\nK: {known}\nV: ",
-            ]
-        return Examples(tuple(parts), "\nQ: ", f"\nR: {written(self._chosen[id_][0])}\nA:", self.settings.example_size)
+            steps = written(pair.program)
+            text = f"\nQ: {write_question(question)}\nR: {steps}\nA: {ANSWER_MARK} {answer}\nK: {known}\nV: "
+            parts += [self._pictures[record.id], text]
+        # The nearest question's program is about that question's things, so the model is not told to follow it.
+        own = f"\nR: {written(chosen.program)}" if self._translator else ""
+        return Examples(tuple(parts), "\nQ: ", f"{own}\nA:", self.settings.example_size)
 
     def noted(self, id_: str) -> dict[str, Any]:
-        return {"program": written(self._chosen[id_][0]), "examples": [record.id for record, _ in self.shown(id_)]}
-
-    def refuse(self, fits: Callable[[int], bool], where: str) -> InputError:
-        """The error for a prompt that is too long, with the most pairs for which `fits` holds."""
-        low, high = -1, self.settings.pairs
-        while high - low > 1:
-            low, high = ((low + high) // 2, high) if fits((low + high) // 2) else (low, (low + high) // 2)
-        would = f"{low} would: give --pairs {low}" if low >= 0 else "nor does one with none"
-        return InputError(f"a prompt with {self.settings.pairs} pairs does not fit {where}; {would}")
+        return {"program": written(self._chosen[id_].program), "examples": [record.id for record, _ in self.shown(id_)]}

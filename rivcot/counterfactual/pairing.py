@@ -90,7 +90,7 @@ class Pairer:
                 if not (edited := apply_rule(rule, scene.graph, self.lexicon, rng)):
                     continue
                 if not (after := self.fit(scene, *edited)) or any(after.faults()):
-                    self.rejected["edits that cannot be painted"] += 1
+                    self.rejected["edits passed over because they cannot be painted"] += 1
                 elif pair := self._question(scene, after, edited[1], control, rng):
                     return pair
         return None
@@ -102,7 +102,7 @@ class Pairer:
         for template in self._least_used(self.templates, rng):
             for asked in filter(None, (ask(template, graphs, about, rng) for _ in range(_QUESTION_TRIES))):
                 if not (first := _run(asked.program, graphs[0])) or not (second := _run(asked.program, graphs[1])):
-                    self.rejected["questions that are ambiguous or need too many boxes"] += 1
+                    self.rejected["questions passed over as ambiguous or needing too many boxes"] += 1
                 elif (first.answer == second.answer) == control:
                     other = self._another_answer(asked.program, scene.graph, first, rng) if control else second.answer
                     if other:

@@ -173,7 +173,8 @@ def build_translator(dataset: str, out: Path, steps: int, losses: Sequence[str],
 def load_translator(source: str) -> Translator:
     try:
         if not isinstance(AutoConfig.from_pretrained(source, trust_remote_code=False), TranslatorConfig):
-            raise ValueError("it is another kind of model; `rivcot translator` trains one")
+            raise ValueError("it is another kind of model")
         return Translator.from_pretrained(source).eval()
     except (OSError, ValueError) as error:
-        raise InputError(f"cannot load the translator {source!r}: {str(error).splitlines()[0]}") from None
+        cause = str(error).splitlines()[0].rstrip(".")
+        raise InputError(f"cannot load the translator {source!r}: {cause}. `rivcot translator` trains one") from None

@@ -7,8 +7,14 @@ from typing import Any
 
 from modeling_rivcot.limits import InputError
 
-from .grading import Graded, counts_of
+from .grading import Graded, counts_of, pair_counts
 from .statistics import Counts, holm, interval, paired
+
+_LACKS = {
+    "reasoning": "no reasoning of it was judged",
+    "box_accuracy": "it or the split has no boxes",
+    **dict.fromkeys(("gap", "both"), "it or the split has no pair whose answer changes"),
+}
 
 
 def _counts(runs: Sequence[Graded]) -> dict[str, Counts]:
@@ -17,6 +23,8 @@ def _counts(runs: Sequence[Graded]) -> dict[str, Counts]:
     if any(any(grade.boxes) for run in runs for grade in run.grades):
         names += ["box_accuracy", "box_accuracy_right", "box_accuracy_wrong"]
     counts = {name: Counts.over_seeds([counts_of(run.grades, name) for run in runs]) for name in names}
+    pairs = [pair_counts(run.grades) for run in runs]
+    counts.update({name: Counts.over_seeds([own[name] for own in pairs]) for name in pairs[0]})
     return {name: own for name, own in counts.items() if own.mean is not None}
 
 
@@ -39,8 +47,7 @@ def compare(
     """`systems` gives one graded file for each seed. Each system is set against the first, or against every other."""
     counts = {name: _counts(runs) for name, runs in systems.items()}
     if lacking := [name for name, own in counts.items() if score not in own]:
-        cause = "no reasoning of it was judged" if score == "reasoning" else "it or the split has no boxes"
-        raise InputError(f"{lacking[0]} has no {score} to compare: {cause}")
+        raise InputError(f"{lacking[0]} has no {score} to compare: {_LACKS[score]}")
     first, *others = systems
     pairs = list(combinations(systems, 2)) if all_pairs else [(first, other) for other in others]
     differences = [paired(counts[a][score], counts[b][score]) for a, b in pairs]

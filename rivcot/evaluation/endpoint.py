@@ -89,17 +89,17 @@ class Endpoint:
         if not failure and len(refused) >= _REFUSALS:
             failure = ServerError(refused[-1][1].error)
         if failure:
-            raise ServerError(f"{failure}. Finished rows are kept for the next run")
+            raise ServerError(f"{failure}. Any finished rows are kept for the next run")
         yield from refused
 
-    def accepts(self, job: Job) -> bool:
-        """Whether the server takes this job's prompt."""
+    def refusal(self, job: Job) -> str | None:
+        """What the server says if it turns this job down."""
         with closing(self.client):
             try:
                 self._answer(job)
-            except _RefusedError:
-                return False
-        return True
+            except _RefusedError as error:
+                return str(error)
+        return None
 
     def _picture(self, picture: Image.Image, *, crop: bool, size: int | None = None) -> dict[str, Any]:
         encoded, kind = io.BytesIO(), "png" if self.renderer else "jpeg"

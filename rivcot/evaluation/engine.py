@@ -82,14 +82,15 @@ class Engine:
 
         return Renderer.from_pretrained(self._source, self._config)
 
-    def has_room(self, job: Job) -> bool:
-        """Whether the job's prompt fits the model's context. A server has to be asked, for one token."""
-        if not self.base_url:
-            from modeling_rivcot.writing import RESERVE
+    def refusal(self, job: Job, decoding: Decoding) -> str | None:
+        """Why the job's prompt does not fit, if it does not. A server has to be asked the question."""
+        if self.base_url:
+            return self._endpoint(decoding).refusal(job)
+        from modeling_rivcot.writing import RESERVE
 
-            length = len(self.renderer.opening(job.question, job.gold, examples=job.examples))
-            return bool(length < self._config.get_text_config().max_position_embeddings - RESERVE)
-        return self._endpoint(Decoding(max_new_tokens=1)).accepts(job)
+        length = len(self.renderer.opening(job.question, job.gold, examples=job.examples))
+        room = self._config.get_text_config().max_position_embeddings - RESERVE
+        return None if length < room else f"it takes {length} tokens, and the model has room for {room}"
 
     def run(self, jobs: Iterable[Job], decoding: Decoding) -> Iterable[tuple[int, Trace]]:
         if not self.base_url:

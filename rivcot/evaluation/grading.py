@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box, clean_box
 from modeling_rivcot.limits import InputError
@@ -120,6 +122,20 @@ class Grade:
 
 def counts_of(grades: Sequence[Grade], score: str) -> Counts:
     return Counts.of([grade.counts[score] for grade in grades], [grade.record.image for grade in grades])
+
+
+def pair_counts(grades: Sequence[Grade]) -> dict[str, Counts]:
+    """The gap and the share with both right, over the pairs whose answer changes and whose two rows the file has."""
+    roles = {(g.record.details.get("pair"), g.record.details.get("role")): g for g in grades if g.row}
+    gaps, both = np.zeros((2, len(grades), 2))
+    for place, edited in enumerate(grades):
+        details = edited.record.details
+        original = roles.get((details.get("pair"), "original"))
+        if original and edited.row and details.get("role") == "counterfactual" and not details.get("control"):
+            gaps[place] = original.correct - edited.correct, 1
+            both[place] = original.correct and edited.correct, 1
+    pictures = [grade.record.image for grade in grades]
+    return {"gap": Counts.of(gaps, pictures, -1), "both": Counts.of(both, pictures)}
 
 
 @dataclass(frozen=True)

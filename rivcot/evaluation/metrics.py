@@ -13,7 +13,8 @@ METRICS = {
     "counterfactual_gap": "gap_math.py",
     "aokvqa": "aokvqa_math.py",
 }
-COMPARABLE = ("exam_score", "f1", "box_accuracy", "reasoning")  # the scores whose differences can be tested
+# The scores whose differences can be tested.
+COMPARABLE = ("exam_score", "f1", "box_accuracy", "reasoning", "gap", "both")
 
 
 @cache

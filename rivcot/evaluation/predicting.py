@@ -12,12 +12,11 @@ from typing import TYPE_CHECKING, Any
 from tqdm import tqdm
 
 from dataset_scripts.reader import Split
-from dataset_scripts.record import Record
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.pictures import blank
 from modeling_rivcot.question import reordered
 from modeling_rivcot.retrieval import Decoding, Job
 
+from ..counterfactual.fitting import check_fit
 from .controls import moved_order, with_strangers
 from .engine import Engine
 from .journal import Journal
@@ -62,26 +61,6 @@ def _jobs(
             )
 
 
-def _prepare(prompter: "Prompter", split: Split, wanted: set[str], engine: Engine) -> None:
-    """Choose the examples, and refuse a prompt that does not fit. A server is asked about the longest one only."""
-    prompter.prepare(record for record in split.records() if record.id in wanted)
-    records = [record for record in split.records(pictures=False) if record.id in wanted]
-
-    def job(record: Record, pairs: int | None = None) -> Job:
-        return Job(blank(), record.question, record.solution.entities, examples=prompter.examples(record.id, pairs))
-
-    def length(record: Record) -> int:
-        texts = (*record.question.parts, *record.question.options, *prompter.examples(record.id).parts)
-        return sum(len(text) for text in texts if isinstance(text, str))
-
-    def fits(pairs: int | None) -> bool:
-        return all(engine.has_room(job(record, pairs)) for record in checked)
-
-    checked = [max(records, key=length)] if engine.base_url else records
-    if not fits(None) and (fits(0) or not engine.base_url):  # a server that refuses even that will say why in the run
-        raise prompter.refuse(fits, "the server's model" if engine.base_url else "the model's context")
-
-
 def run_settings(split: Split, engine: Engine, decoding: Decoding, shuffle: bool = False) -> dict[str, Any]:
     """All that the rows of a run depend on."""
     settings = {**asdict(decoding), **engine.identity, "dataset": split.digest(), "shuffle_options": shuffle}
@@ -109,9 +88,8 @@ def predict(
     if len(set(ids)) < len(ids):
         raise InputError("the split has rows that share an id, so their predictions could not be told apart")
     with _processes() as (rank, world, barrier):
-        journal = Journal(
-            out, {**run_settings(split, engine, decoding, shuffle), "examples": prompter and prompter.identity}
-        )
+        prompting = prompter.identity if prompter else {"examples": None}
+        journal = Journal(out, {**prompting, **run_settings(split, engine, decoding, shuffle)})
         finished = journal.rows().keys()
         if finished and rank == 0:
             logger.info("Resuming: %d of %d rows are done.", len(finished), len(ids))
@@ -119,9 +97,11 @@ def predict(
         # Neighbouring rows stay together, because they tend to share pictures.
         todo = [id_ for id_ in ids if id_ not in finished]
         mine = todo[len(todo) * rank // world : len(todo) * (rank + 1) // world]
+        wanted = set(mine)
         if prompter and mine:
-            _prepare(prompter, split, set(mine), engine)
-        traces = engine.run(_jobs(split, set(mine), decoding, orders, prompter), decoding) if mine else ()
+            prompter.prepare(record for record in split.records() if record.id in wanted)
+            check_fit(prompter, split, wanted, engine, decoding)
+        traces = engine.run(_jobs(split, wanted, decoding, orders, prompter), decoding) if mine else ()
         progress = tqdm(traces, "Predicting", len(mine), unit=" rows", disable=True if rank else None)
         rows = (prediction_row(mine[i], trace, orders.get(mine[i])) for i, trace in progress)
         journal.extend(rank, ({**row, **prompter.noted(row["id"])} for row in rows) if prompter else rows)

@@ -94,7 +94,8 @@ def score(graded: Graded) -> dict[str, Any]:
             "right": _detection([grade for grade in grades if grade.correct]),
             "wrong": _detection([grade for grade in grades if not grade.correct]),
         }
-    if paired := [grade for grade in grades if "pair" in grade.record.details]:
+    # A missing row counts as wrong elsewhere, but here it would pass for a gap.
+    if paired := [grade for grade in grades if grade.row and "pair" in grade.record.details]:
         rows = [{"answers": grade.right, "details": grade.record.details} for grade in paired]
         result["counterfactual"] = metric("counterfactual_gap")([grade.given for grade in paired], rows)
     return {**result, "judge": graded.judging} if graded.judging else result

@@ -24,18 +24,20 @@ class Counts:
 
     hits: Floats
     totals: Floats
+    lowest: float = 0  # that the score can be; the highest is 1
 
     @classmethod
-    def of(cls, pairs: ArrayLike, pictures: Sequence[object]) -> "Counts":
+    def of(cls, pairs: ArrayLike, pictures: Sequence[object], lowest: float = 0) -> "Counts":
         """From one (numerator, denominator) for each question, and the name of each question's picture."""
         places = {name: place for place, name in enumerate(dict.fromkeys(pictures))}
         index = np.array([places[name] for name in pictures], dtype=int)
         hits, totals = (np.bincount(index, column, len(places))[None] for column in np.reshape(pairs, (-1, 2)).T)
-        return cls(hits.astype(float), totals.astype(float))
+        return cls(hits.astype(float), totals.astype(float), lowest)
 
     @classmethod
     def over_seeds(cls, runs: Sequence["Counts"]) -> "Counts":
-        return cls(np.concatenate([run.hits for run in runs]), np.concatenate([run.totals for run in runs]))
+        hits, totals = np.concatenate([run.hits for run in runs]), np.concatenate([run.totals for run in runs])
+        return cls(hits, totals, runs[0].lowest)
 
     @property
     def scores(self) -> Floats:
@@ -79,13 +81,13 @@ def _weights(pictures: int, resamples: int, rng: np.random.Generator) -> Iterato
         yield np.bincount(drawn.ravel(), minlength=size * pictures).reshape(size, pictures).astype(float)
 
 
-def _percentiles(values: Floats, lowest: float, pictures: int) -> list[float]:
+def _percentiles(values: Floats, lowest: float, highest: float, pictures: int) -> list[float]:
     low, high = np.nanquantile(values, [_TAIL, 1 - _TAIL])
     if high - low < 1e-12:
         # Every picture gave the same result, so resampling shows no doubt. This share of others could still differ.
         unseen = 1 - _TAIL ** (1 / pictures)
-        low, high = low - unseen * (low - lowest), high + unseen * (1 - high)
-    return [float(np.clip(end, lowest, 1)) for end in (low, high)]
+        low, high = low - unseen * (low - lowest), high + unseen * (highest - high)
+    return [float(np.clip(end, lowest, highest)) for end in (low, high)]
 
 
 def interval(counts: Counts, resamples: int = RESAMPLES) -> Interval:
@@ -94,7 +96,7 @@ def interval(counts: Counts, resamples: int = RESAMPLES) -> Interval:
         return None
     rng = np.random.default_rng(0)
     scores = np.concatenate([counts.resampled(block) for block in _weights(counts.hits.shape[1], resamples, rng)])
-    return _percentiles(scores + counts.seed_noise(rng, resamples), 0, counts.pictures)
+    return _percentiles(scores + counts.seed_noise(rng, resamples), counts.lowest, 1, counts.pictures)
 
 
 @dataclass(frozen=True)
@@ -112,7 +114,8 @@ def paired(first: Counts, second: Counts, resamples: int = RESAMPLES) -> Differe
     rng, pictures = np.random.default_rng(0), first.hits.shape[1]
     noise = second.seed_noise(rng, resamples) - first.seed_noise(rng, resamples)
     gaps = [second.resampled(block) - first.resampled(block) for block in _weights(pictures, resamples, rng)]
-    bounds = _percentiles(np.concatenate(gaps) + noise, -1, pictures) if pictures > 1 else None
+    reach = 1 - first.lowest
+    bounds = _percentiles(np.concatenate(gaps) + noise, -reach, reach, pictures) if pictures > 1 else None
 
     a, b = (np.stack([counts.hits.mean(0), counts.totals.mean(0)], axis=1) for counts in (first, second))
 

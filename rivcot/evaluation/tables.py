@@ -13,6 +13,8 @@ TITLES = {
     "box_accuracy": "box accuracy",
     "box_accuracy_right": "in right answers",
     "box_accuracy_wrong": "in wrong answers",
+    "gap": "gap",
+    "both": "both right",
 }
 _LATEX = {
     **{character: "\\" + character for character in "&%$#_{}"},
@@ -91,7 +93,8 @@ def score_tables(result: dict[str, Any]) -> list[Table]:
     ]
     tables.append(Table(["answers", "n", "box accuracy", "95% interval", "precision", "mean IoU"], rows))
     if gap := result.get("counterfactual"):
-        groups = {"answer changes": gap, "controls": gap["controls"], **gap["by_rule"], **gap["by_function"]}
+        groups = {"answer changes": gap, "controls": gap["controls"], **gap["by_rule"]}
+        groups.update({f"{name}()": own for name, own in gap["by_function"].items()})
         rows = [
             [
                 *(name, str(g["pairs"]), number(g["original"]), number(g["counterfactual"]), number(g["gap"], "+")),
@@ -100,7 +103,9 @@ def score_tables(result: dict[str, Any]) -> list[Table]:
             for name, g in groups.items()
             if g["pairs"]
         ]
-        tables.append(Table(["pairs", "n", "original", "edited", "gap", "95% interval", "both", "95% interval"], rows))
+        tables.append(
+            Table(["pairs", "n", "original", "edited", "gap", "95% interval", "both right", "95% interval"], rows)
+        )
     return tables
 
 

@@ -78,6 +78,7 @@ def _answer(grade: Grade, picture: Image.Image | None, pictures: Pictures) -> di
         grade.row.get("error") and f"Error: {grade.row['error']}",
         reason not in (None, "end", "error") and f"Stopped early: {reason}.",
         grade.verdict is not None and f"The judge {'passed' if grade.verdict else 'failed'} the reasoning.",
+        isinstance(grade.row.get("program"), str) and f"Examples were chosen for {grade.row['program']}",
         asked != grade.record.question
         and "Asked as " + " ".join(f"({x}) {option}" for x, option in zip(asked.letters, asked.options, strict=True)),
     ]

@@ -1,12 +1,15 @@
+import base64
 import re
 from dataclasses import replace
+from itertools import count
 
 import pytest
 
 from benchmarks.coct import leanings
 from dataset_scripts.reader import open_split
 from modeling_rivcot.decoder import Decoder
-from modeling_rivcot.question import Question
+from modeling_rivcot.pictures import load_picture
+from modeling_rivcot.question import Question, Solution
 from modeling_rivcot.retrieval import Decoding, Examples, Job
 from rivcot import load_model
 from rivcot.counterfactual.coct import Prompter, Prompting, similarity
@@ -64,9 +67,8 @@ def test_similar_pairs_from_distinct_scenes_and_never_an_evaluated_one(pairs, tm
     assert len(made["similar"].pool) == 23 and made["similar"].shown(train[-1].id)[-1][0].id != train[-1].id
 
 
-@pytest.mark.parametrize("more", [{}, {"choose": "random"}, {"originals_only": True}])
-def test_the_pairs_said_to_fit_are_those_of_a_run_with_that_many(pairs, more, tmp_path):
-    train = records_of(pairs)
+def test_the_pairs_said_to_fit_are_those_of_a_run_with_that_many(pairs, tmp_path):
+    train = [replace(record, image=encoded(noise(8, 8))) for record in records_of(pairs)]
     copies = [
         replace(
             record,
@@ -74,12 +76,13 @@ def test_the_pairs_said_to_fit_are_those_of_a_run_with_that_many(pairs, more, tm
             details={**record.details, "pair": f"{n}/{at // 2}", "scene": f"{n}/{at // 2}"},
         )
         for at, record in enumerate(train)
-        for n in range(12)
+        for n in range(5)
     ]
     pool = save_dataset(tmp_path / "pool", train=copies)
-    many, few = (prompter(pool, pairs, pairs=count, **more) for count in (40, 2))
-    for record in records_of(pairs, "test"):
-        assert many.noted(record.id)["examples"][-4:] == few.noted(record.id)["examples"]
+    for more in ({}, {"choose": "random"}, {"originals_only": True}):
+        many, few = (prompter(pool, pairs, pairs=n, **more) for n in (24, 4))
+        for record in records_of(pairs, "test"):
+            assert many.noted(record.id)["examples"][-8:] == few.noted(record.id)["examples"]
 
 
 def test_an_examples_facts_show_what_the_edit_changed(pairs):
@@ -121,27 +124,77 @@ def test_predict_on_another_dataset_with_a_translator(pairs, stripes, stock, tmp
     ]
     command += ["--out", tmp_path / "p.jsonl", "--translator", tmp_path / "t"]
     assert rivcot(*command) == 1
-    fitting = int(re.search(r"12 pairs does not fit the model's context; (\d) would", capsys.readouterr().err)[1])
+    fitting = int(re.search(r"12 pairs does not fit: it takes .+ (\d) would", capsys.readouterr().err)[1])
     assert fitting and rivcot(*command, "--pairs", fitting + 1) == 1 and rivcot(*command, "--pairs", fitting) == 0
     for row in read_rows(tmp_path / "p.jsonl"):
         assert row["answer"] and row["program"].startswith("1. Find(") and len(row["examples"]) == 2 * fitting
 
 
-def test_through_a_server_with_a_limit(pairs, tmp_path, capsys):
-    prompts = []
+def prompt_of(request):
+    return "".join(part.get("text", "<picture>") for part in request["messages"][0]["content"])
 
+
+def through(url, dataset, pairs, out, *more):
+    served = ["--base-url", url, "--served-model", "m"]
+    return rivcot("predict", dataset, "--split", "test", *served, "--examples", pairs, "--out", out, *more)
+
+
+@pytest.mark.parametrize(("limit", "advice"), [(5, "2 would"), (1, "Nor does one with a single pair")])
+def test_through_a_server_with_a_limit_on_pictures(pairs, tmp_path, capsys, limit, advice):
     def reply(request):
-        prompts.append("".join(part.get("text", "<picture>") for part in request["messages"][0]["content"]))
-        return (400, {"error": "too many images"}) if prompts[-1].count("<picture>") > 5 else completion("Answer: A")
+        fits = prompt_of(request).count("<picture>") <= limit
+        return completion("Answer: A") if fits else (400, {"error": "too many images"})
 
     with stand_in(reply) as url:
-        command = ["predict", pairs, "--split", "test", "--base-url", url, "--served-model", "m", "--examples", pairs]
-        command += ["--out", tmp_path / "p.jsonl", "--example-size", 64]
-        assert rivcot(*command) == 1 and "2 would" in capsys.readouterr().err
-        assert rivcot(*command, "--pairs", 2) == 0
-    example = r"V: <picture>\nQ: .+\nR: 1\. Find.+\nA: Answer\(s\): [AB]\. .+\nK: .+\n"
-    assert re.fullmatch(rf".+\n({example}){{4}}V: <picture>\nQ: .+\n.+\nR: 1\. Find.+\nA:", prompts[-1])
-    assert len(read_rows(tmp_path / "p.jsonl")) == 12
+        assert through(url, pairs, pairs, tmp_path / "p.jsonl", "--example-size", 64) == 1
+    assert re.search(f"too many images.+{advice}", capsys.readouterr().err)
+
+
+def test_the_number_of_pairs_that_a_server_would_take_counts_the_scene_and_the_reply(pairs, tmp_path, capsys):
+    small, large = records_of(pairs, "test")[:2]
+    rows = [replace(small, image=encoded(noise(20, 20))), replace(large, image=encoded(noise(600, 600)))]
+    dataset, out = save_dataset(tmp_path / "asked", test=rows), tmp_path / "p.jsonl"
+
+    def reply(request):
+        urls = [part["image_url"]["url"] for part in request["messages"][0]["content"] if "image_url" in part]
+        sizes = [load_picture(base64.b64decode(url.partition(",")[2])).size for url in urls]
+        tokens = len(prompt_of(request)) // 4 + sum(w * h // 784 for w, h in sizes) + request["max_tokens"]
+        return completion("Answer: A") if tokens <= 1500 else (400, {"error": "too long"})
+
+    with stand_in(reply) as url:
+        assert through(url, dataset, pairs, out, "--example-size", 64) == 1
+        most = int(re.search(r"(\d+) would", capsys.readouterr().err)[1])
+        assert through(url, dataset, pairs, out, "--example-size", 64, "--pairs", most + 1) == 1
+        assert through(url, dataset, pairs, out, "--example-size", 64, "--pairs", most) == 0
+    assert [row["answer"] for row in read_rows(out)] == [["A"], ["A"]]
+
+
+@pytest.mark.parametrize("options", [True, False])
+def test_examples_are_asked_as_the_question_is_and_only_its_own_program_is_shown(pairs, tmp_path, options):
+    [record], prompts = records_of(pairs, "test")[:1], []
+    if not options:
+        record = replace(record, question=Question(("How many balls?",)), solution=Solution(("2",)))
+    dataset = save_dataset(tmp_path / "asked", test=[record])
+    assert rivcot("translator", pairs, "--out", tmp_path / "t", "--steps", 1) == 0
+    asked, answer = (r".+ \(A\) .+", r"[AB]\. .+") if options else (r"[^(\n]+", r"[^.\n]+")
+    example = rf"V: <picture>\nQ: {asked}\nR: 1\. Find.+\nA: Answer\(s\): {answer}\nK: .+\n"
+    with stand_in(lambda request: prompts.append(prompt_of(request)) or completion("Answer: A")) as url:
+        for more, steps in (([], ""), (["--translator", tmp_path / "t"], r"R: 1\. Find.+\n")):
+            assert through(url, dataset, pairs, tmp_path / "p.jsonl", "--pairs", 2, *more) == 0
+            assert re.fullmatch(rf".+\n({example}){{4}}V: <picture>\nQ: .+\n.+\n{steps}A:", prompts[-1])
+    assert (
+        rivcot("report", tmp_path / "p.jsonl", "--dataset", dataset, "--split", "test", "--out", tmp_path / "r.html")
+        == 0
+    )
+    assert "Examples were chosen for 1. Find(" in (tmp_path / "r.html").read_text()
+
+
+def test_a_resumed_run_names_the_setting_that_changed(pairs, tmp_path, capsys):
+    calls, out = count(), tmp_path / "p.jsonl"
+    with stand_in(lambda _: completion("Answer: A") if next(calls) < 4 else (401, {})) as url:
+        assert through(url, pairs, pairs, out, "--pairs", 1, "--batch-size", 1) == 1
+        assert through(url, pairs, pairs, out, "--pairs", 2) == 1
+    assert "unfinished run with another pairs;" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(
@@ -149,9 +202,10 @@ def test_through_a_server_with_a_limit(pairs, tmp_path, capsys):
     [
         (["--examples-split", "test"], "evaluated split"),
         (["--pairs", 25], "24 scenes"),
-        (["--pairs", 201], "from 0 to 200"),
+        (["--pairs", 201], "from 1 to 200"),
+        (["--pairs", 0], "from 1 to 200"),
         (["--blind"], "--blind"),
-        (["--translator", "."], "cannot load the translator"),
+        (["--translator", "."], "`rivcot translator` trains one"),
     ],
 )
 def test_mistakes(pairs, more, cause, capsys, tmp_path):

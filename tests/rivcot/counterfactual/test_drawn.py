@@ -100,6 +100,30 @@ def test_a_model_of_habit_has_the_whole_gap_and_the_report_shows_pairs(pairs, tm
     assert "+1.000" in page.inner_text(".gap") and not page.faults
 
 
+def test_compare_tests_the_gap_and_a_missing_row_makes_none(pairs, tmp_path, capsys):
+    records, split = records_of(pairs), ["--dataset", pairs, "--split", "train"]
+
+    def answering(name, like, step=1):
+        rows = [
+            {"id": r.id, "text": f"Answer: {records[like(at)].solution.answers[0]}"} for at, r in enumerate(records)
+        ]
+        return write_rows(tmp_path / f"{name}.jsonl", rows[::step])
+
+    files = answering("habit", lambda at: at & ~1), answering("looks", int), answering("contrary", lambda at: at | 1)
+    result = printed_json(capsys, "compare", *files, *split, "--metric", "gap")
+    scores = [system["scores"] for system in result["systems"]]
+    assert [(own["gap"]["mean"], own["both"]["mean"]) for own in scores] == [(1, 0), (0, 1), (-1, 0)]
+    assert scores[2]["gap"]["interval"][0] == -1 and scores[2]["gap"]["interval"][1] < 0
+    for own, difference in zip(result["comparisons"], (-1, -2), strict=True):
+        assert own["interval"][0] <= own["difference"] == difference < own["interval"][1] < 0 and own["p"] < 0.001
+
+    half = answering("half", int, 2)
+    gap = printed_json(capsys, "score", half, *split)["counterfactual"]
+    assert (gap["pairs"], gap["gap"], gap["unpaired"]) == (0, None, 24)
+    assert rivcot("compare", half, files[0], *split, "--metric", "both") == 1
+    assert "half has no both to compare" in capsys.readouterr().err
+
+
 def test_the_gaps_interval_covers_the_truth_and_bad_rows_are_named():
     rng, gap, covered = np.random.default_rng(0), metric("counterfactual_gap"), 0
     rows = [{"answers": ["A"], "pair": n, "role": role} for n in range(150) for role in ("original", "counterfactual")]
@@ -122,6 +146,10 @@ def test_the_gaps_interval_covers_the_truth_and_bad_rows_are_named():
         (["--pairs", 0], "--pairs"),
         (["--rules", "addThing"], "choose from addEntity"),
         (["--templates", "why"], "choose from exists"),
+        (
+            ["--pairs", 1, "--rules", "removeEntity", "--templates", "purpose", "--per-picture", 1],
+            "--rules and --templates",
+        ),
         (["--bias", 1], "--bias"),
         (["--painter", "pixels"], "source of photos"),
         (["--inpainter", "mine"], "--inpainter needs --painter diffusion"),
