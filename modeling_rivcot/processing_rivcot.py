@@ -169,12 +169,22 @@ class Renderer:
 _CHAT_TEMPLATE = """\
 {%- for message in messages -%}
   {%- set parts = [{"type": "text", "text": message.content}] if message.content is string else message.content -%}
-  {%- set text = parts | selectattr("type", "equalto", "text") | map(attribute="text") | join -%}
+  {#- Where a picture stands between two texts, all up to the last text but one is examples, and keeps its order. -#}
+  {%- set examples = namespace(end=0) -%}
+  {%- for part in parts[:-1] -%}
+    {%- if part.type == "text" and parts[-1].type == "text" and parts[-2].type != "text" -%}
+      {%- set examples.end = loop.index -%}
+    {%- endif -%}
+  {%- endfor -%}
+  {%- set text = parts[examples.end:] | selectattr("type", "equalto", "text") | map(attribute="text") | join -%}
   {%- if message.role == "assistant" -%}
     {{- assistant + (reply_lead + text.lstrip() if loop.index0 == 1 else text) -}}
   {%- else -%}
     {{- first_user if loop.first else next_user -}}
-    {%- for part in parts if part.type != "text" -%}
+    {%- for part in parts[:examples.end] -%}
+      {{- part.text if part.type == "text" else placeholder -}}
+    {%- endfor -%}
+    {%- for part in parts[examples.end:] if part.type != "text" -%}
       {{- placeholder + (after_scene if text else after_crop) -}}
     {%- else -%}
       {{- reply_lead -}}

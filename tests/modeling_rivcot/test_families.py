@@ -16,7 +16,7 @@ from modeling_rivcot.modeling_rivcot import MODEL_CLASSES
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.processing_rivcot import IGNORED
 from modeling_rivcot.question import Question
-from modeling_rivcot.retrieval import Job
+from modeling_rivcot.retrieval import Examples, Job
 from rivcot import load_model
 from rivcot.training.collator import collate
 from rivcot.training.loss import supervised_loss
@@ -121,6 +121,16 @@ def test_without_its_picture_a_question_gives_the_stock_tokens(model, saved):
     text = AutoProcessor.from_pretrained(saved).apply_chat_template(messages, add_generation_prompt=True)
     opening = model.renderer.opening(QUESTION, blind=True)
     assert model.renderer.decode(opening) == text and model.renderer.image_id not in opening
+
+
+def test_the_saved_template_leaves_examples_between_their_pictures(model, saved):
+    examples = Examples(("V: ", b"", " is flat. V: ", b"", " is round. V: "), "\nQ: ", "\nA:")
+    parts = [*examples.parts, b"", examples.lead + write_prompt(QUESTION, model.recipe) + examples.tail]
+    content = [{"type": "text", "text": part} if isinstance(part, str) else {"type": "image"} for part in parts]
+    processor = AutoProcessor.from_pretrained(saved)
+    text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
+    ids = processor(text=[text], images=[[noise(SIZE, SIZE)] * 3], add_special_tokens=False)["input_ids"][0]
+    assert model.renderer.decode(ids) == model.renderer.decode(model.renderer.opening(QUESTION, examples=examples))
 
 
 def test_the_saved_template_prompts_as_it_writes_history(model, saved):
