@@ -7,8 +7,6 @@ from pathlib import Path
 from statistics import fmean
 from typing import Any
 
-import numpy as np
-
 from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.retrieval import Decoding
 from rivcot.counterfactual.coct import Prompter, Prompting
@@ -29,9 +27,8 @@ def leanings(grades: Sequence[Grade]) -> Counts:
     counts, scenes = [], []
     for edited in (g for g in grades if g.record.details["role"] != "original" and not g.record.details["control"]):
         [letter], original = edited.right, originals[edited.record.details["pair"]]
-        counts.append(
-            ((1 + np.sign(edited.row["probabilities"][letter] - original.row["probabilities"][letter])) / 2, 1)
-        )
+        before, after = (own.row["probabilities"][letter] for own in (original, edited))
+        counts.append((0.5 if after == before else after > before, 1))
         scenes.append(edited.record.image)
     return Counts.of(counts, scenes)
 
@@ -68,11 +65,8 @@ def main() -> None:
     for name in args.rows:
         count, _, baseline = name.partition("-")
         if not (file := args.out / f"{name}.jsonl").exists():
-            prompter = (
-                Prompter(replace(prompting, pairs=int(count) // 2, **BASELINES[baseline]), split)
-                if int(count)
-                else None
-            )
+            pairs = int(count) // 2
+            prompter = Prompter(replace(prompting, pairs=pairs, **BASELINES[baseline]), split) if pairs else None
             predict(split, file, engine, Decoding(batch_size=2), prompter=prompter)
         print(table_row(name, file, split), flush=True)
 

@@ -110,6 +110,8 @@ def checked(plan: Plan) -> tuple[Split, list[dict[str, Any]]]:
     split, digests = open_split(plan.dataset, plan.split), dict[tuple[str, str], str]()
     if not any(record.solution.answers for record in split.records(pictures=False)):
         raise InputError(f"the split {plan.split} has no answers to score against")
+    if plan.metric in ("gap", "both") and not any("pair" in record.details for record in split.records(pictures=False)):
+        raise InputError(f"the metric {plan.metric} needs a dataset of pairs")
     if plan.judge:
         check_judge(**plan.judge)
     settings = [_settings(plan, run, digests) for run in plan.runs]

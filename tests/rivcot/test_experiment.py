@@ -112,6 +112,7 @@ def test_a_launcher_a_judge_and_models_that_are_not_kept(config, tmp_path, judge
         ({"train": {"seed": 3}}, "sets seed for each run"),
         ({"predict": {"max_crops": "many"}}, "max_crops must be"),
         ({"judge": {"model": "any"}}, "OPENAI_API_KEY"),
+        ({"metric": "gap"}, "needs a dataset of pairs"),
         ({"split": "gone"}, "no split 'gone'"),
     ],
     ids=str,
