@@ -8,6 +8,9 @@ from statistics import fmean
 from typing import Any
 
 from dataset_scripts.reader import Split, open_split
+from dataset_scripts.record import Record
+from dataset_scripts.writer import write_dataset
+from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Decoding
 from rivcot.counterfactual.coct import Prompter, Prompting
 from rivcot.evaluation.engine import Engine
@@ -16,6 +19,7 @@ from rivcot.evaluation.predicting import predict
 from rivcot.evaluation.prediction_files import read_predictions
 from rivcot.evaluation.scoring import score
 from rivcot.evaluation.statistics import Counts, interval
+from rivcot.outputs import new_folder
 
 ROWS = ("0", "4", "8", "16", "24", "54", "24-random", "24-originals")
 BASELINES: dict[str, dict[str, Any]] = {"": {}, "random": {"choose": "random"}, "originals": {"originals_only": True}}
@@ -33,17 +37,25 @@ def leanings(grades: Sequence[Grade]) -> Counts:
     return Counts.of(counts, scenes)
 
 
+def without_options(record: Record) -> Record:
+    question, [letter] = record.question, record.solution.answers
+    solution = replace(record.solution, answers=(question.options[question.letters.index(letter)],))
+    return replace(record, question=Question(question.parts), solution=solution)
+
+
 def table_row(name: str, file: Path, split: Split) -> str:
     graded = grade(read_predictions(file), answer_key(split.records(pictures=False)))
-    pairs, leaning = score(graded)["counterfactual"], leanings(graded.grades)
+    pairs = score(graded)["counterfactual"]
     cells = [
         name,
         *(f"{pairs[column]:.2f}" for column in ("original", "counterfactual")),
         "{:+.2f} ({:+.2f} to {:+.2f})".format(pairs["gap"], *pairs["intervals"]["gap"]),
         f"{pairs['both']:.2f}",
-        f"{fmean(own.given == ['B'] for own in graded.grades):.2f}",
-        "{:.2f} ({:.2f} to {:.2f})".format(leaning.scores[0], *interval(leaning) or (0, 1)),
     ]
+    if graded.grades[0].record.question.options:
+        leaning = leanings(graded.grades)
+        cells.append(f"{fmean(own.given == ['B'] for own in graded.grades):.2f}")
+        cells.append("{:.2f} ({:.2f} to {:.2f})".format(leaning.scores[0], *interval(leaning) or (0, 1)))
     return f"| {' | '.join(cells)} |"
 
 
@@ -55,13 +67,21 @@ def main() -> None:
     parser.add_argument("--model", default="HuggingFaceTB/SmolVLM-256M-Instruct")
     parser.add_argument("--example-size", type=int, default=256)
     parser.add_argument("--rows", nargs="+", default=ROWS, help="examples: N, N-random or N-originals")
+    parser.add_argument("--open", action="store_true", help="ask the questions without their options")
     parser.add_argument("--out", type=Path, default=Path("coct"))
     args = parser.parse_args()
     split, engine = open_split(args.dataset, "test"), Engine(args.model)  # one engine encodes a picture once
     prompting = Prompting(args.examples, translator=args.translator, example_size=args.example_size)
     args.out.mkdir(parents=True, exist_ok=True)
-    print("| examples | original | edited | gap | both right | answers B | leans the right way |")
-    print("|---" * 7 + "|")
+    header = ["examples", "original", "edited", "gap", "both right"]
+    if args.open:
+        if not (folder := args.out / "asked").exists():
+            with new_folder(folder) as staged:
+                write_dataset(staged, {"test": map(without_options, split.records())})
+        split = open_split(str(folder), "test")
+    else:
+        header += ["answers B", "leans the right way"]
+    print(f"| {' | '.join(header)} |\n" + "|---" * len(header) + "|")
     for name in args.rows:
         count, _, baseline = name.partition("-")
         if not (file := args.out / f"{name}.jsonl").exists():
