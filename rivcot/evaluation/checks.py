@@ -35,7 +35,9 @@ class Checker:
         if self._stored.is_file() and any(folder.glob("*.jsonl")):
             before = json.loads(self._stored.read_text(encoding="utf-8"))
             if changed := [key for key, value in self._settings.items() if before.get(key, value) != value]:
-                raise InputError(f"{folder} holds a check with another {', '.join(changed)}; choose another --out")
+                raise InputError(
+                    f"{folder} holds a check with other settings ({', '.join(changed)}); choose another --out"
+                )
         elif not self._stored.is_file() and folder.exists() and (folder.is_file() or any(folder.iterdir())):
             raise InputError(f"{folder} is not empty and holds no check; choose another --out")
 

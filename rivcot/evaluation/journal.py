@@ -23,7 +23,7 @@ class Journal:
             before = json.loads((self.folder / "settings.json").read_text(encoding="utf-8"))
             if changed := [key for key, value in self.settings.items() if before.get(key, value) != value]:
                 raise InputError(
-                    f"{self.folder} holds an unfinished run with another {', '.join(changed)}; "
+                    f"{self.folder} holds an unfinished run with other settings ({', '.join(changed)}); "
                     "repeat that run's command to finish it, choose another --out, or delete that folder"
                 )
 

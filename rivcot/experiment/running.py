@@ -69,7 +69,8 @@ def _check(run: Run, settings: dict[str, Any]) -> None:
     keys = {*before, *(key for key in settings if not key.startswith("predict."))}
     if changed := sorted(key for key in keys if before.get(key) != settings.get(key)):
         raise InputError(
-            f"{run.folder} holds a run with another {', '.join(changed)}; choose another --out, or delete that folder"
+            f"{run.folder} holds a run with other settings ({', '.join(changed)}); "
+            "choose another --out, or delete that folder"
         )
 
 

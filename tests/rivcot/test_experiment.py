@@ -68,7 +68,7 @@ def test_a_killed_experiment_goes_on_to_the_results_of_an_unbroken_one(config, t
     assert "corrected p" in capsys.readouterr().out
 
     assert rivcot("experiment", config(train={"max_steps": 13})) == 1
-    assert "another max_steps" in capsys.readouterr().err
+    assert "other settings (max_steps)" in capsys.readouterr().err
 
 
 def test_two_experiments_never_mix_in_one_folder(config, tmp_path, capsys, monkeypatch):

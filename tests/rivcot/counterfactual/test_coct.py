@@ -194,7 +194,7 @@ def test_a_resumed_run_names_the_setting_that_changed(pairs, tmp_path, capsys):
     with stand_in(lambda _: completion("Answer: A") if next(calls) < 4 else (401, {})) as url:
         assert through(url, pairs, pairs, out, "--pairs", 1, "--batch-size", 1) == 1
         assert through(url, pairs, pairs, out, "--pairs", 2) == 1
-    assert "unfinished run with another pairs;" in capsys.readouterr().err
+    assert "unfinished run with other settings (pairs);" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize(

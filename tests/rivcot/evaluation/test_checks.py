@@ -29,7 +29,7 @@ def test_a_model_that_reads_its_crops_is_found_out(overfit, tmp_path, capsys):
     assert "does not show" in capsys.readouterr().out  # six questions prove nothing
     assert written == {path: path.stat().st_mtime_ns for path in written}
     assert rivcot(*command, "--max-crops", 1) == 1
-    assert "another max_crops" in capsys.readouterr().err
+    assert "other settings (max_crops)" in capsys.readouterr().err
 
 
 def reads_options(request):

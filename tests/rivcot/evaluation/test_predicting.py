@@ -58,7 +58,7 @@ def test_killed_halfway_and_run_again(command, unbroken, tmp_path, capsys, monke
         file.write('\n{"id": "q47", "text": "cut sh')
 
     assert rivcot(*command, out, "--crops", "blank") == 1
-    assert "another crops" in capsys.readouterr().err
+    assert "other settings (crops)" in capsys.readouterr().err
     jobs, run = [], Decoder.run
     monkeypatch.setattr(Decoder, "run", lambda self, given: jobs.extend(given) or run(self, jobs))
     assert rivcot(*command, out) == 0
