@@ -39,7 +39,7 @@ def leanings(grades: Sequence[Grade]) -> Counts:
 
 def without_options(record: Record) -> Record:
     question, [letter] = record.question, record.solution.answers
-    solution = replace(record.solution, answers=(question.options[question.letters.index(letter)],))
+    solution = replace(record.solution, answers=(question.lettered[letter],))
     return replace(record, question=Question(question.parts), solution=solution)
 
 

@@ -30,7 +30,7 @@ def write_question(question: Question) -> str:
     >>> write_question(Question(("May I pass?",), ("Yes", "No")))
     'May I pass? (A) Yes (B) No.'
     """
-    texts = dict(zip(question.letters, question.options, strict=True))
+    texts = question.lettered
     lines = []
     for part, letters in zip(question.parts, question.letter_groups, strict=True):
         line = " ".join([part.strip(), *(f"({letter}) {texts[letter].strip()}" for letter in letters)])

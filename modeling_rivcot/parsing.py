@@ -91,9 +91,7 @@ def _free_answer(text: str) -> str | None:
 
 def _by_text(text: str, question: Question) -> list[str] | None:
     wanted = normalise(text)
-    found = [
-        letter for letter, option in zip(question.letters, question.options, strict=True) if normalise(option) == wanted
-    ]
+    found = [letter for letter, option in question.lettered.items() if normalise(option) == wanted]
     return found if len(found) == 1 else None
 
 
@@ -112,7 +110,7 @@ def _letters(text: str, question: Question) -> tuple[list[str] | None, str]:
             if token == "I" and bare:
                 break
             return None, text
-        option = question.options[question.letters.index(token[0].upper())].strip().removesuffix(".")
+        option = question.lettered[token[0].upper()].strip().removesuffix(".")
         if echo := re.compile(rf"[.:]? +(?:- )?{re.escape(option)}(?!\w)(?:\.?\n(?=\(?[A-Z][.)]))?", re.I).match(
             text, after
         ):

@@ -60,6 +60,11 @@ class Question:
         return ascii_uppercase[: len(self.options)]
 
     @property
+    def lettered(self) -> dict[str, str]:
+        """Each option under its letter."""
+        return dict(zip(self.letters, self.options, strict=True))
+
+    @property
     def letter_groups(self) -> list[str]:
         """The letters of each part, such as `["AB", "CD"]`."""
         ends = [sum(self.option_counts[: i + 1]) for i in range(len(self.parts))]
@@ -92,7 +97,7 @@ class Solution:
 
 def reordered(question: Question, solution: Solution, order: Sequence[str]) -> tuple[Question, Solution]:
     """The same question with the options that had the letters `order` lettered anew from A."""
-    options = tuple(question.options[question.letters.index(letter)] for letter in order)
+    options = tuple(question.lettered[letter] for letter in order)
     answers = tuple(sorted(question.letters[order.index(letter)] for letter in solution.answers))
     return replace(question, options=options), replace(solution, answers=answers)
 

@@ -83,7 +83,7 @@ def _same(answer: str, option: str) -> bool:
 
 
 def _as_texts(parts: list[str], question: Question) -> set[str] | None:
-    options, letters = dict(zip(question.letters, question.options, strict=True)), set()
+    options, letters = question.lettered, set()
     for part in parts:
         found = [x for x, option in options.items() if option == part]
         if (

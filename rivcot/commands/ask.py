@@ -65,7 +65,7 @@ def _ask(args: argparse.Namespace) -> None:
         print(json.dumps(trace.to_dict()))
     else:
         print("" if stream else printable(trace.text))
-        for letter, option in zip(question.letters, question.options, strict=True):
+        for letter, option in question.lettered.items():
             chance = f" {trace.probabilities[letter]:.2f}" if trace.probabilities else ""
             print(f"{'>' if letter in (trace.answer or ()) else ' '}{chance} ({letter}) {printable(option)}")
         if trace.votes:

@@ -179,7 +179,7 @@ class Prompter:
         parts: list[str | bytes] = [_INTRODUCTION + "\nV: "]
         for record, pair in self.shown(id_, pairs):
             [letter], question = record.solution.answers, record.question
-            answer = question.options[question.letters.index(letter)]
+            answer = question.lettered[letter]
             if chosen.has_options:
                 answer = f"{letter}. {answer}"
             else:

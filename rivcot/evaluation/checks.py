@@ -97,7 +97,7 @@ def _outcome(before: Grade, after: Grade) -> str:
     if not before.given or not after.given:
         return "unparsed"
     question, order = before.record.question, after.row["options_order"]
-    texts = dict(zip(question.letters, question.options, strict=True))
+    texts = question.lettered
     if sorted(texts[x] for x in before.given) == sorted(texts[x] for x in after.given) and (
         len(question.parts) == 1 or before.given == after.given  # two parts can both have "Yes"
     ):

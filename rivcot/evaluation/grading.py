@@ -69,7 +69,7 @@ class Grade:
     def _gold_twin(self, letter: str) -> str:
         """An option that repeats a right one's text, in the same part of the question, is that option."""
         question, gold = self.record.question, self.record.solution.answers
-        texts = dict(zip(question.letters, question.options, strict=True))
+        texts = question.lettered
         group = next(group for group in question.letter_groups if letter in group)
         return letter if letter in gold else next((x for x in gold if x in group and texts[x] == texts[letter]), letter)
 

@@ -107,7 +107,7 @@ def translated(chat: Chat, record: Record, language: str) -> Record:
 
 def names_by_model(chat: Chat, record: Record, vocabulary: Vocabulary) -> list[str]:
     question, solution = record.question, record.solution
-    options = dict(zip(question.letters, question.options, strict=True))
+    options = question.lettered
     given = {
         "question": question.parts,
         "answer": [options.get(answer, answer) for answer in solution.answers],

@@ -87,7 +87,7 @@ def noun_phrases(text: str) -> Iterator[tuple[str, bool]]:
 def texts_to_name(record: Record) -> tuple[str, list[str]]:
     """The explanation; and the right options, with the question where there is no explanation."""
     question, solution = record.question, record.solution
-    options = dict(zip(question.letters, question.options, strict=True))
+    options = question.lettered
     answers = [options.get(answer, answer) for answer in (solution.answers if options else solution.answers[:1])]
     return solution.explanation, [*answers, *([] if solution.explanation else question.parts)]
 

@@ -80,7 +80,7 @@ def _answer(grade: Grade, picture: Image.Image | None, pictures: Pictures) -> di
         grade.verdict is not None and f"The judge {'passed' if grade.verdict else 'failed'} the reasoning.",
         isinstance(grade.row.get("program"), str) and f"Examples were chosen for {grade.row['program']}",
         asked != grade.record.question
-        and "Asked as " + " ".join(f"({x}) {option}" for x, option in zip(asked.letters, asked.options, strict=True)),
+        and "Asked as " + " ".join(f"({x}) {option}" for x, option in asked.lettered.items()),
     ]
     html = trace_html(picture, grade.text, grade.boxes[0], _crops(grade.row), grade.record.solution.entities, pictures)
     return {

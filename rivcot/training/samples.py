@@ -44,7 +44,7 @@ def make_sample(record: Record, recipe: Recipe, augmentation: Augmentation, seed
         order = [letter for group in question.letter_groups for letter in rng.sample(group, len(group))]
         question, solution = reordered(question, solution, order)
     if rng.random() < augmentation.drop_options and question.options and len(question.parts) == 1:
-        answer = ", ".join(question.options[question.letters.index(letter)] for letter in solution.answers)
+        answer = ", ".join(question.lettered[letter] for letter in solution.answers)
         question = Question(question.parts, context=question.context)
         solution = replace(solution, answers=(answer,) if answer else ())
     if augmentation.zoom and solution.entities:
