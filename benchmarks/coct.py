@@ -14,7 +14,7 @@ from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Decoding
 from rivcot.counterfactual.coct import Prompter, Prompting
 from rivcot.evaluation.engine import Engine
-from rivcot.evaluation.grading import Grade, answer_key, grade
+from rivcot.evaluation.grading import Grade, answer_key, changed_pairs, grade
 from rivcot.evaluation.predicting import predict
 from rivcot.evaluation.prediction_files import read_predictions
 from rivcot.evaluation.scoring import score
@@ -27,10 +27,9 @@ BASELINES: dict[str, dict[str, Any]] = {"": {}, "random": {"choose": "random"}, 
 
 def leanings(grades: Sequence[Grade]) -> Counts:
     """For each pair, whether the edit makes its own answer likelier; a tie counts half. A habit cancels out."""
-    originals = {g.record.details["pair"]: g for g in grades if g.record.details["role"] == "original"}
     counts, scenes = [], []
-    for edited in (g for g in grades if g.record.details["role"] != "original" and not g.record.details["control"]):
-        [letter], original = edited.right, originals[edited.record.details["pair"]]
+    for _, original, edited in changed_pairs(grades):
+        [letter] = edited.right
         before, after = (own.row["probabilities"][letter] for own in (original, edited))
         counts.append((0.5 if after == before else after > before, 1))
         scenes.append(edited.record.image)

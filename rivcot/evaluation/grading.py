@@ -3,7 +3,7 @@
 import hashlib
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
@@ -124,16 +124,22 @@ def counts_of(grades: Sequence[Grade], score: str) -> Counts:
     return Counts.of([grade.counts[score] for grade in grades], [grade.record.image for grade in grades])
 
 
-def pair_counts(grades: Sequence[Grade]) -> dict[str, Counts]:
-    """The gap and the share with both right, over the pairs whose answer changes and whose two rows the file has."""
+def changed_pairs(grades: Sequence[Grade]) -> Iterator[tuple[int, Grade, Grade]]:
+    """The edit's place, the original and the edit, of each pair whose answer changes and whose rows the file has."""
     roles = {(g.record.details.get("pair"), g.record.details.get("role")): g for g in grades if g.row}
-    gaps, both = np.zeros((2, len(grades), 2))
     for place, edited in enumerate(grades):
         details = edited.record.details
         original = roles.get((details.get("pair"), "original"))
         if original and edited.row and details.get("role") == "counterfactual" and not details.get("control"):
-            gaps[place] = original.correct - edited.correct, 1
-            both[place] = original.correct and edited.correct, 1
+            yield place, original, edited
+
+
+def pair_counts(grades: Sequence[Grade]) -> dict[str, Counts]:
+    """The gap, and the share of pairs with both pictures right."""
+    gaps, both = np.zeros((2, len(grades), 2))
+    for place, original, edited in changed_pairs(grades):
+        gaps[place] = original.correct - edited.correct, 1
+        both[place] = original.correct and edited.correct, 1
     pictures = [grade.record.image for grade in grades]
     return {"gap": Counts.of(gaps, pictures, -1), "both": Counts.of(both, pictures)}
 
