@@ -85,7 +85,8 @@ def test_two_experiments_never_mix_in_one_folder(config, tmp_path, capsys, monke
     with FileLock(out / ".lock"):
         assert rivcot("experiment", path) == 1 and "another experiment is running" in capsys.readouterr().err
     monkeypatch.setattr("rivcot.experiment.running.FileLock", after_another_has_ended)
-    assert rivcot("experiment", path) == 1 and "a run with other settings" in capsys.readouterr().err
+    assert rivcot("experiment", path) == 1
+    assert "holds a run with other settings" in capsys.readouterr().err
 
 
 def test_a_launcher_a_judge_and_models_that_are_not_kept(config, tmp_path, judge_cache):
