@@ -12,14 +12,14 @@ from dataset_scripts.record import Record
 from dataset_scripts.writer import write_dataset
 from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Decoding
-from rivcot.counterfactual.coct import Prompter, Prompting
-from rivcot.evaluation.engine import Engine
-from rivcot.evaluation.grading import Grade, answer_key, changed_pairs, grade
-from rivcot.evaluation.predicting import predict
-from rivcot.evaluation.prediction_files import read_predictions
-from rivcot.evaluation.scoring import score
+from rivcot.coct.prompts import Prompter, Prompting
+from rivcot.evaluation.grades import Grade, answer_key, changed_pairs, grade
+from rivcot.evaluation.scores import score
 from rivcot.evaluation.statistics import Counts, interval
-from rivcot.outputs import new_folder
+from rivcot.inference.engine import Engine
+from rivcot.inference.predictions import predict
+from rivcot.storage.outputs import new_folder
+from rivcot.storage.prediction_files import read_predictions
 
 ROWS = ("0", "4", "8", "16", "24", "54", "24-random", "24-originals")
 BASELINES: dict[str, dict[str, Any]] = {"": {}, "random": {"choose": "random"}, "originals": {"originals_only": True}}

@@ -8,11 +8,11 @@ from typing import Any
 import torch
 
 from dataset_scripts.reader import open_split
-from dataset_scripts.scenes import scene_records
+from dataset_scripts.sources.scenes import scene_records
 from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
-from rivcot.loading import default_dtype, load_model, pick_device
+from rivcot.inference.loading import default_dtype, load_model, pick_device
 
 from .measuring import Measure, matmul_rate, measured, timing
 from .paper_loop import Reply, paper_loop

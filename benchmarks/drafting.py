@@ -8,7 +8,7 @@ from dataset_scripts.reader import open_split
 from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.tile_encoder import TileEncoder
-from rivcot.loading import load_model
+from rivcot.inference.loading import load_model
 
 from .measuring import measured
 

@@ -9,8 +9,8 @@ from dataset_scripts.reader import open_split
 from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.retrieval import Decoding, Job
 from rivcot import load_model
-from rivcot.evaluation.engine import Engine
-from rivcot.exporting import export_model
+from rivcot.hub.exports import export_model
+from rivcot.inference.engine import Engine
 from tests.servers import transformers_serve
 
 

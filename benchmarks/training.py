@@ -20,7 +20,7 @@ from dataset_scripts.messages import message_features, message_row
 from dataset_scripts.reader import open_split
 from dataset_scripts.writer import write_dataset
 from rivcot.training.arguments import parse_settings
-from rivcot.training.preparing import prepare_model
+from rivcot.training.model_setup import prepare_model
 from rivcot.training.run import build_trainer
 
 from .measuring import measured, timing

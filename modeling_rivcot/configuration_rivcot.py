@@ -76,7 +76,7 @@ class Recipe:
                 raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}")
 
     @property
-    def traits(self) -> Format:
+    def layout(self) -> Format:
         return FORMATS[self.format]
 
     def region(self, box: Box) -> Box:

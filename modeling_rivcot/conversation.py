@@ -39,20 +39,20 @@ def write_question(question: Question) -> str:
 
 
 def _instruction(question: Question, recipe: Recipe) -> str:
-    wanted, traits = "the letter of every right option" if question.options else "a short answer", recipe.traits
-    if not traits.explains:
+    wanted, layout = "the letter of every right option" if question.options else "a short answer", recipe.layout
+    if not layout.explains:
         return f'Write "{ANSWER_MARK}" and {wanted}.'
-    if traits.entities == "listed":
-        boxes = ", each with its box [x1, y1, x2, y2]" if traits.boxes else ""
+    if layout.entities == "listed":
+        boxes = ", each with its box [x1, y1, x2, y2]" if layout.boxes else ""
         task = f'After "{ENTITIES_MARK}", name the things that matter{boxes}. Then explain what decides it'
     else:
-        boxes = ", giving a box [x1, y1, x2, y2] after each thing that you look at" if traits.writes_boxes else ""
+        boxes = ", giving a box [x1, y1, x2, y2] after each thing that you look at" if layout.writes_boxes else ""
         task = f"Explain what decides it{boxes}"
     return f'{task}. Finish with "{ANSWER_MARK}" and {wanted}.'
 
 
 def _entity_list(entities: Sequence[Entity], recipe: Recipe) -> str:
-    boxes = [f" {write_box(entity.box, recipe.box_digits)}" if recipe.traits.boxes else "" for entity in entities]
+    boxes = [f" {write_box(entity.box, recipe.box_digits)}" if recipe.layout.boxes else "" for entity in entities]
     names = [entity.label.strip() + box for entity, box in zip(entities, boxes, strict=True)]
     return f"{ENTITIES_MARK} {', '.join(names) or 'none'}."
 
@@ -70,7 +70,7 @@ def write_prompt(question: Question, recipe: Recipe, entities: Sequence[Entity] 
     """
     values = {
         "context": question.context.strip(),
-        "question": write_question(question) + ("\n" + _entity_list(entities, recipe) if recipe.traits.given else ""),
+        "question": write_question(question) + ("\n" + _entity_list(entities, recipe) if recipe.layout.given else ""),
         "instruction": _instruction(question, recipe),
     }
     return _PLACEHOLDER.sub(lambda m: values[m[1]] and values[m[1]] + m[2], recipe.prompt).strip()
@@ -78,15 +78,15 @@ def write_prompt(question: Question, recipe: Recipe, entities: Sequence[Entity] 
 
 def prompt_regions(recipe: Recipe, entities: Sequence[Entity] = ()) -> tuple[Box, ...]:
     """What the first turn shows after the scene: its quarters under AnyRes, then any given crops."""
-    given = _regions(entities, recipe) if recipe.traits.given and recipe.traits.crops else ()
+    given = _regions(entities, recipe) if recipe.layout.given and recipe.layout.crops else ()
     return (QUARTERS if recipe.anyres else ()) + given
 
 
 def first_mark(recipe: Recipe) -> str:
     """The words with which the model's first turn starts."""
-    if recipe.traits.entities == "listed":
+    if recipe.layout.entities == "listed":
         return ENTITIES_MARK
-    return REASONING_MARK if recipe.traits.explains else ANSWER_MARK
+    return REASONING_MARK if recipe.layout.explains else ANSWER_MARK
 
 
 def write_turns(question: Question, solution: Solution, recipe: Recipe) -> list[Turn]:
@@ -94,26 +94,26 @@ def write_turns(question: Question, solution: Solution, recipe: Recipe) -> list[
     if not solution.answers:
         raise InputError("it has no answer")
     answer = ", ".join(sorted(solution.answers)) if question.options else solution.answers[0].strip()
-    ending, traits = f"{ANSWER_MARK} {answer}.", recipe.traits
-    if not traits.explains:
+    ending, layout = f"{ANSWER_MARK} {answer}.", recipe.layout
+    if not layout.explains:
         return [Turn(ending)]
 
-    interleaved = traits.entities == "interleaved" and solution.steps
+    interleaved = layout.entities == "interleaved" and solution.steps
     passages = solution.steps if interleaved else (Passage(solution.explanation.strip()),)
     if not any(passage.text.strip() for passage in passages):
         raise InputError("it has no explanation, which every format but 'direct' needs")
     turns, text = [], REASONING_MARK + " "
-    if traits.crops_after_list and solution.entities:
+    if layout.crops_after_list and solution.entities:
         turns.append(Turn(_entity_list(solution.entities, recipe), _regions(solution.entities, recipe)))
-    elif traits.entities == "listed":
+    elif layout.entities == "listed":
         text = f"{_entity_list(solution.entities, recipe)}\n{text}"
     for passage in passages:
         text += passage.text
-        if passage.entity is None or not traits.boxes:
+        if passage.entity is None or not layout.boxes:
             continue
         entity = solution.entities[passage.entity]
         text = f"{text.rstrip()} {write_box(entity.box, recipe.box_digits)}"
-        if traits.crops:
+        if layout.crops:
             turns.append(Turn(text, _regions([entity], recipe)))
             text = ""
     if len(turns) > MAX_CROPS:

@@ -23,14 +23,14 @@ from torch import Tensor
 
 from .drafting import Drafter
 from .embedding import embed
+from .generation_state import Writer
 from .limits import InputError
-from .passes import SlotCache, Span, run_pass
+from .packed_forward import SlotCache, Span, run_pass
 from .pictures import load_picture
-from .preambles import Preambles
+from .prefix_cache import Preambles
 from .retrieval import Decoding, Job, Retrieval
 from .tile_encoder import TileEncoder, digest
 from .trace import Trace, failed, majority
-from .writing import Writer
 
 logger = logging.getLogger(__name__)
 _LOAD_AHEAD = 8

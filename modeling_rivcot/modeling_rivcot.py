@@ -19,20 +19,20 @@ from transformers.conversion_mapping import get_checkpoint_conversion_mapping, r
 from transformers.dynamic_module_utils import get_relative_import_files
 
 from .adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, adapter_base, merge_adapter
-from .asking import read_jobs, recall, recall_at
 from .configuration_rivcot import Recipe
 from .decoder import Decoder
+from .inputs import read_jobs, recall, recall_at
 from .limits import InputError
 from .processing_rivcot import Renderer, find_file
 from .retrieval import Decoding, Job, Listener
+from .streaming import watch
 from .trace import Trace
-from .watching import watch
 
 logger = logging.getLogger(__name__)
 _HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "token", "revision", "subfolder")
 
 
-class RivCotMixin:
+class RivCotModel:
     """What RIV-CoT adds to a stock model. `forward` and `generate` stay as they are."""
 
     config: Any
@@ -74,7 +74,7 @@ class RivCotMixin:
         settings = Decoding(**decoding)
         if settings.crops == "other":
             raise InputError("another picture's crops are drawn from a split: use `rivcot predict --crops other`")
-        jobs = read_jobs(image, question, options, oracle=settings.crops == "oracle" or self.recipe.traits.given)
+        jobs = read_jobs(image, question, options, oracle=settings.crops == "oracle" or self.recipe.layout.given)
         if stream and (settings.samples > 1 or not isinstance(jobs, Job)):
             raise InputError("only one sample of one question can be streamed")
         if isinstance(jobs, Job):
@@ -143,19 +143,19 @@ class RivCotMixin:
             shutil.copyfile(file, folder / Path(file).name)
 
 
-class RivCotSmolVlm(RivCotMixin, Idefics3ForConditionalGeneration):
+class RivCotSmolVlm(RivCotModel, Idefics3ForConditionalGeneration):
     pass
 
 
-class RivCotLlavaOnevision(RivCotMixin, LlavaOnevisionForConditionalGeneration):
+class RivCotLlavaOnevision(RivCotModel, LlavaOnevisionForConditionalGeneration):
     pass
 
 
-class RivCotQwen25Vl(RivCotMixin, Qwen2_5_VLForConditionalGeneration):
+class RivCotQwen25Vl(RivCotModel, Qwen2_5_VLForConditionalGeneration):
     pass
 
 
-class RivCotQwen3Vl(RivCotMixin, Qwen3VLForConditionalGeneration):
+class RivCotQwen3Vl(RivCotModel, Qwen3VLForConditionalGeneration):
     pass
 
 

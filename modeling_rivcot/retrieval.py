@@ -93,12 +93,12 @@ class Retrieval:
 
     @property
     def takes_boxes(self) -> bool:
-        traits = self.recipe.traits
-        return traits.writes_boxes and not (traits.crops_after_list and self.turn)
+        layout = self.recipe.layout
+        return layout.writes_boxes and not (layout.crops_after_list and self.turn)
 
     @property
     def out_of_crops(self) -> bool:
-        return self.recipe.traits.crops and len(self.steps) >= self.decoding.max_crops
+        return self.recipe.layout.crops and len(self.steps) >= self.decoding.max_crops
 
     def beside_scene(self) -> list[Image.Image]:
         """The pictures that the first turn shows after the scene."""
@@ -115,7 +115,7 @@ class Retrieval:
             box, fault = clean_box([float(number) for number in written.groups()]), None
         except InputError as error:
             box, fault = None, str(error)
-        region, cropped = None, self.recipe.traits.crops
+        region, cropped = None, self.recipe.layout.crops
         if cropped:
             shown = self._gold_for(box) or box
             self.waiting.append(self._cut(shown and self.recipe.region(shown)))

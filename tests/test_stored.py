@@ -10,7 +10,7 @@ from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Entity, Passage, Question, Solution
 from rivcot import Translator
-from rivcot.counterfactual.stored import stored_pairs
+from rivcot.cobra.stored_pairs import stored_pairs
 
 from .commands import rivcot
 

@@ -10,7 +10,7 @@ from dataset_scripts.record import Record
 from modeling_rivcot.conversation import ANSWER_MARK
 from modeling_rivcot.parsing import normalise
 
-from .prediction_files import PREDICTION_VERSION
+from ..storage.prediction_files import PREDICTION_VERSION
 
 
 def _parts(record: Record) -> list[tuple[int, int]]:

@@ -11,13 +11,13 @@ from dataset_scripts.reader import Split
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding
 
-from ..outputs import write_lines
+from ..inference.engine import Engine
+from ..inference.predictions import predict, run_settings
+from ..storage.outputs import write_lines
+from ..storage.prediction_files import read_predictions
 from .baselines import chance
-from .comparing import compare
-from .engine import Engine
-from .grading import Grade, Graded, answer_key, grade
-from .predicting import predict, run_settings
-from .prediction_files import read_predictions
+from .comparison import compare
+from .grades import Grade, Graded, answer_key, grade
 from .statistics import Counts, interval
 from .tables import Table, comparison_notes, number, p_value, render, span
 
@@ -48,12 +48,12 @@ class Checker:
         return grade(read_predictions(path), self.key, name)
 
     def crops(self, shifts: Sequence[float]) -> dict[str, Any]:
-        if not (recipe := self.engine.recipe).traits.crops:
+        if not (recipe := self.engine.recipe).layout.crops:
             raise InputError(f"the format {recipe.format} is handed no crops, so there is nothing to check")
         if not all(0 < shift <= 10 for shift in shifts):
             raise InputError("each shift must be above 0 and at most 10")
         modes = ["predicted", "oracle", "blank", "other"]
-        if recipe.traits.given or not any(record.solution.entities for record in self.key):
+        if recipe.layout.given or not any(record.solution.entities for record in self.key):
             logger.info("The oracle run is left out: the model is given the gold boxes, or the split has none.")
             modes.remove("oracle")
         if len({record.image for record in self.key}) < 2:

@@ -10,9 +10,9 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.parsing import normalise, parse_answer
 from modeling_rivcot.question import Question
 
-from ..outputs import write_lines
-from .grading import Grade
-from .prediction_files import read_predictions
+from ..storage.outputs import write_lines
+from ..storage.prediction_files import read_predictions
+from .grades import Grade
 
 logger = logging.getLogger(__name__)
 

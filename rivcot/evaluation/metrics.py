@@ -4,7 +4,7 @@ import runpy
 from functools import cache
 from typing import Any
 
-from ..resources import resource
+from ..storage.resources import resource
 
 METRICS = {
     "exam_score": "exam_math.py",

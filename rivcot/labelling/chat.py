@@ -15,7 +15,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import shrunk
 from modeling_rivcot.trace_html import data_url
 
-from ..chat_client import CallError, ChatClient
+from ..inference.chat_client import CallError, ChatClient
 from .cache import Cache
 
 T = TypeVar("T")

@@ -4,8 +4,8 @@ import re
 from dataclasses import replace
 from typing import Any
 
+from dataset_scripts.interleave import mentions, steps_of, weave
 from dataset_scripts.record import Record
-from dataset_scripts.weaving import mentions, steps_of, weave
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Entity, Solution

@@ -10,23 +10,23 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from dataset_scripts.interleave import singular, unmentioned, weave
 from dataset_scripts.record import Notice, Record
-from dataset_scripts.weaving import singular, unmentioned, weave
 from modeling_rivcot.limits import MAX_CROPS, InputError
 from modeling_rivcot.question import Entity
 
 from ..evaluation.metrics import metric
-from ..resources import public_name
+from ..storage.resources import public_name
 from . import language
+from .box_selection import choose, clean, keep_best
 from .cache import Cache
 from .chat import BadReplyError, Chat, Server
-from .choosing import choose, clean, keep_best
 from .phrases import names_by_rule, texts_to_name
 from .stages import DEFAULT_DETECTOR, DEFAULT_STAGES, STAGES
 from .vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from .locating import Locator
+    from .locator import Locator
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -77,7 +77,7 @@ class Pipeline:
     @cached_property
     def locator(self) -> "Locator":
         from .detectors import Detector
-        from .locating import Locator
+        from .locator import Locator
 
         return Locator(Detector(self.settings.detector, self.settings.device), self._cache, self.settings.batch_size)
 

@@ -5,7 +5,7 @@ from pathlib import Path
 
 import yaml
 
-from dataset_scripts.weaving import mentions, plural, singular
+from dataset_scripts.interleave import mentions, plural, singular
 from modeling_rivcot.limits import InputError
 
 

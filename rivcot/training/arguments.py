@@ -13,7 +13,7 @@ from trl import ModelConfig, SFTConfig, TrlParser
 from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
 from modeling_rivcot.limits import InputError
 
-from ..resources import find_config
+from ..storage.resources import find_config
 
 
 def _setting(default: Any, text: str) -> Any:

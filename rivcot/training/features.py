@@ -9,7 +9,7 @@ from torch import Tensor
 
 from modeling_rivcot.boxes import Box
 
-from ..outputs import new_file
+from ..storage.outputs import new_file
 
 
 def tile_key(image: bytes, window: Box, region: Box | None) -> str:

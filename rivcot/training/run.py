@@ -15,16 +15,16 @@ from safetensors.torch import load_file, save_file
 from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.adapters import ADAPTER_WEIGHTS
 
-from ..card_writing import origin_of, write_card
-from ..outputs import new_file
-from ..resources import model_identity, model_source, public_name
+from ..hub.cards import origin_of, write_card
+from ..storage.outputs import new_file
+from ..storage.resources import model_identity, model_source, public_name
 from .arguments import Settings, parse_settings
+from .checkpoints import describe, record_run, starting_point
 from .collator import CropCollator
 from .corpus import Corpus
 from .estimate import plan
 from .features import FeatureCache
-from .preparing import prepare_model
-from .resuming import describe, record_run, starting_point
+from .model_setup import prepare_model
 from .samples import Augmentation
 from .trainer import CropTrainer
 

@@ -14,7 +14,7 @@ from modeling_rivcot.processing_rivcot import IGNORED
 
 from .collator import CropCollator
 from .loss import supervised_loss
-from .ordering import GroupedOrder
+from .sampler import GroupedOrder
 
 
 class CropTrainer(SFTTrainer):

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from dataset_scripts.reader import open_split
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import cut, load_picture
-from rivcot.building import build_drivingvqa
+from rivcot.data.builds import build_drivingvqa
 
 from ..commands import SHARED, read_rows, rivcot
 from ..stripes import noise

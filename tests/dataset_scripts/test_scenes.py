@@ -4,10 +4,10 @@ from random import Random
 import pytest
 from PIL import ImageChops
 
-from dataset_scripts.scenes import scene_record
-from dataset_scripts.scenes.drawing import draw
-from dataset_scripts.scenes.layout import Scene, Subject, lay_out
-from dataset_scripts.scenes.questions import KINDS
+from dataset_scripts.sources.scenes import scene_record
+from dataset_scripts.sources.scenes.drawing import draw
+from dataset_scripts.sources.scenes.layout import Scene, Subject, lay_out
+from dataset_scripts.sources.scenes.questions import KINDS
 from modeling_rivcot.pictures import load_picture
 
 

@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
-from dataset_scripts.aokvqa import record_of
+from dataset_scripts.sources.aokvqa import record_of
 from modeling_rivcot.question import Entity, Passage
 from rivcot.evaluation.metrics import metric
 

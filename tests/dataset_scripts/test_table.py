@@ -10,7 +10,7 @@ from datasets import load_dataset
 from PIL import Image
 
 from dataset_scripts.record import Notice, Record
-from dataset_scripts.table import Table
+from dataset_scripts.sources.table import Table
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question
 

@@ -13,7 +13,7 @@ from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Solution
-from rivcot.building import build_drivingvqa, write_built
+from rivcot.data.builds import build_drivingvqa, write_built
 
 from ..commands import save_dataset
 from ..stripes import RECORDS, encoded, noise

@@ -23,13 +23,13 @@ def test_the_decoders_tokens_are_the_trained_tokens(model, name, constrained):
     decoder = Scripted(model, [[turn.text for turn in own] for own in turns], constrained=constrained)
     traces = decoder.traces([Job(record.image, record.question, record.solution.entities) for record in records])
     for record, own, trace in zip(records, turns, traces, strict=True):
-        entities, traits = record.solution.entities, FORMATS[name]
+        entities, layout = record.solution.entities, FORMATS[name]
         assert list(trace.tokens) == renderer.conversation(record.question, own, entities)[0]
         assert (trace.answer, trace.stop_reason) == (["A"], "end")
         assert trace.text == "".join(step.text for step in trace.steps).strip()
-        assert len(trace.boxes) == len(entities) * traits.writes_boxes
-        assert len(trace.crops) == len(entities) * traits.crops
-        assert all(step.crop(record.image) is None for step in trace.steps) == (not trace.crops or traits.given)
+        assert len(trace.boxes) == len(entities) * layout.writes_boxes
+        assert len(trace.crops) == len(entities) * layout.crops
+        assert all(step.crop(record.image) is None for step in trace.steps) == (not trace.crops or layout.given)
 
 
 def test_a_list_gets_the_crops_of_the_predicted_boxes_where_it_ends(model):

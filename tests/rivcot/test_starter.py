@@ -4,9 +4,9 @@ import pytest
 import yaml
 from huggingface_hub import ModelCard, hf_hub_download
 
-from dataset_scripts.scenes import scene_records
+from dataset_scripts.sources.scenes import scene_records
 from rivcot import load_model
-from rivcot.resources import STARTER, resource
+from rivcot.storage.resources import STARTER, resource
 
 
 def test_it_is_small_and_is_what_its_config_trains():

@@ -6,7 +6,7 @@ import pytest
 from dataset_scripts.reader import open_split
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Question
-from rivcot.evaluation.controls import moved_order, with_strangers
+from rivcot.inference.controls import moved_order, with_strangers
 
 from ...commands import printed_json, read_rows, rivcot, save_dataset
 from ...servers import completion, stand_in

@@ -1,7 +1,7 @@
 import pytest
 import torch
 
-from dataset_scripts.scenes import scene_record
+from dataset_scripts.sources.scenes import scene_record
 from modeling_rivcot.boxes import iou
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture

@@ -6,8 +6,8 @@ import pytest
 from datasets import load_dataset
 from PIL import Image
 
+from dataset_scripts.interleave import weave
 from dataset_scripts.record import Record
-from dataset_scripts.weaving import weave
 from modeling_rivcot.question import Entity, Question, Solution
 
 from ...commands import records_of, rivcot, save_dataset

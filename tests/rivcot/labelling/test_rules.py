@@ -5,8 +5,8 @@ import pytest
 from dataset_scripts.record import Record
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question, Solution
+from rivcot.labelling.box_selection import choose, clean, keep_best
 from rivcot.labelling.chat import BadReplyError
-from rivcot.labelling.choosing import choose, clean, keep_best
 from rivcot.labelling.detectors import Detection
 from rivcot.labelling.language import read_woven
 from rivcot.labelling.phrases import names_by_rule

@@ -10,7 +10,7 @@ from transformers import AutoModel
 from modeling_rivcot.families import LlavaOnevision
 from modeling_rivcot.limits import InputError
 from rivcot import load_model
-from rivcot.resources import resource
+from rivcot.storage.resources import resource
 from rivcot.training.arguments import parse_settings
 from rivcot.training.trainer import CropTrainer
 

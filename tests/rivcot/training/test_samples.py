@@ -6,7 +6,7 @@ from modeling_rivcot.parsing import find_boxes, parse_answer
 from modeling_rivcot.pictures import cut, load_picture
 from modeling_rivcot.processing_rivcot import IGNORED
 from rivcot.training.collator import collate
-from rivcot.training.ordering import GroupedOrder
+from rivcot.training.sampler import GroupedOrder
 from rivcot.training.samples import Augmentation, make_sample, scene_of
 
 from ...stripes import RECORDS

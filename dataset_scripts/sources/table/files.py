@@ -1,0 +1,141 @@
+"""The rows of a CSV, TSV, JSON or JSON lines file."""
+
+import csv
+import io
+import json
+import re
+from collections.abc import Iterator
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+from charset_normalizer import from_bytes
+
+from modeling_rivcot.limits import InputError
+
+from ...raw_json import parse_json
+from .columns import HEADER_WITHIN, Columns, Row, is_empty
+from .workbooks import workbook_rows
+
+MAX_TABLE_BYTES = 2**29
+_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+
+
+def read_rows(file: Path, columns: Columns, sheet: str | None, encoding: str | None) -> Iterator[Row]:
+    if not file.is_file():
+        raise InputError(f"there is no file {file}")
+    if file.stat().st_size > MAX_TABLE_BYTES:
+        raise InputError(f"{file} is past the limit of {MAX_TABLE_BYTES // 2**20} MiB")
+    suffix = file.suffix.lower()
+    if suffix in (".xlsx", ".xlsm"):
+        return workbook_rows(file, columns, sheet)
+    if suffix in (".csv", ".tsv", ".txt"):
+        return _separated(_text(file, encoding), columns, file)
+    if suffix in (".json", ".jsonl", ".ndjson"):
+        return _objects(_text(file, encoding), columns, file)
+    raise InputError(f"{file} is not a .csv, .tsv, .xlsx, .json or .jsonl file; save it as one of those")
+
+
+def _text(file: Path, encoding: str | None) -> str:
+    data = file.read_bytes()
+    try:
+        return data.decode(encoding or json.detect_encoding(data)).lstrip("\ufeff").rstrip("\x1a")
+    except LookupError:
+        raise InputError(f"there is no encoding {encoding!r}") from None
+    except UnicodeDecodeError as error:
+        if not encoding and (guess := from_bytes(data, cp_isolation=_ENCODINGS).best()):
+            return str(guess)
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{file}, line {line}: this is not {error.encoding}; name the file's --encoding") from None
+
+
+def _lines(text: str) -> Iterator[str]:
+    # Not `splitlines`, which also breaks at separators that may stand inside a cell.
+    return (re.sub(r"\r\n?", "\n", match[0]) for match in re.finditer(r"[^\r\n]*(?:\r*\n|\r)|[^\r\n]+", text))
+
+
+def _separated(text: str, columns: Columns, file: Path) -> Iterator[Row]:
+    def headers_found(separator: str) -> tuple[int, int]:
+        lines = (line[:10_000] for line in islice(_lines(text), HEADER_WITHIN))
+        rows = [next(csv.reader(io.StringIO(line), delimiter=separator, skipinitialspace=True), []) for line in lines]
+        return max(((columns.found(row), len(row)) for row in rows), default=(0, 0))
+
+    def numbered(separator: str) -> Iterator[tuple[int, list[str]]]:
+        reader, number = csv.reader(_lines(text), delimiter=separator, skipinitialspace=True, strict=True), 0
+        try:
+            for number, cells in enumerate(reader, 1):
+                yield number, cells
+        except csv.Error as error:
+            raise InputError(f"{file}, row {number + 1}: {error}; a quote inside a cell must be doubled") from None
+
+    return columns.under_header(numbered(max(",;\t|", key=headers_found)), file)
+
+
+class _Object(dict[str, Any]):
+    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
+        super().__init__(pairs)
+        self.pairs = pairs  # with any key that repeats
+
+
+class _Number(float):
+    """Remembers how it was written, so that the option 1.50 does not become 1.5."""
+
+    written: str
+
+    def __str__(self) -> str:
+        return self.written
+
+
+def _number(written: str) -> _Number:
+    number = _Number(written)
+    number.written = written
+    return number
+
+
+def _parse(text: str, name: object) -> Any:
+    return parse_json(text, name, object_pairs_hook=_Object, parse_float=_number, parse_constant=lambda _: None)
+
+
+def _items(text: str, columns: Columns, file: Path) -> Iterator[tuple[str, Any, str | None]]:
+    """Each item's place, its value or its fault, and the key under which it stood."""
+    try:
+        whole = _parse(text, file)
+    except InputError as error:
+        if file.suffix.lower() == ".json" and "Extra data" not in str(error):
+            raise
+        for number, line in enumerate(_lines(text), 1):
+            try:
+                if line.strip():
+                    yield f"line {number}", _parse(line, "it"), None
+            except InputError as fault:
+                yield f"line {number}", fault, None
+        return
+    if isinstance(whole, _Object) and not columns.found(whole):
+        lists = [value for value in whole.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
+        if len(lists) > 1:
+            raise InputError(f"{file} holds several lists; make it one list of rows, with a column split")
+        if not lists:
+            yield from ((f"item {key}", item, key) for key, item in whole.pairs)
+            return
+        [whole] = lists
+    yield from ((f"item {n}", item, None) for n, item in enumerate(whole if isinstance(whole, list) else [whole], 1))
+
+
+def _objects(text: str, columns: Columns, file: Path) -> Iterator[Row]:
+    keys: dict[str, None] = {}
+    first_fault = None
+    for place, item, key in _items(text, columns, file):
+        try:
+            if not isinstance(item, _Object):
+                raise item if isinstance(item, InputError) else InputError("it is not a JSON object")
+            keys.update(dict.fromkeys(item))
+            names = columns.names([header for header, _ in item.pairs])
+            cells = {name: value for name, (_, value) in zip(names, item.pairs, strict=True) if name}
+            if not all(map(is_empty, item.values())):
+                yield Row(place, {"id": key, **cells})
+        except InputError as error:
+            first_fault = first_fault or f"{place}: {error}"
+            yield Row(place, {}, str(error))
+    if first_fault and not keys:
+        raise InputError(f"{file} must hold one JSON object for each row; {first_fault}")
+    columns.check(list(keys), file)

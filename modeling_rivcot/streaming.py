@@ -1,0 +1,54 @@
+"""One question's trace, again and again as it grows."""
+
+import threading
+from collections.abc import Iterator
+from queue import SimpleQueue
+from typing import Any
+
+from .inputs import read_jobs
+from .limits import InputError
+from .pictures import load_picture
+from .retrieval import Job
+from .trace import Crop, Step, Trace
+
+
+class _LeftError(Exception):
+    """Nobody is watching any more."""
+
+
+def watch(model: Any, image: Any, question: Any, options: Any, **decoding: Any) -> Iterator[Trace]:
+    if not isinstance(job := read_jobs(image, question, options, oracle=False), Job):
+        raise InputError("only one question can be watched")
+    shown = Job(load_picture(job.picture), job.question)
+    events: SimpleQueue[str | Step | Trace | Exception] = SimpleQueue()
+    left = threading.Event()
+
+    def listen(event: str | Step) -> None:
+        if left.is_set():
+            raise _LeftError
+        events.put(event)
+
+    def work() -> None:
+        try:
+            events.put(model.reason(image, question, options, stream=listen, **decoding))
+        except Exception as error:  # raised again in the watcher's thread
+            events.put(error)
+
+    worker = threading.Thread(target=work, daemon=True)
+    worker.start()
+    text, steps, crops = "", list[Step](), list[Crop]()
+    try:
+        while isinstance(event := events.get(), str | Step):
+            if isinstance(event, str):
+                text = (text + event).lstrip()
+            else:
+                steps.append(event)
+                crops += [Crop(len(text), event.region)] * event.cropped
+            if events.empty():  # a slow watcher skips ahead
+                yield Trace(text, None, tuple(steps), "writing", crops=tuple(crops)).about(lambda: shown)
+        if isinstance(event, Exception):
+            raise event
+        yield event
+    finally:
+        left.set()
+        worker.join()

@@ -1,0 +1,168 @@
+"""Scenes to a dataset of pairs: choosing their splits, painting each edit, and checking that it took."""
+
+import io
+import json
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import islice
+from pathlib import Path
+from random import Random
+from typing import TYPE_CHECKING, Any, Protocol
+
+from PIL import Image
+
+from dataset_scripts.record import Notice, Record
+from dataset_scripts.writer import Written
+from modeling_rivcot.limits import InputError
+
+from ..data.builds import write_built
+from ..storage.outputs import new_folder, write_lines
+from .changes import changes
+from .edits import RULES, Edit, Lexicon
+from .graph import Graph, Scene
+from .pairs import Pair, Pairer
+from .pixels import PixelPainter
+from .questions import TEMPLATES
+
+if TYPE_CHECKING:
+    from .edit_check import Checker
+
+MAX_PAIRS = 1_000_000
+_LEAST_SCENES = 300  # so that a small set, too, knows its source's words and what is rare
+
+
+class Painter(Protocol):
+    @property
+    def name(self) -> str: ...
+    @property
+    def rules(self) -> Sequence[str]: ...
+    def fit(self, scene: Scene, after: Graph, edit: Edit) -> Graph | None: ...
+    def paint(self, scene: Scene, after: Graph, edit: Edit, seed: int) -> tuple[Image.Image, Image.Image]: ...
+
+
+@dataclass(frozen=True)
+class Plan:
+    pairs: int = 500
+    test_share: float = 0.2
+    per_picture: int = 4
+    controls: float = 0.15
+    rules: Sequence[str] = tuple(RULES)
+    templates: Sequence[str] = tuple(TEMPLATES)
+    originals_only: bool = False
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if not 1 <= self.pairs <= MAX_PAIRS or not 1 <= self.per_picture <= 1000:
+            raise InputError(f"--pairs must be from 1 to {MAX_PAIRS}, and --per-picture from 1 to 1000")
+        if not 0 <= self.test_share <= 1 or not 0 <= self.controls <= 1:
+            raise InputError("--test-share and --controls must be from 0 to 1")
+        for kind, chosen, known in (("rule", self.rules, RULES), ("template", self.templates, TEMPLATES)):
+            if unknown := [name for name in chosen if name not in known]:
+                raise InputError(f"there is no {kind} {unknown[0]}; choose from {', '.join(known)}")
+
+
+def _encoded(picture: Image.Image) -> bytes:
+    """Without loss and without the source's metadata, so both pictures of a pair are stored alike."""
+    Image.frombytes("RGB", picture.size, picture.tobytes()).save(file := io.BytesIO(), "PNG", compress_level=2)
+    return file.getvalue()
+
+
+class Builder:
+    def __init__(self, source: Iterable[Scene], plan: Plan, tally: Counter[str]) -> None:
+        """A scene's split follows from its name alone, so no picture and no pair is in two."""
+        self.plan, self.tally = plan, tally
+        self.scenes: dict[str, list[Scene]] = {"train": [], "test": []}
+        for scene in islice(source, max(2 * plan.pairs, _LEAST_SCENES)):
+            self.scenes["test" if Random(f"{plan.seed}/{scene.id}").random() < plan.test_share else "train"].append(
+                scene
+            )
+        self.lexicon = Lexicon(scene.graph for scenes in self.scenes.values() for scene in scenes)
+        self.rules, self.functions = Counter[str](), Counter[str]()
+
+    def _pairs(
+        self, split: str, painter: Painter | None, checker: "Checker | None" = None
+    ) -> Iterator[tuple[Pair, list[bytes]] | Notice]:
+        plan, made, seen = self.plan, 0, set()
+        tests = round(plan.pairs * plan.test_share)
+        wanted = tests if split == "test" else plan.pairs - tests
+        if not (rules := [rule for rule in plan.rules if not painter or rule in painter.rules]):
+            raise InputError("this painter can paint none of the --rules")
+        pairer = Pairer(
+            self.lexicon, rules, plan.templates, painter.fit if painter else lambda _, after, __: after, plan.controls
+        )
+        for turn, scene in ((turn, scene) for turn in range(plan.per_picture) for scene in self.scenes[split]):
+            if made == wanted:
+                break
+            rng = Random(f"{plan.seed}/{scene.id}/{turn}")
+            try:
+                if not (pair := pairer.pair(scene, rng)) or (scene.id, pair.edit) in seen:
+                    self.tally["tries that gave no new pair"] += 1
+                    continue
+                seen.add((scene.id, pair.edit))
+                pictures = painter.paint(scene, pair.graphs[1], pair.edit, rng.getrandbits(32)) if painter else ()
+            except InputError as error:
+                yield Notice(scene.id, str(error))
+                continue
+            if checker and not checker.took(pictures, changes(*pair.graphs, pair.edit)):
+                self.tally["edits that did not take"] += 1
+                yield Notice(scene.id, f"the edit {pair.edit.rule} did not take, according to {checker.name}")
+                continue
+            pairer.keep(pair)
+            made += 1
+            self.rules[pair.edit.rule] += 1
+            self.functions.update({step.function for step in pair.asked.program})
+            self.tally.update(pairs=1, controls=pair.control)
+            yield pair, list(map(_encoded, pictures)) or [b"", b""]
+        self.tally.update(pairer.rejected)
+        if wanted and not made:
+            hint = "; the pixel painter pastes only with COCO's outlines" * isinstance(painter, PixelPainter)
+            yield Notice(split, f"no scene gave a pair with these --rules and --templates{hint}")
+
+    def records(
+        self, split: str, painter: Painter | None, checker: "Checker | None" = None, **makers: str
+    ) -> Iterator[Record | Notice]:
+        number = 0
+        for item in self._pairs(split, painter, checker):
+            if isinstance(item, Notice):
+                yield item
+                continue
+            number += 1
+            records = item[0].records(f"{split}-{number}-{item[0].mark}", item[1])
+            for record in islice(records, 1 if self.plan.originals_only and split == "train" else 2):
+                yield record.made_by(**makers)
+
+
+def build_cobra(
+    out: Path,
+    builder: Builder,
+    painter_of: Callable[[list[Scene]], Painter],
+    checker: "Checker | None",
+    makers: dict[str, str],
+    **facts: Any,
+) -> Written:
+    """`facts` are the card's `source`, `file` and `bias`."""
+    painters = {split: painter_of(scenes) for split, scenes in builder.scenes.items()}
+    makers = {**makers, "paint": painters["train"].name, **({"check": checker.name} if checker else {})}
+    splits = {
+        split: builder.records(split, own, checker, **makers)
+        for split, own in painters.items()
+        if builder.scenes[split]
+    }
+    counts = {"tally": builder.tally, "rules": builder.rules, "functions": builder.functions}
+    licence = {"license": "apache-2.0"} if facts["source"] == "drawn" else {}
+    return write_built(out, splits, "cobra.md", licence, plan=builder.plan, makers=makers, **counts, **facts)
+
+
+def write_questions(out: Path, builder: Builder) -> None:
+    """For graphs without pictures: the same rows, as JSON lines for each split."""
+    with new_folder(out) as folder:
+        for split in builder.scenes:
+            rows = [record.to_row() for record in builder.records(split, None) if isinstance(record, Record)]
+            plain = (
+                {**{k: v for k, v in row.items() if k != "image"}, "details": json.loads(row["details"])}
+                for row in rows
+            )
+            write_lines(folder / f"{split}.jsonl", map(json.dumps, plain))
+        if not builder.tally["pairs"]:
+            raise InputError("no scene gave a pair with these --rules and --templates")

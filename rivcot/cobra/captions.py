@@ -1,0 +1,117 @@
+"""Graphs from photos with captions: a parser or a language model says what there is, and a detector finds where."""
+
+import re
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+from dataset_scripts.interleave import mentions, singular
+from dataset_scripts.picture_paths import PictureFolder
+from dataset_scripts.sources.table.columns import Columns, Row
+from dataset_scripts.sources.table.files import read_rows
+from dataset_scripts.sources.table.values import text_of
+from modeling_rivcot.limits import InputError
+
+from ..labelling.box_selection import choose
+from ..labelling.chat import BadReplyError, Chat, Prompt
+from ..labelling.detectors import THRESHOLDS
+from ..labelling.locator import Locator
+from ..labelling.phrases import noun_phrases
+from .graph import Graph, Node, Relation, Scene
+from .sources import loader, scenes_of, with_colours
+from .words import ATTRIBUTES, noun, predicate, quality
+
+_MOST_THINGS = 12
+_READ = Prompt(
+    "Turn the caption of a photo into a graph. List each visible thing as a short noun, in the plural if there are "
+    "several, with the properties that the caption gives it. List the relations between them by their names.",
+    (
+        {"caption": "A small dog sleeps on a wooden bench."},
+        {"things": {"dog": ["small", "sleeping"], "bench": ["wooden"]}, "relations": [["dog", "on", "bench"]]},
+    ),
+)
+
+
+@dataclass(frozen=True)
+class Told:
+    things: dict[str, list[str]]  # each name with its properties
+    relations: list[list[str]]
+
+
+def parse_caption(caption: str) -> Told:
+    """
+    >>> parse_caption("A small brown dog is sitting on a bench near two cats.")
+    Told(things={'dog': ['small', 'brown'], 'bench': [], 'cats': []}, relations=[['dog', 'sitting on', 'bench'], ['bench', 'near', 'cats']])
+    """  # noqa: E501
+    things, spans, relations = dict[str, list[str]](), list[tuple[str, int, int]](), []
+    for phrase, _ in noun_phrases(caption):
+        *leading, head = phrase.split()
+        properties = [word for word in leading if quality(word).role in ATTRIBUTES]
+        name = " ".join([*(word for word in leading if word not in properties), head])
+        things.setdefault(name, properties)
+        start = spans[-1][2] if spans else 0
+        spans += [(name, match.start(), match.end()) for match in mentions(phrase, caption) if match.start() >= start][
+            :1
+        ]
+    for (first, _, end), (second, start, _) in pairwise(spans):
+        between = re.sub(r"\b(is|are|an?|the|some|his|her|its|two|three)\b", "", caption[end:start].lower()).split()
+        if 0 < len(between) <= 3 and all(map(str.isalpha, between)):
+            relations.append([first, " ".join(between), second])
+    return Told(things, relations)
+
+
+def _read_reply(reply: dict[str, Any]) -> Told:
+    def texts(value: object) -> bool:
+        return isinstance(value, list) and all(
+            isinstance(v, str) and re.fullmatch(r"\w[\w '.-]{0,59}", v) for v in value
+        )
+
+    things, relations = reply.get("things"), reply.get("relations")
+    if not isinstance(things, dict) or not texts(list(things)) or not all(map(texts, things.values())):
+        raise BadReplyError('"things" must give each name a list of properties')
+    if not isinstance(relations, list) or not all(
+        texts(r) and len(r) == 3 and {r[0], r[2]} <= set(things) for r in relations
+    ):
+        raise BadReplyError('each of "relations" must be a listed name, a relation and a listed name')
+    return Told(things, relations)
+
+
+def caption_scenes(
+    file: Path, pictures: PictureFolder, locator: Locator, chat: Chat | None, tally: Counter[str]
+) -> Iterator[Scene]:
+    """The file is a table with the columns `image` and `caption`."""
+
+    def told_by(caption: str) -> Told:
+        try:
+            if chat:
+                return chat.ask(_READ, {"caption": caption}, _read_reply)
+        except BadReplyError as error:
+            tally[f"captions parsed by rule ({error})"] += 1
+        return parse_caption(caption)
+
+    def read(_: str, row: Row) -> Scene:
+        name, caption = (text_of(row.cells.get(column), column) for column in ("image", "caption"))
+        if row.fault or not name or not caption:
+            raise InputError(row.fault or "it needs an image and a caption")
+        image, told = pictures.read(name), told_by(caption)
+        things = {noun(text).text: (text.lower(), own) for text, own in list(told.things.items())[:_MOST_THINGS]}
+        wanted = {label: 1 if singular(text) == text else None for label, (text, _) in things.items()}
+        [candidates] = locator.candidates([(image, list(wanted))])
+        found = choose(candidates or [], wanted, THRESHOLDS[locator.detector.kind], tally)
+        nodes = [
+            Node(str(n), noun(own.label), own.box, tuple(map(quality, things[own.label][1])))
+            for n, own in enumerate(found)
+        ]
+        single = {node.name.text: node.id for node in nodes if wanted[node.name.text]}
+        links = [(single.get(noun(a).text), predicate(text), single.get(noun(b).text)) for a, text, b in told.relations]
+        relations = dict.fromkeys(Relation(a, word, b) for a, word, b in links if a and word and b and a != b)
+        picture = loader(pictures, name)
+        return Scene(name, with_colours(Graph(tuple(nodes), tuple(relations)), picture()), picture)
+
+    rows = read_rows(file, Columns({}, required=("image", "caption"), optional=()), None, None)
+    yield from scenes_of(((row.place, row) for row in rows), read, tally)
+    if chat:
+        chat.check()

@@ -1,0 +1,1 @@
+"""CoCT, Chain of Counterfactual Thought: counterfactual pairs as examples in the prompt."""

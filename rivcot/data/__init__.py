@@ -1,0 +1,1 @@
+"""Building a dataset folder, and inspecting one."""

@@ -1,0 +1,48 @@
+"""Having a language model judge the reasoning of a graded file."""
+
+import logging
+from dataclasses import replace
+from typing import Any
+
+from modeling_rivcot.conversation import write_question
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.parsing import reasoning_of
+
+from .grades import Graded, as_asked
+from .metrics import metric
+
+logger = logging.getLogger(__name__)
+
+
+def _ask(*texts: list[str], **judge: Any) -> dict[str, Any]:
+    try:
+        return dict(metric("reasoning_judge")(*texts, **judge))
+    except (TypeError, ValueError) as error:
+        raise InputError(f"the judge cannot be used: {error}") from None
+
+
+def check_judge(**judge: Any) -> None:
+    """Refuse unusable settings before any long work. An empty reasoning needs no call."""
+    _ask([""], ["a reference"], **judge)
+
+
+def judged(graded: Graded, **judge: Any) -> Graded:
+    """`judge` holds the arguments of `reasoning_judge`. A file with no reasoning at all comes back as it is."""
+    asked = [grade for grade in graded.grades if grade.record.solution.explanation.strip()]
+    if not asked:
+        raise InputError("the judge needs gold explanations, and this split has none")
+    reasonings = [reasoning_of(grade.text) for grade in asked]
+    if not any(reasonings):
+        logger.warning("A file holds answers only, so it has no reasoning to judge.")
+        return graded
+    explanations = [grade.record.solution.explanation for grade in asked]
+    questions = [write_question(as_asked(grade.record, grade.row)) for grade in asked]
+    result = _ask(reasonings, explanations, questions, **judge)
+    if not result["judged"]:
+        raise InputError(f"the judge gave no verdict: {next(iter(result['causes']))}")
+    for cause, count in result.pop("causes").items():
+        logger.warning("Unjudged (%d): %s", count, cause)
+    verdicts = {grade.record.id: verdict for grade, verdict in zip(asked, result.pop("verdicts"), strict=True)}
+    del result["reasoning_correctness"]
+    grades = [replace(grade, verdict=verdicts.get(grade.record.id)) for grade in graded.grades]
+    return Graded(grades, graded.tallies, {**result, "without_explanation": len(grades) - len(asked)})

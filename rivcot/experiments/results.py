@@ -1,0 +1,29 @@
+"""The scores and the comparison of a finished experiment."""
+
+import json
+
+from dataset_scripts.reader import Split
+
+from ..evaluation.comparison import compare
+from ..evaluation.grades import Graded, answer_key, grade
+from ..evaluation.judge import judged
+from ..evaluation.scores import score
+from ..evaluation.tables import write_comparison
+from ..storage.outputs import write_lines
+from ..storage.prediction_files import read_predictions
+from .plan import Plan
+
+_SUFFIXES = {"markdown": "md", "latex": "tex", "json": "json"}
+
+
+def write_results(plan: Plan, split: Split) -> str:
+    key, systems = answer_key(split.records()), dict[str, list[Graded]]()
+    for run in plan.runs:
+        graded = grade(read_predictions(run.predictions), key, str(run.predictions))
+        graded = judged(graded, **plan.judge) if plan.judge else graded
+        write_lines(run.folder / "score.json", [json.dumps(score(graded), indent=2)])
+        systems.setdefault(run.name, []).append(graded)
+    result = compare(systems, plan.metric, all_pairs=plan.all_pairs)
+    for style, suffix in _SUFFIXES.items():
+        write_lines(plan.folder / f"results-{plan.name}.{suffix}", [write_comparison(result, style)])
+    return write_comparison(result, "text")

@@ -1,0 +1,1 @@
+"""Cards, exported folders and uploads."""

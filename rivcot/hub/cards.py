@@ -1,0 +1,48 @@
+"""Filling the templates in `cards/` with measured facts."""
+
+import re
+from pathlib import Path
+from typing import Any
+
+import yaml
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+
+from dataset_scripts.reader import locate
+
+from ..storage.resources import resource
+
+
+class Markdown(str):
+    """Text from another card, which goes into a card as it is."""
+
+
+def _plain(value: object) -> str:
+    """Keep a user's text from being read as Markdown or HTML."""
+    if isinstance(value, Markdown):
+        return value
+    return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(str(value).split()))
+
+
+def fill(template: str, **facts: Any) -> str:
+    templates = Environment(
+        loader=FileSystemLoader(resource("cards")),
+        undefined=StrictUndefined,
+        finalize=_plain,
+        trim_blocks=True,
+        keep_trailing_newline=True,
+    )
+    return templates.get_template(template).render(**facts)
+
+
+def write_card(folder: Path, template: str, metadata: dict[str, Any], **facts: Any) -> None:
+    header = yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True)
+    (folder / "README.md").write_text(f"---\n{header}---\n\n{fill(template, **facts)}", encoding="utf-8")
+
+
+def origin_of(dataset: str) -> tuple[Markdown, dict[str, Any]]:
+    """What a dataset's card says of its source above its table, and its licence entry. Both pass to what it makes."""
+    path = locate(dataset) / "README.md"
+    text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""
+    origin = re.search(r"(?ms)^# [^\n]*\n(.*?)(?:^\| split \||^## |\Z)", text)
+    licence = re.search(r"(?m)^license: *['\"]?([\w.-]+)", text)
+    return Markdown(origin[1].strip() if origin else ""), {"license": licence[1]} if licence else {}

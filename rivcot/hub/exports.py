@@ -1,0 +1,52 @@
+"""Writing a model folder, or a Space around it, that works without this package."""
+
+import shutil
+from importlib.metadata import version
+from pathlib import Path
+
+import torch
+
+from modeling_rivcot.adapters import ADAPTER_CONFIG
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.processing_rivcot import find_file
+
+from ..inference.loading import load_config, load_weights
+from ..storage.outputs import new_folder, write_lines
+from ..storage.resources import model_source
+from .cards import write_card
+
+_SPACE_NEEDS = ("torch", "transformers", "pillow")
+
+
+def export_model(model: str | None, out: Path, dtype: str | None = None) -> None:
+    """An adapter is merged in float32, since 16 bits would round part of it away. Other weights keep their dtype."""
+    source = model_source(model)
+    if Path(source).resolve() == out.resolve():
+        raise InputError("--out must not be the model's own folder")
+    with new_folder(out) as folder:
+        config = load_config(source)
+        adapter = find_file(source, ADAPTER_CONFIG)
+        loaded = load_weights(source, config, dtype="float32" if adapter else "auto")
+        if dtype:
+            loaded.to(getattr(torch, dtype))
+        loaded.save_pretrained(folder, save_original_format=True)  # the key names that servers know
+        for name in ("README.md", "run.json"):
+            if found := find_file(source, name):
+                shutil.copyfile(found, folder / name)
+        if adapter:
+            with (folder / "README.md").open("a", encoding="utf-8") as card:
+                card.write("\nIn this folder the adapter is merged into its base, so it loads without PEFT.\n")
+
+
+def export_space(model: str | None, out: Path) -> None:
+    """The app's own file beside the exported model, with what a Space needs to run it."""
+    if Path(model_source(model)).resolve().is_relative_to(out.resolve()):
+        raise InputError("--out must not hold the model's own folder")
+    with new_folder(out) as folder:
+        export_model(model, folder / "model")
+        shutil.copyfile(Path(__file__).parent.parent / "reporting" / "app.py", folder / "app.py")
+        write_lines(
+            folder / "requirements.txt", [f"{name}>={version(name).partition('+')[0]}" for name in _SPACE_NEEDS]
+        )
+        name = out.resolve().name
+        write_card(folder, "space.md", {"title": name, "sdk": "gradio", "app_file": "app.py"}, name=name)

@@ -1,0 +1,1 @@
+"""Loading a model, predicting, and calling a server."""

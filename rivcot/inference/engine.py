@@ -1,0 +1,107 @@
+"""Who answers the questions: a model in this process, or a server."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+from modeling_rivcot.configuration_rivcot import Recipe, recipe_of
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.retrieval import Decoding, Job
+from modeling_rivcot.trace import Trace
+
+from ..storage.resources import model_identity, model_source
+
+if TYPE_CHECKING:
+    from .endpoint import Endpoint
+
+
+@dataclass
+class Engine:
+    """Loads its model when it is first needed, and keeps it from run to run."""
+
+    model: str | None = None
+    format: str | None = None  # for a model without a recipe
+    device: str | None = None
+    dtype: str | None = None
+    base_url: str | None = None
+    served_model: str | None = None
+    timeout: float = 300
+    retries: int = 4
+
+    def __post_init__(self) -> None:
+        if self.served_model and not self.base_url:
+            raise InputError("--served-model needs --base-url")
+        if self.base_url and not (self.served_model or self.model):
+            raise InputError("--base-url needs --model, the folder that the server loaded, or --served-model")
+        # A server's model that we know only by name has no files here.
+        self._source = None if self.base_url and not self.model else model_source(self.model)
+        self.served_model = self.served_model or self.model if self.base_url else None
+
+    @property
+    def identity(self) -> dict[str, Any]:
+        """All that the answers depend on, apart from the questions and the decoding."""
+        model = self._source and model_identity(self._source)
+        return {"model": model, "served_model": self.served_model, "dtype": self.dtype, "format": self.format}
+
+    @cached_property
+    def _config(self) -> Any:
+        from .loading import load_config
+
+        config = load_config(str(self._source))
+        recipe = recipe_of(config, Recipe(self.format or "direct"))
+        if self.format not in (None, recipe.format):
+            raise InputError(f"this model was trained in the format {recipe.format}; --format is for stock models")
+        config.rivcot = recipe.to_dict()
+        return config
+
+    @property
+    def recipe(self) -> Recipe:
+        return recipe_of(self._config) if self._source else Recipe(self.format or "direct")
+
+    @cached_property
+    def _loaded(self) -> tuple[Any, Any]:
+        from modeling_rivcot.tile_encoder import TileEncoder
+
+        from .loading import default_dtype, load_weights, pick_device
+
+        device = pick_device(self.device)
+        if device.type == "cuda" and device.index is None:
+            device = pick_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
+        model = load_weights(str(self._source), self._config, dtype=self.dtype or default_dtype(device)).to(device)
+        return model, TileEncoder(model, Counter())
+
+    @cached_property
+    def renderer(self) -> Any:
+        """None for a server's model that we know only by name."""
+        if not self._source:
+            return None
+        from modeling_rivcot.processing_rivcot import Renderer
+
+        return Renderer.from_pretrained(self._source, self._config)
+
+    def refusal(self, job: Job, decoding: Decoding) -> str | None:
+        """Why the job's prompt does not fit, if it does not. A server has to be asked the question."""
+        if self.base_url:
+            return self._endpoint(decoding).refusal(job)
+        from modeling_rivcot.generation_state import RESERVE
+
+        length = len(self.renderer.opening(job.question, job.gold, examples=job.examples))
+        room = self._config.get_text_config().max_position_embeddings - RESERVE
+        return None if length < room else f"it takes {length} tokens, and the model has room for {room}"
+
+    def run(self, jobs: Iterable[Job], decoding: Decoding) -> Iterable[tuple[int, Trace]]:
+        if not self.base_url:
+            from modeling_rivcot.decoder import Decoder
+
+            model, tiles = self._loaded
+            return Decoder(model, decoding, tiles).run(jobs)
+        return self._endpoint(decoding).run(jobs)
+
+    def _endpoint(self, decoding: Decoding) -> "Endpoint":
+        from .endpoint import Endpoint
+
+        name, free = str(self.served_model), replace(decoding, constrained=False)
+        return Endpoint(str(self.base_url), name, self.recipe, self.renderer, free, self.timeout, self.retries)

@@ -1,0 +1,114 @@
+"""Predicting on a split: resumable, and sharded under torchrun."""
+
+import logging
+import os
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import asdict
+from datetime import timedelta
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from tqdm import tqdm
+
+from dataset_scripts.reader import Split
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.question import reordered
+from modeling_rivcot.retrieval import Decoding, Job
+
+from ..coct.prompt_budget import check_fit
+from ..storage.journal import Journal
+from ..storage.prediction_files import prediction_row
+from .controls import moved_order, with_strangers
+from .engine import Engine
+
+if TYPE_CHECKING:
+    from ..coct.prompts import Prompter
+
+logger = logging.getLogger(__name__)
+
+
+@contextmanager
+def _processes() -> Iterator[tuple[int, int, Callable[[], object]]]:
+    """This process's rank, the number of processes, and a barrier."""
+    if int(os.environ.get("WORLD_SIZE", "1")) == 1:
+        yield 0, 1, lambda: None
+        return
+    import torch.distributed as distributed
+
+    distributed.init_process_group("gloo", timeout=timedelta(days=7))
+    try:
+        yield distributed.get_rank(), distributed.get_world_size(), distributed.barrier
+    finally:
+        distributed.destroy_process_group()
+
+
+def _jobs(
+    split: Split, wanted: set[str], decoding: Decoding, orders: dict[str, str], prompter: "Prompter | None"
+) -> Iterator[Job]:
+    pairs = with_strangers(split) if decoding.crops == "other" else ((record, None) for record in split.records())
+    for record, stranger in pairs:
+        if record.id in wanted:
+            order = orders.get(record.id)
+            question = reordered(record.question, record.solution, order)[0] if order else record.question
+            other = Job(stranger.image, stranger.question, stranger.solution.entities) if stranger else None
+            yield Job(
+                record.image,
+                question,
+                record.solution.entities,
+                other=other,
+                examples=prompter.examples(record.id) if prompter else None,
+            )
+
+
+def run_settings(split: Split, engine: Engine, decoding: Decoding, shuffle: bool = False) -> dict[str, Any]:
+    """All that the rows of a run depend on."""
+    settings = {**asdict(decoding), **engine.identity, "dataset": split.digest(), "shuffle_options": shuffle}
+    del settings["batch_size"]
+    return settings
+
+
+def predict(
+    split: Split,
+    out: Path,
+    engine: Engine,
+    decoding: Decoding,
+    *,
+    shuffle: bool = False,
+    prompter: "Prompter | None" = None,
+) -> str | None:
+    """Write one row a question to `out`, with the options moved if `shuffle`. The first process gives a summary."""
+    if out.resolve() in {path.resolve() for path in split.files}:
+        raise InputError(f"{out} is a file of the dataset")
+    records = list(split.records(pictures=False))
+    ids = [record.id for record in records]
+    orders = {record.id: moved_order(record, decoding.seed) for record in records} if shuffle else {}
+    if not any(r.solution.entities for r in records) and (decoding.crops == "oracle" or engine.recipe.layout.given):
+        raise InputError("oracle crops and formats need gold boxes, and this split has none")
+    if len(set(ids)) < len(ids):
+        raise InputError("the split has rows that share an id, so their predictions could not be told apart")
+    with _processes() as (rank, world, barrier):
+        prompting = prompter.identity if prompter else {"examples": None}
+        journal = Journal(out, {**prompting, **run_settings(split, engine, decoding, shuffle)})
+        finished = journal.rows().keys()
+        if finished and rank == 0:
+            logger.info("Resuming: %d of %d rows are done.", len(finished), len(ids))
+        barrier()
+        # Neighbouring rows stay together, because they tend to share pictures.
+        todo = [id_ for id_ in ids if id_ not in finished]
+        mine = todo[len(todo) * rank // world : len(todo) * (rank + 1) // world]
+        wanted = set(mine)
+        if prompter and mine:
+            prompter.prepare(record for record in split.records() if record.id in wanted)
+            check_fit(prompter, split, wanted, engine, decoding)
+        traces = engine.run(_jobs(split, wanted, decoding, orders, prompter), decoding) if mine else ()
+        progress = tqdm(traces, "Predicting", len(mine), unit=" rows", disable=True if rank else None)
+        rows = (prediction_row(mine[i], trace, orders.get(mine[i])) for i, trace in progress)
+        journal.extend(rank, ({**row, **prompter.noted(row["id"])} for row in rows) if prompter else rows)
+        barrier()
+        if rank:
+            return None
+        errors, unanswered = journal.finish(ids)
+    for row in errors:
+        logger.warning("Row %s was not answered: %s", row["id"], row["error"])
+    return f"Wrote {len(ids)} predictions to {out}; {unanswered} have no answer, {len(errors)} after an error."

@@ -1,0 +1,138 @@
+"""Filling the report's template, a question at a time."""
+
+import base64
+import hashlib
+import logging
+from collections.abc import Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+from jinja2 import Environment, FileSystemLoader, StrictUndefined
+from markupsafe import Markup
+from PIL import Image
+from tqdm import tqdm
+
+from dataset_scripts.reader import Split
+from dataset_scripts.record import Record
+from modeling_rivcot.boxes import clean_box
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.pictures import load_picture
+from modeling_rivcot.trace import Crop
+from modeling_rivcot.trace_html import STYLE, data_url, trace_html
+
+from ..evaluation.comparison import compare
+from ..evaluation.grades import Grade, Graded, as_asked
+from ..evaluation.scores import score
+from ..evaluation.tables import number, p_value, span
+from ..storage.outputs import new_file
+from .plots import score_plots
+
+logger = logging.getLogger(__name__)
+_HERE = Path(__file__).parent
+
+
+class Pictures:
+    """Each distinct picture goes into the page once, as inert text that the script hands to an `img` when needed."""
+
+    def __init__(self) -> None:
+        self._known: set[str] = set()
+        self._new: dict[str, str] = {}
+
+    def __call__(self, picture: Image.Image) -> str:
+        name = "p" + hashlib.sha256(repr(picture.size).encode() + picture.tobytes()).hexdigest()[:16]
+        if name not in self._known:
+            self._known.add(name)
+            self._new[name] = data_url(picture)
+        return f'data-picture="{name}"'
+
+    def take_new(self) -> dict[str, str]:
+        new, self._new = self._new, {}
+        return new
+
+
+def picture_of(record: Record) -> tuple[Image.Image | None, str | None]:
+    """The picture, or why there is none."""
+    try:
+        return load_picture(record.image), None
+    except InputError as error:
+        logger.warning("Row %s is shown without its picture: %s", record.id, error)
+        return None, str(error)
+
+
+def _crops(row: Mapping[str, Any]) -> list[Crop] | None:
+    """What the row says that its model was handed. Another program's rows may use the key for something else."""
+    try:
+        return [
+            Crop(max(int(crop["at"]), 0), crop["region"] and clean_box(crop["region"]), bool(crop.get("foreign")))
+            for crop in row["crops"]
+        ]
+    except (KeyError, TypeError, ValueError, OverflowError):
+        return None
+
+
+def _answer(grade: Grade, picture: Image.Image | None, pictures: Pictures) -> dict[str, Any]:
+    found, gold = grade.counts["box_accuracy"]
+    reason, asked = grade.row.get("stop_reason"), as_asked(grade.record, grade.row)
+    notes = [
+        not grade.row and "The file has no row for this question.",
+        grade.row.get("error") and f"Error: {grade.row['error']}",
+        reason not in (None, "end", "error") and f"Stopped early: {reason}.",
+        grade.verdict is not None and f"The judge {'passed' if grade.verdict else 'failed'} the reasoning.",
+        isinstance(grade.row.get("program"), str) and f"Examples were chosen for {grade.row['program']}",
+        asked != grade.record.question
+        and "Asked as " + " ".join(f"({x}) {option}" for x, option in asked.lettered.items()),
+    ]
+    html = trace_html(picture, grade.text, grade.boxes[0], _crops(grade.row), grade.record.solution.entities, pictures)
+    return {
+        "given": ", ".join(grade.given),
+        "correct": grade.correct,
+        "found": int(found),
+        "gold": gold,
+        "notes": [note for note in notes if note],
+        "trace": Markup(html),
+    }
+
+
+def _questions(split: Split, runs: Mapping[str, Graded], boxing: list[bool]) -> Iterator[dict[str, Any]]:
+    pictures = Pictures()
+    records = (record for record in split.records() if record.solution.answers)
+    rows = zip(records, *(graded.grades for graded in runs.values()), strict=True)
+    total = len(next(iter(runs.values())).grades)
+    for record, *grades in tqdm(rows, "Writing", total, leave=False, disable=None):
+        picture, fault = picture_of(record)
+        answers = [_answer(grade, picture, pictures) for grade in grades]
+        for answer, writes_boxes in zip(answers, boxing, strict=True):
+            answer["gold"] *= writes_boxes  # a run that never writes a box misses none
+        outcomes = [("right" if a["correct"] else "wrong") + " missed" * (a["found"] < a["gold"]) for a in answers]
+        shown = {"record": record, "fault": fault, "answers": answers, "outcomes": ",".join(outcomes)}
+        yield {**shown, "pictures": pictures.take_new()}
+
+
+def write_page(out: Path, template: str, **values: Any) -> None:
+    templates = Environment(
+        loader=FileSystemLoader(_HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    templates.filters.update(number=number, span=span, p_value=p_value)
+    script = (_HERE / "report.js").read_text(encoding="utf-8")
+    page = templates.get_template(template).generate(
+        style=Markup((_HERE / "report.css").read_text(encoding="utf-8") + STYLE),
+        script=Markup(script),
+        script_hash=base64.b64encode(hashlib.sha256(script.encode()).digest()).decode(),
+        **values,
+    )
+    with new_file(out) as scratch, scratch.open("w", encoding="utf-8", errors="replace", newline="\n") as file:
+        file.writelines(page)
+
+
+def write_report(out: Path, title: str, split: Split, runs: Mapping[str, Graded]) -> None:
+    scores = {name: score(graded) for name, graded in runs.items()}
+    boxing = [any(any(grade.boxes) for grade in graded.grades) for graded in runs.values()]
+    write_page(
+        out,
+        "report.html",
+        title=title,
+        scores=scores,
+        plots=score_plots(list(scores.values()), boxing),
+        differences=compare({name: [graded] for name, graded in runs.items()})["comparisons"],
+        questions=_questions(split, runs, boxing),
+    )

@@ -1,0 +1,46 @@
+"""Where the cards, configs, metrics and the starter model lie."""
+
+import os
+from pathlib import Path
+
+from modeling_rivcot.limits import InputError
+
+_PACKAGE = Path(__file__).parent.parent
+STARTER = _PACKAGE / "starter"
+
+
+def resource(name: str) -> Path:
+    """A data folder: inside the package when installed from a wheel, beside it in a checkout."""
+    installed = _PACKAGE / name
+    return installed if installed.is_dir() else _PACKAGE.parent / name
+
+
+def model_source(model: str | os.PathLike[str] | None) -> str:
+    """The folder or Hub name of a model. Nothing, or `starter` where no folder has that name, is the starter model."""
+    if model is None or (model == "starter" and not Path(model).exists()):
+        return str(STARTER)
+    return os.fspath(model)
+
+
+def model_identity(source: str) -> object:
+    """What tells this model from another one, and from the same folder trained again."""
+    folder = Path(source)
+    if not folder.is_dir():
+        return source
+    files = sorted([*folder.glob("config.json"), *folder.glob("*.safetensors")])
+    return [str(folder.resolve()), *([path.name, path.stat().st_size, path.stat().st_mtime_ns] for path in files)]
+
+
+def find_config(name: str, kind: str = "") -> Path:
+    """A config file, or the built-in one of that name in the folder `configs/kind`."""
+    shipped = {path.stem: path for path in sorted((resource("configs") / kind).glob("*.yaml"))}
+    if Path(name).is_file():
+        return Path(name)
+    if name not in shipped:
+        raise InputError(f"there is no config file {name!r}; the built-in configs are {', '.join(shipped)}")
+    return shipped[name]
+
+
+def public_name(source: str) -> str:
+    """A model or dataset as a card may name it: a folder without the path that leads to it."""
+    return Path(source).resolve().name if Path(source).is_absolute() or Path(source).exists() else source

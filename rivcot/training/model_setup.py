@@ -1,0 +1,75 @@
+"""The model of a run: loaded with its recipe, and with the right parts set to learn."""
+
+from pathlib import Path
+from typing import Any
+
+from peft import get_peft_model
+from torch import nn
+from transformers import set_seed
+from transformers.utils import is_bitsandbytes_available
+from trl import get_peft_config, get_quantization_config
+
+from modeling_rivcot.adapters import ADAPTER_CONFIG
+from modeling_rivcot.configuration_rivcot import Recipe, recipe_of
+from modeling_rivcot.families import FAMILIES, SmolVlm
+from modeling_rivcot.limits import InputError
+
+from ..inference.loading import load_config, load_weights
+from ..storage.resources import model_source
+from .arguments import Settings
+
+
+def prepare_model(settings: Settings) -> Any:
+    options, training = settings.model, settings.training
+    source = model_source(options.model_name_or_path)
+    if Path(source).is_dir():
+        source = str(Path(source).resolve())  # an adapter names its base, and must find it from any directory
+    if options.use_peft and (Path(source) / ADAPTER_CONFIG).exists():
+        raise InputError(
+            f"{options.model_name_or_path} is itself an adapter; merge it with `rivcot export model` and train on that"
+        )
+    config = load_config(source, options.model_revision)
+    config.rivcot = settings.recipe.over(recipe_of(config, Recipe())).to_dict()
+    loading = {"revision": options.model_revision, "dtype": options.dtype, **(training.model_init_kwargs or {})}
+    training.model_init_kwargs = None
+    tower_learns = training.vision_learning_rate > 0
+    tower = FAMILIES[config.model_type].tower
+    if options.load_in_4bit or options.load_in_8bit:
+        if not options.use_peft or not is_bitsandbytes_available():
+            raise InputError("quantised training needs use_peft, and bitsandbytes (the extra `qlora`)")
+        quantization = get_quantization_config(options)
+        quantization.llm_int8_skip_modules = [tower, "lm_head"]
+        loading.update(quantization_config=quantization, device_map={"": training.device})
+    model = load_weights(source, config, attn_implementation=options.attn_implementation, **loading)
+    if training.box_guidance:
+        if not isinstance(model.renderer.family, SmolVlm) or len(model.renderer.encode("10")) != 2:
+            raise InputError(
+                "box_guidance needs SmolVLM, whose tokens cover the picture evenly and hold one digit each"
+            )
+        model.get_submodule(model.renderer.family.language).set_attn_implementation("eager")  # to see its weights
+    if not options.use_peft:
+        model.get_submodule(tower).requires_grad_(tower_learns)
+        return model
+
+    lora = get_peft_config(options)
+    lora.task_type = None  # PEFT's task wrappers would add arguments to our forward pass
+    lora.revision = options.model_revision
+    lora.target_modules = _lora_targets(model, options.lora_target_modules, frozen=None if tower_learns else tower)
+    set_seed(training.seed)
+    return get_peft_model(model, lora)
+
+
+def _lora_targets(model: nn.Module, wanted: list[str] | str | None, frozen: str | None) -> list[str]:
+    """The linear layers to adapt. By name alone, `q_proj` or `all-linear` would reach into a frozen tower."""
+    endings = [wanted] if isinstance(wanted, str) else wanted or ["all-linear"]
+    names = [
+        name
+        for name, module in model.named_modules()
+        if isinstance(module, nn.Linear)
+        and name != "lm_head"
+        and not (frozen and name.startswith(frozen + "."))
+        and any(ending == "all-linear" or f".{name}".endswith(f".{ending}") for ending in endings)
+    ]
+    if not names:
+        raise InputError(f"lora_target_modules {endings} match no trainable linear layer")
+    return names

@@ -1,0 +1,64 @@
+from dataclasses import replace
+
+import pytest
+
+from dataset_scripts.sources.scenes import scene_record
+from modeling_rivcot.pictures import load_picture, shrunk
+from modeling_rivcot.question import Entity, Question, Solution
+
+from ...commands import printed_json, rivcot, save_dataset
+from ...stripes import RECORDS, encoded
+from ..reporting.test_report import MARKUP
+
+
+@pytest.fixture(scope="module")
+def flawed(tmp_path_factory):
+    scenes = [scene_record(0, "train", index) for index in range(4)]
+    train = [
+        replace(scenes[n % 3], id=f"t{n}", question=Question(("Q",), ("x", "y")), solution=Solution(("B",)))
+        for n in range(16)
+    ]
+    smaller = encoded(shrunk(load_picture(scenes[1].image), 300), "JPEG", quality=50)
+    tiny = replace(scenes[3].solution, entities=(Entity(MARKUP, (0.5, 0.5, 0.505, 0.6)),), steps=())
+    test = [
+        scenes[0],
+        replace(scenes[1], image=smaller),
+        replace(scenes[3], solution=tiny),
+        replace(scenes[2], image=b"x"),
+    ]
+    return save_dataset(tmp_path_factory.mktemp("data") / "flawed", train=train, test=test)
+
+
+def test_statistics_and_no_false_warning(tmp_path, capsys):
+    result = printed_json(capsys, "inspect", save_dataset(tmp_path / "data", train=RECORDS))
+    assert (result["questions"], result["pictures"], result["mean_entities"], result["warnings"]) == (
+        {"train": 8},
+        7,
+        1.25,
+        [],
+    )
+    counts = result["distributions"]
+    assert (counts["entities_of_a_question"], counts["commonest_labels"]) == ({"0": 2, "1": 4, "3": 2}, {"mark": 10})
+    assert (counts["options"], counts["picture_covered_by_a_box"]["under 0.1%"]) == ({"2": 8}, 10)
+
+
+def test_warnings(flawed, capsys):
+    warnings = {warning["kind"]: warning for warning in printed_json(capsys, "inspect", flawed)["warnings"]}
+    assert "B is 100%" in warnings.pop("answer_letters")["message"]
+    assert {kind: [id_ for _, id_ in own["rows"]] for kind, own in warnings.items()} == {
+        "same_picture": ["train-0"],
+        "similar_picture": ["train-1"],
+        "small_boxes": ["train-3"],
+        "unreadable": ["train-2"],
+    }
+
+
+def test_the_gallery(flawed, page, tmp_path, capsys):
+    assert rivcot("inspect", flawed, "--out", tmp_path / "g.html", "--limit", 10) == 0
+    assert capsys.readouterr().out.count("Warning: ") == 5
+    page.goto((tmp_path / "g.html").as_uri())
+    assert page.locator("article").count() == 10 and MARKUP in page.inner_text(".plots")
+    page.select_option("#outcome", "same_picture")
+    assert page.locator("article .id").all_inner_texts() == ["train-0"] and page.locator(".rv-crops img").count() == 1
+    page.select_option("#outcome", "small_boxes")
+    assert MARKUP in page.inner_text("article") and not page.faults

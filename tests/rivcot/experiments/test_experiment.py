@@ -1,0 +1,134 @@
+import json
+import subprocess
+import sys
+import time
+
+import pytest
+import yaml
+from filelock import FileLock
+
+from modeling_rivcot.configuration_rivcot import FORMATS
+from rivcot.experiments.plan import read_plan
+from rivcot.storage.resources import resource
+
+from ...commands import TORCHRUN, rivcot
+from ...servers import completion, stand_in
+
+TRAIN = {
+    "max_steps": 12,
+    "per_device_train_batch_size": 2,
+    "save_steps": 4,
+    "learning_rate": 4e-3,
+    "bf16": False,
+    "prompt": "{question}",
+}
+
+
+@pytest.fixture
+def config(stock, stripes, tmp_path):
+    def write(**changes):
+        settings = {
+            "dataset": str(stripes),
+            "split": "train",
+            "output_dir": str(tmp_path / "out"),
+            "formats": ["direct", {"name": "tiled", "format": "crops", "anyres": True}],
+            "seeds": [0, 1],
+            "train": {**TRAIN, "model_name_or_path": str(stock()), **changes.pop("train", {})},
+            "predict": {"max_new_tokens": 8},
+        }
+        (tmp_path / "mine.yaml").write_text(yaml.safe_dump({**settings, **changes}))
+        return tmp_path / "mine.yaml"
+
+    return write
+
+
+def files(folder, pattern="*/*/predictions.jsonl"):
+    return {path.relative_to(folder): path.read_text() for path in folder.glob(pattern)}
+
+
+def test_a_killed_experiment_goes_on_to_the_results_of_an_unbroken_one(config, tmp_path, capsys):
+    out, killed, path = tmp_path / "out", tmp_path / "killed", config()
+    with subprocess.Popen([sys.executable, "-m", "rivcot", "experiment", path, "--out", killed]) as process:
+        while not (killed / "tiled/seed-0/model/checkpoint-4/trainer_state.json").exists():
+            assert process.poll() is None
+            time.sleep(0.005)
+        process.kill()
+    assert rivcot("experiment", path, "--out", killed, "--dry-run") == 0
+    listed = capsys.readouterr().out
+    assert "direct  seed 0  finished" in listed and "direct  seed 1  to do" in listed and "4 runs, 3 to do" in listed
+    done = (killed / "direct/seed-0/predictions.jsonl").stat().st_mtime_ns
+
+    assert rivcot("experiment", path, "--out", killed) == rivcot("experiment", path) == 0
+    assert (killed / "direct/seed-0/predictions.jsonl").stat().st_mtime_ns == done
+    assert files(killed) == files(out) and len(set(files(out).values())) == 4
+    assert files(killed, "results-mine.*") == files(out, "results-mine.*")
+    result = json.loads((out / "results-mine.json").read_text())
+    assert [(system["name"], system["seeds"]) for system in result["systems"]] == [("direct", 2), ("tiled", 2)]
+    assert len(files(out, "*/*/score.json")) == 4 and not [*out.glob("_features"), *out.rglob("checkpoint-*")]
+    assert "corrected p" in capsys.readouterr().out
+
+    assert rivcot("experiment", config(train={"max_steps": 13})) == 1
+    assert "other settings (max_steps)" in capsys.readouterr().err
+
+
+def test_two_experiments_never_mix_in_one_folder(config, tmp_path, capsys, monkeypatch):
+    out, path = tmp_path / "out", config(formats=["direct"], seeds=[0])
+
+    def after_another_has_ended(file):
+        (out / "direct/seed-0").mkdir(parents=True)
+        (out / "direct/seed-0/settings.json").write_text('{"max_steps": 1}')
+        (out / "direct/seed-0/predictions.jsonl").touch()
+        return FileLock(file)
+
+    out.mkdir()
+    (out / "experiment.json").touch()
+    with FileLock(out / ".lock"):
+        assert rivcot("experiment", path) == 1 and "another experiment is running" in capsys.readouterr().err
+    monkeypatch.setattr("rivcot.experiments.runner.FileLock", after_another_has_ended)
+    assert rivcot("experiment", path) == 1
+    assert "holds a run with other settings" in capsys.readouterr().err
+
+
+def test_a_launcher_a_judge_and_models_that_are_not_kept(config, tmp_path, judge_cache):
+    launcher = " ".join([sys.executable, *TORCHRUN])
+    with stand_in(lambda _: completion("Verdict: PASS")) as url:
+        judge = {"model": "any", "base_url": url}
+        path = config(formats=["cot"], seeds=[0], launcher=launcher, keep_models=False, judge=judge)
+        assert rivcot("experiment", path) == 0
+    assert json.loads((tmp_path / "out/cot/seed-0/score.json").read_text())["judge"]["judged"] == 8
+    assert not (tmp_path / "out/cot/seed-0/model").exists()
+
+
+@pytest.mark.parametrize(
+    ("changes", "cause"),
+    [
+        ({"sedes": [1]}, "did you mean seeds"),
+        ({"seeds": 5}, "seeds must be a list"),
+        ({"seeds": [1, 1]}, "different whole numbers"),
+        ({"seeds": list(range(501))}, "limit is 1000"),
+        ({"formats": ["cot", "cott"]}, "unknown format"),
+        ({"formats": ["cot", "cot"]}, "two entries"),
+        ({"formats": [{"format": "cot", "name": "../x"}]}, "cannot name a folder"),
+        ({"formats": ["cot", {"format": "direct", "learning_rat": 1}]}, "did you mean learning_rate"),
+        ({"train": {"seed": 3}}, "sets seed for each run"),
+        ({"predict": {"max_crops": "many"}}, "max_crops must be"),
+        ({"judge": {"model": "any"}}, "OPENAI_API_KEY"),
+        ({"metric": "gap"}, "needs a dataset of pairs"),
+        ({"split": "gone"}, "no split 'gone'"),
+    ],
+    ids=str,
+)
+def test_a_mistake_is_refused_before_any_training(config, tmp_path, capsys, changes, cause):
+    assert rivcot("experiment", config(**changes)) == 1
+    assert cause in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_the_papers_configs_cover_every_format_and_agree_on_the_runs_they_share():
+    plans = {path.stem: read_plan(path.stem) for path in (resource("configs") / "experiments").glob("*.yaml")}
+    assert len(plans.pop("laptop").runs) == 4 and len(plans["table1"].runs) == 40
+    shared = {}
+    for run in (run for plan in plans.values() for run in plan.runs):
+        assert shared.setdefault(run.folder, run.training) == run.training
+        assert run.training["num_train_epochs"] == 10
+    assert {training["format"] for training in shared.values()} == set(FORMATS)
+    assert any(training.get("anyres") for training in shared.values())
