@@ -99,14 +99,14 @@ def _aokvqa(args: argparse.Namespace) -> None:
 
 
 def _table(args: argparse.Namespace) -> None:
-    from dataset_scripts.sources.table import Table
+    from dataset_scripts.sources.table import TableSource
 
     from ..data.builds import build_table
 
     if wrong := [pair for pair in args.column if "=" not in pair]:
         raise InputError(f"--column takes NAME=HEADER, such as image=Photo, not {wrong[0]!r}")
     headers, out = dict(pair.split("=", 1) for pair in args.column), args.out or Path(args.file.stem)
-    table = Table(args.file, args.images, headers, args.boxes, args.answers, args.sheet, args.encoding)
+    table = TableSource(args.file, args.images, headers, args.boxes, args.answers, args.sheet, args.encoding)
     print_written(build_table(table, out, args.credit, args.license), out)
 
 

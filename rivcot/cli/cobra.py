@@ -73,11 +73,11 @@ def _photo_scenes(args: argparse.Namespace, source: str, tally: Counter[str], ma
         return read(file, args.images and PictureFolder(args.images), tally)
     from ..cobra.captions import caption_scenes
     from ..labelling.cache import Cache
+    from ..labelling.cached_detector import CachedDetector
     from ..labelling.chat import Chat
     from ..labelling.detectors import Detector
-    from ..labelling.locator import Locator
 
-    server, locator = server_of(args), Locator(Detector(args.detector, args.device), Cache(), 1)
+    server, locator = server_of(args), CachedDetector(Detector(args.detector, args.device), Cache(), 1)
     makers.update(name=public_name(args.model) if server else "rule", locate=public_name(args.detector))
     return caption_scenes(
         file, PictureFolder(args.images or file.parent), locator, server and Chat(server, Cache()), tally
@@ -96,10 +96,10 @@ def _photo_painter(args: argparse.Namespace) -> Callable[[Any], Any]:
 
 
 def _cobra(args: argparse.Namespace) -> None:
-    from ..cobra.builder import Builder, Plan, build_cobra, write_questions
+    from ..cobra.builder import Builder, PairPlan, build_cobra, write_questions
     from ..cobra.drawn import DrawnPainter, drawn_scenes
 
-    plan, tally, makers = Plan(**fields_in(args, Plan)), Counter[str](), dict[str, str]()
+    plan, tally, makers = PairPlan(**fields_in(args, PairPlan)), Counter[str](), dict[str, str]()
     source = next((name for name in _SOURCES if getattr(args, name)), None)
     if not 0 <= args.bias < 1 or (source and args.bias):
         raise InputError("--bias is for drawn scenes, and must be from 0 to below 1")
@@ -116,11 +116,11 @@ def _cobra(args: argparse.Namespace) -> None:
     elif args.painter == "none":
         write_questions(args.out, Builder(_photo_scenes(args, source, tally, makers), plan, tally))
     else:
-        from ..cobra.edit_check import Checker
+        from ..cobra.edit_check import EditChecker
 
         quiet_libraries()
         scenes, painter = _photo_scenes(args, source, tally, makers), _photo_painter(args)
-        checker = None if args.checker == "none" else Checker(args.checker, args.device)
+        checker = None if args.checker == "none" else EditChecker(args.checker, args.device)
         facts = {"source": _SOURCES[source], "file": getattr(args, source).name}
         written = build_cobra(args.out, Builder(scenes, plan, tally), painter, checker, makers, **facts)
     print(printable("; ".join(f"{count} {what}" for what, count in tally.items() if count)))

@@ -26,7 +26,7 @@ from .pixels import PixelPainter
 from .questions import TEMPLATES
 
 if TYPE_CHECKING:
-    from .edit_check import Checker
+    from .edit_check import EditChecker
 
 MAX_PAIRS = 1_000_000
 _LEAST_SCENES = 300  # so that a small set, too, knows its source's words and what is rare
@@ -42,7 +42,7 @@ class Painter(Protocol):
 
 
 @dataclass(frozen=True)
-class Plan:
+class PairPlan:
     pairs: int = 500
     test_share: float = 0.2
     per_picture: int = 4
@@ -69,7 +69,7 @@ def _encoded(picture: Image.Image) -> bytes:
 
 
 class Builder:
-    def __init__(self, source: Iterable[Scene], plan: Plan, tally: Counter[str]) -> None:
+    def __init__(self, source: Iterable[Scene], plan: PairPlan, tally: Counter[str]) -> None:
         """A scene's split follows from its name alone, so no picture and no pair is in two."""
         self.plan, self.tally = plan, tally
         self.scenes: dict[str, list[Scene]] = {"train": [], "test": []}
@@ -81,7 +81,7 @@ class Builder:
         self.rules, self.functions = Counter[str](), Counter[str]()
 
     def _pairs(
-        self, split: str, painter: Painter | None, checker: "Checker | None" = None
+        self, split: str, painter: Painter | None, checker: "EditChecker | None" = None
     ) -> Iterator[tuple[Pair, list[bytes]] | Notice]:
         plan, made, seen = self.plan, 0, set()
         tests = round(plan.pairs * plan.test_share)
@@ -120,7 +120,7 @@ class Builder:
             yield Notice(split, f"no scene gave a pair with these --rules and --templates{hint}")
 
     def records(
-        self, split: str, painter: Painter | None, checker: "Checker | None" = None, **makers: str
+        self, split: str, painter: Painter | None, checker: "EditChecker | None" = None, **makers: str
     ) -> Iterator[Record | Notice]:
         number = 0
         for item in self._pairs(split, painter, checker):
@@ -137,7 +137,7 @@ def build_cobra(
     out: Path,
     builder: Builder,
     painter_of: Callable[[list[Scene]], Painter],
-    checker: "Checker | None",
+    checker: "EditChecker | None",
     makers: dict[str, str],
     **facts: Any,
 ) -> Written:

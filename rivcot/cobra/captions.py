@@ -16,9 +16,9 @@ from dataset_scripts.sources.table.values import text_of
 from modeling_rivcot.limits import InputError
 
 from ..labelling.box_selection import choose
+from ..labelling.cached_detector import CachedDetector
 from ..labelling.chat import BadReplyError, Chat, Prompt
 from ..labelling.detectors import THRESHOLDS
-from ..labelling.locator import Locator
 from ..labelling.phrases import noun_phrases
 from .graph import Graph, Node, Relation, Scene
 from .sources import loader, scenes_of, with_colours
@@ -80,7 +80,7 @@ def _read_reply(reply: dict[str, Any]) -> Told:
 
 
 def caption_scenes(
-    file: Path, pictures: PictureFolder, locator: Locator, chat: Chat | None, tally: Counter[str]
+    file: Path, pictures: PictureFolder, locator: CachedDetector, chat: Chat | None, tally: Counter[str]
 ) -> Iterator[Scene]:
     """The file is a table with the columns `image` and `caption`."""
 

@@ -106,7 +106,7 @@ def draw_graph(scene_id: str, graph: Graph) -> Image.Image:
         layout.Thing(n.name.text, "".join(n.values("colour") + n.values("number")), to_pixel_xyxy(n.box, _SIZE))
         for n in graph.nodes
     ]
-    picture = drawing.draw(layout.Scene(_SIZE, _CELL, things), Random(scene_id))
+    picture = drawing.draw(layout.SceneLayout(_SIZE, _CELL, things), Random(scene_id))
     canvas = ImageDraw.Draw(picture, "RGBA")
     for relation in sorted(graph.relations, key=lambda r: sorted((r.subject, r.object))):
         _link(canvas, relation.word.text, graph[relation.subject], graph[relation.object])

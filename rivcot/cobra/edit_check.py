@@ -16,7 +16,7 @@ from ..storage.resources import public_name
 from .changes import Change
 
 
-class Checker:
+class EditChecker:
     def __init__(self, source: str, device: str | None = None) -> None:
         self.name, self.device = public_name(source), pick_device(device)
         try:

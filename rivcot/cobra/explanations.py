@@ -3,11 +3,11 @@
 from modeling_rivcot.question import Entity, Passage, Solution
 
 from .graph import Graph, Node
-from .programs import Program, Run
+from .programs import Execution, Program
 from .words import ATTRIBUTES, quality, with_article
 
 
-def looked_at(run: Run) -> list[Node]:
+def looked_at(run: Execution) -> list[Node]:
     return list(dict.fromkeys(node for _, nodes in run.found for node in nodes))
 
 
@@ -25,7 +25,7 @@ def _seen(graph: Graph, node: Node, attributes: list[str]) -> list[str]:
     return words + ["plain"] * (graph.complete and "pattern" in attributes and not node.values("pattern"))
 
 
-def explain(program: Program, graph: Graph, run: Run, letter: str) -> Solution:
+def explain(program: Program, graph: Graph, run: Execution, letter: str) -> Solution:
     attributes, told = _attributes(program), list[Node]()
     steps, text = [], ""
     for (function, parameter), nodes in run.found:

@@ -15,7 +15,7 @@ from modeling_rivcot.question import Question
 from .edits import Edit, Lexicon, apply_rule
 from .explanations import explain, looked_at
 from .graph import Graph, Node, Scene
-from .programs import AmbiguousError, Program, Run, execute
+from .programs import AmbiguousError, Execution, Program, execute
 from .questions import Asked, ask
 
 ROLES = ("original", "counterfactual")
@@ -31,7 +31,7 @@ class Pair:
     graphs: tuple[Graph, Graph]
     edit: Edit
     asked: Asked
-    runs: tuple[Run, Run]
+    runs: tuple[Execution, Execution]
     options: tuple[str, str]
 
     @property
@@ -59,7 +59,7 @@ def _plain_to_see(things: Sequence[Node]) -> bool:
     return not heaped and all(area(node.box) >= _LEAST_AREA for node in things)
 
 
-def _run(program: Program, graph: Graph) -> Run | None:
+def _run(program: Program, graph: Graph) -> Execution | None:
     try:
         run = execute(program, graph)
     except AmbiguousError:
@@ -110,7 +110,7 @@ class Pairer:
                         return Pair(scene, graphs, edit, asked, (first, second), (x, y))
         return None
 
-    def _another_answer(self, program: Program, graph: Graph, run: Run, rng: Random) -> str | None:
+    def _another_answer(self, program: Program, graph: Graph, run: Execution, rng: Random) -> str | None:
         """A control's wrong option is what another edit would have made right, so its options look like any pair's."""
         for _ in range(2 * _EDIT_TRIES):
             edited = apply_rule(rng.choice(self.rules), graph, self.lexicon, rng)

@@ -11,7 +11,7 @@ from .graph import Graph, Node, left_of
 from .words import ATTRIBUTES, LEFT, RIGHT, SYMMETRIC, known_facts, quality
 
 
-class Step(NamedTuple):
+class ProgramStep(NamedTuple):
     function: str
     parameter: str = ""
 
@@ -22,7 +22,7 @@ class Signature(NamedTuple):
     parameter: str | tuple[str, ...] = "none"  # "words", "optional", "none", or its choices
 
 
-Program = tuple[Step, ...]
+Program = tuple[ProgramStep, ...]
 FUNCTIONS = {
     "Find": Signature(0, "things", "words"),
     "Filter": Signature(1, "things", "words"),
@@ -43,7 +43,7 @@ class AmbiguousError(Exception):
     """The graph does not settle the question."""
 
 
-def is_valid(program: Sequence[Step]) -> bool:
+def is_valid(program: Sequence[ProgramStep]) -> bool:
     depth = 0
     for place, (function, parameter) in enumerate(program, 1):
         if function not in FUNCTIONS:
@@ -56,18 +56,18 @@ def is_valid(program: Sequence[Step]) -> bool:
     return depth == 1
 
 
-def written(program: Sequence[Step]) -> str:
+def written(program: Sequence[ProgramStep]) -> str:
     """
-    >>> written([Step("Find", "car"), Step("Count")])
+    >>> written([ProgramStep("Find", "car"), ProgramStep("Count")])
     '1. Find(car) 2. Count()'
     """
     return " ".join(f"{number}. {function}({parameter})" for number, (function, parameter) in enumerate(program, 1))
 
 
 @dataclass
-class Run:
+class Execution:
     answer: str = ""
-    found: list[tuple[Step, list[Node]]] = field(default_factory=list)  # by each step that looks at the picture
+    found: list[tuple[ProgramStep, list[Node]]] = field(default_factory=list)  # by each step that looks at the picture
 
 
 def _one(nodes: list[Node]) -> Node:
@@ -126,7 +126,7 @@ def _most_alike(graph: Graph, node: Node) -> Node:
     return best
 
 
-def _things(graph: Graph, step: Step, sets: list[list[Node]]) -> list[Node]:
+def _things(graph: Graph, step: ProgramStep, sets: list[list[Node]]) -> list[Node]:
     function, parameter = step
     if function == "Find":
         return [node for node in graph.nodes if parameter in ("all", node.name.text, node.name.role)]
@@ -140,11 +140,11 @@ def _things(graph: Graph, step: Step, sets: list[list[Node]]) -> list[Node]:
     return [node for node in graph.nodes if held[node.id] in counts]
 
 
-def execute(program: Sequence[Step], graph: Graph) -> Run:
+def execute(program: Sequence[ProgramStep], graph: Graph) -> Execution:
     """Raises `AmbiguousError` where "the car" is not one thing, or the graph does not know what is asked."""
     if not is_valid(program):
         raise ValueError(f"not a valid program: {written(program)}")
-    run, stack = Run(), list[list[Node]]()
+    run, stack = Execution(), list[list[Node]]()
     for step in program[:-1]:
         sets = [stack.pop() for _ in range(FUNCTIONS[step.function].takes)]
         stack.append(_things(graph, step, sets))

@@ -9,7 +9,7 @@ from dataset_scripts.interleave import plural
 
 from .edits import Edit
 from .graph import Graph, Node
-from .programs import Program, Step
+from .programs import Program, ProgramStep
 from .words import ATTRIBUTES, LEFT, RIGHT, Word, with_article
 
 # X and Y stand for the steps that find a thing, and each other word for one step.
@@ -145,13 +145,13 @@ class Asked:
     program: Program
 
 
-def _reference(node: Node, avoiding: Sequence[str], rng: Random) -> list[Step]:
+def _reference(node: Node, avoiding: Sequence[str], rng: Random) -> list[ProgramStep]:
     """Its name, now and then with a property that is not what the question is about."""
     words = [
         word for word in node.properties if word.role in ("colour", "size", "pattern") and word.role not in avoiding
     ]
-    narrowed = [Step("Filter", rng.choice(words).text)] if words and rng.random() < 0.3 else []
-    return [Step("Find", node.name.text), *narrowed]
+    narrowed = [ProgramStep("Filter", rng.choice(words).text)] if words and rng.random() < 0.3 else []
+    return [ProgramStep("Find", node.name.text), *narrowed]
 
 
 def ask(template: str, graphs: Sequence[Graph], edit: Edit, rng: Random) -> Asked | None:
@@ -183,9 +183,9 @@ def ask(template: str, graphs: Sequence[Graph], edit: Edit, rng: Random) -> Aske
     for slot, steps in references.items():
         phrase = " ".join(step.parameter for step in reversed(steps))
         slots |= {slot.lower(): phrase, f"{slot.lower()}s": plural(phrase), f"a_{slot.lower()}": with_article(phrase)}
-    program: list[Step] = []
+    program: list[ProgramStep] = []
     for function, _, slot in (part.partition(":") for part in shape.split()):
-        program += references.get(function) or [Step(function, slots.get(slot, slot.removeprefix("=")))]
+        program += references.get(function) or [ProgramStep(function, slots.get(slot, slot.removeprefix("=")))]
     wording = rng.randrange(len(wordings))
     if "Or" in shape and a.name.text == b.name.text:  # "trucks and white trucks" could count one twice
         return None

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from dataset_scripts.record import Record
 from modeling_rivcot.limits import InputError
 
-from .programs import Program, Step
+from .programs import Program, ProgramStep
 
 
 @dataclass(frozen=True)
@@ -19,7 +19,7 @@ class StoredPair:
 
     @property
     def program(self) -> Program:
-        return tuple(Step(*step) for step in self.records[0].details["program"])
+        return tuple(ProgramStep(*step) for step in self.records[0].details["program"])
 
     def knowledge(self, record: Record) -> list[str]:
         """The facts of one of its records. Those that the edit changed come first."""

@@ -15,7 +15,7 @@ from dataset_scripts.interleave import singular
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import PictureSource, load_picture
 
-from ..cobra.programs import FUNCTIONS, Program, Step
+from ..cobra.programs import FUNCTIONS, Program, ProgramStep
 
 TRANSLATOR_VERSION = 1
 PAD, END, AS_QUESTION, AS_PROGRAM = range(4)
@@ -213,7 +213,7 @@ class Translator(PreTrainedModel):
                     steps.append([_NAMES[token - FIRST_FUNCTION]])
                 else:
                     steps[-1].append(words[token])
-            programs.append(tuple(Step(function, " ".join(parameter)) for function, *parameter in steps))
+            programs.append(tuple(ProgramStep(function, " ".join(parameter)) for function, *parameter in steps))
         return programs
 
 

@@ -15,7 +15,7 @@ from dataset_scripts.raw_files import RawFiles
 from dataset_scripts.record import DATASET_VERSION, Notice, Record
 from dataset_scripts.sources import aokvqa, drivingvqa, visual_cot, vstar
 from dataset_scripts.sources.scenes import scene_records
-from dataset_scripts.sources.table import Table
+from dataset_scripts.sources.table import TableSource
 from dataset_scripts.writer import Written, write_dataset
 from modeling_rivcot.limits import InputError
 
@@ -76,7 +76,7 @@ def build_aokvqa(sources: list[Path], coco: Path | None, out: Path, direct: bool
     return write_built(out, splits, "aokvqa.md", {}, direct=direct)
 
 
-def build_table(table: Table, out: Path, credit: str | None = None, licence: str | None = None) -> Written:
+def build_table(table: TableSource, out: Path, credit: str | None = None, licence: str | None = None) -> Written:
     if licence and not re.fullmatch(r"[a-z0-9.-]+", licence := licence.lower()):
         raise InputError("--license takes one of the Hub's identifiers, such as cc-by-4.0")
     metadata = {"license": licence} if licence else {}

@@ -26,7 +26,7 @@ from .stages import DEFAULT_DETECTOR, DEFAULT_STAGES, STAGES
 from .vocabulary import Vocabulary
 
 if TYPE_CHECKING:
-    from .locator import Locator
+    from .cached_detector import CachedDetector
 
 logger = logging.getLogger(__name__)
 T = TypeVar("T")
@@ -57,7 +57,7 @@ class Labelling:
 
 
 @dataclass
-class _Row:
+class _Draft:
     """A record on its way, with what each stage has to say about it."""
 
     record: Record
@@ -75,11 +75,13 @@ class Pipeline:
         self._boxes = Counter[str]()  # new against withheld
 
     @cached_property
-    def locator(self) -> "Locator":
+    def locator(self) -> "CachedDetector":
+        from .cached_detector import CachedDetector
         from .detectors import Detector
-        from .locator import Locator
 
-        return Locator(Detector(self.settings.detector, self.settings.device), self._cache, self.settings.batch_size)
+        return CachedDetector(
+            Detector(self.settings.detector, self.settings.device), self._cache, self.settings.batch_size
+        )
 
     def run(self, records: Iterable[Record]) -> Iterator[Record | Notice]:
         workers = self.settings.server.concurrency if self.settings.server else 1
@@ -96,20 +98,20 @@ class Pipeline:
                 for row in chunk:
                     yield from self._finish(row)
 
-    def _start(self, record: Record) -> _Row:
+    def _start(self, record: Record) -> _Draft:
         """With `relabel`, what the chosen stages make is first taken away."""
         stages, solution = set(self.settings.stages) if self.settings.relabel else set(), record.solution
         if not stages & {"name", "locate", "weave"}:
-            return _Row(record)
+            return _Draft(record)
         withheld = solution.entities if stages & {"name", "locate"} else ()
         if withheld:
             names = record.details.get("names") or [entity.label for entity in withheld]
             record = record.noting(names=names, confidences=None, refined_in=None)
         solution = replace(solution, entities=() if withheld else solution.entities, steps=())
         record = replace(record, solution=solution)
-        return _Row(record.noting(names=None) if "name" in stages else record, withheld)
+        return _Draft(record.noting(names=None) if "name" in stages else record, withheld)
 
-    def _finish(self, row: _Row) -> Iterator[Record | Notice]:
+    def _finish(self, row: _Draft) -> Iterator[Record | Notice]:
         for stage, tally in row.tallies.items():
             self.tallies[stage].update(tally)
         if row.withheld and not row.dropped and "locate" in self.tallies:
@@ -119,7 +121,7 @@ class Pipeline:
         yield from (Notice(row.record.id, note, skipped=False) for note in row.notes)
         yield Notice(row.record.id, row.dropped) if row.dropped else row.record
 
-    def _asked(self, row: _Row, stage: str, otherwise: str, ask: Callable[[Chat], T]) -> T | None:
+    def _asked(self, row: _Draft, stage: str, otherwise: str, ask: Callable[[Chat], T]) -> T | None:
         """The language model's result; None if there is no model, or after a note of why it gave none."""
         try:
             return ask(self.chat) if self.chat else None
@@ -132,7 +134,7 @@ class Pipeline:
     def _model(self) -> str:
         return public_name(self.settings.server.model) if self.settings.server else "rule"
 
-    def _filter(self, row: _Row) -> None:
+    def _filter(self, row: _Draft) -> None:
         row.tallies["filter"]["rows"] += 1
         needed = self._asked(row, "filter", "kept unchecked", lambda chat: language.needs_picture(chat, row.record))
         if needed:
@@ -141,7 +143,7 @@ class Pipeline:
             row.dropped = f"it needs no picture, according to {self._model}"
             row.tallies["filter"]["rows dropped, which need no picture"] += 1
 
-    def _translate(self, row: _Row) -> None:
+    def _translate(self, row: _Draft) -> None:
         row.tallies["translate"]["rows"] += 1
         into = self.settings.language
         if new := self._asked(
@@ -151,7 +153,7 @@ class Pipeline:
             if "weave" in self.tallies:
                 row.record = replace(row.record, solution=replace(new.solution, steps=()))
 
-    def _name(self, row: _Row) -> None:
+    def _name(self, row: _Draft) -> None:
         record, vocabulary, tally = row.record, self.settings.vocabulary, row.tallies["name"]
         if record.solution.entities or record.details.get("names") or "refined_in" in record.details:
             tally["rows passed over, which have entities"] += 1
@@ -179,7 +181,7 @@ class Pipeline:
             wanted[label] = None if count is None or singular(name) != name else count + 1
         return wanted
 
-    def _locate(self, rows: list[_Row]) -> None:
+    def _locate(self, rows: list[_Draft]) -> None:
         rows = [row for row in rows if row.record.details.get("names") and not row.record.solution.entities]
         rows = [row for row in rows if "refined_in" not in row.record.details]  # its boxes were removed on purpose
         wanted = [self._wanted(row.record) for row in rows]
@@ -204,11 +206,11 @@ class Pipeline:
             _give(row, [Entity(found.label, found.box) for found in chosen], [found.score for found in chosen])
             row.record = row.record.made_by(locate=public_name(self.settings.detector))
 
-    def _select(self, row: _Row) -> None:
+    def _select(self, row: _Draft) -> None:
         row.tallies["select"]["rows"] += bool(row.record.details.get("confidences"))
         row.record = keep_best(row.record, self.settings.keep, row.tallies["select"])
 
-    def _weave(self, row: _Row) -> None:
+    def _weave(self, row: _Draft) -> None:
         solution, vocabulary = row.record.solution, self.settings.vocabulary
         if waiting := unmentioned(solution):
             row.tallies["weave"].update(rows=1, boxes=len(waiting))
@@ -220,7 +222,7 @@ class Pipeline:
             record = replace(row.record, solution=woven or weave(solution, vocabulary.synonyms))
             row.record = record.made_by(weave=self._model if woven else "rule")
 
-    def _clean(self, row: _Row) -> None:
+    def _clean(self, row: _Draft) -> None:
         row.tallies["clean"]["rows"] += 1
         row.record = clean(row.record, row.tallies["clean"])
 
@@ -237,6 +239,6 @@ class Pipeline:
         return result
 
 
-def _give(row: _Row, entities: list[Entity], scores: list[float]) -> None:
+def _give(row: _Draft, entities: list[Entity], scores: list[float]) -> None:
     solution = replace(row.record.solution, entities=tuple(entities))
     row.record = replace(row.record, solution=solution).noting(confidences=scores)

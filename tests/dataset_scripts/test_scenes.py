@@ -6,7 +6,7 @@ from PIL import ImageChops
 
 from dataset_scripts.sources.scenes import scene_record
 from dataset_scripts.sources.scenes.drawing import draw
-from dataset_scripts.sources.scenes.layout import Scene, Subject, lay_out
+from dataset_scripts.sources.scenes.layout import SceneLayout, Subject, lay_out
 from dataset_scripts.sources.scenes.questions import KINDS
 from modeling_rivcot.pictures import load_picture
 
@@ -24,7 +24,7 @@ def test_seeded_and_large():
 def test_boxes_are_exact(kind):
     scene = lay_out([Subject(kind, "50" if kind.startswith("speed") else "red")], ["truck"], Random(0))
     thing = scene.things[0]
-    with_it, without = (draw(Scene(scene.size, scene.horizon, things), Random(0)) for things in ([thing], []))
+    with_it, without = (draw(SceneLayout(scene.size, scene.horizon, things), Random(0)) for things in ([thing], []))
     left, top, right, bottom = ImageChops.difference(with_it, without).getbbox()
     assert (left, top, right) == thing.box[:3]
     assert bottom == thing.box[3] or kind not in ("car", "bus")  # a sign's pole reaches further

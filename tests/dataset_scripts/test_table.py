@@ -10,7 +10,7 @@ from datasets import load_dataset
 from PIL import Image
 
 from dataset_scripts.record import Notice, Record
-from dataset_scripts.sources.table import Table
+from dataset_scripts.sources.table import TableSource
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question
 
@@ -55,7 +55,7 @@ def workbook(*sheets, formats=None, merged=None):
 
 def read(data, name="t.csv", **options):
     Path(name).write_bytes(data if isinstance(data, bytes) else data.encode())
-    return [item for items in Table(Path(name), **options).splits().values() for item in items]
+    return [item for items in TableSource(Path(name), **options).splits().values() for item in items]
 
 
 def one(table=None, **cells):

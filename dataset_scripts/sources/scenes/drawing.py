@@ -5,7 +5,7 @@ from random import Random
 
 from PIL import Image, ImageDraw, ImageFont
 
-from .layout import CROSSING_SIGN, LIGHT, LIGHT_COLOURS, SPEED_SIGN, STOP_SIGN, VEHICLES, Scene, Thing
+from .layout import CROSSING_SIGN, LIGHT, LIGHT_COLOURS, SPEED_SIGN, STOP_SIGN, VEHICLES, SceneLayout, Thing
 
 COLOURS = {
     "red": "#d21f26",
@@ -135,7 +135,7 @@ _PAINTERS: dict[str, Callable[[_Pen, str], None]] = {
 }
 
 
-def _backdrop(canvas: ImageDraw.ImageDraw, scene: Scene, rng: Random) -> None:
+def _backdrop(canvas: ImageDraw.ImageDraw, scene: SceneLayout, rng: Random) -> None:
     (width, height), horizon = scene.size, scene.horizon
 
     def near(*rgb: int) -> tuple[int, ...]:
@@ -162,7 +162,7 @@ def _backdrop(canvas: ImageDraw.ImageDraw, scene: Scene, rng: Random) -> None:
         canvas.rectangle((centre - 2 - dash, y, centre + 2 + dash, y + (height - horizon) / 10), "#e8e8e0")
 
 
-def draw(scene: Scene, rng: Random) -> Image.Image:
+def draw(scene: SceneLayout, rng: Random) -> Image.Image:
     image = Image.new("RGB", scene.size)
     canvas = ImageDraw.Draw(image)
     _backdrop(canvas, scene, rng)

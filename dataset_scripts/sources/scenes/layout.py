@@ -38,7 +38,7 @@ class Thing:
 
 
 @dataclass(frozen=True)
-class Scene:
+class SceneLayout:
     size: tuple[int, int]
     horizon: int
     things: Sequence[Thing]
@@ -56,7 +56,7 @@ def any_subject(kind: str, rng: Random) -> Subject:
     return Subject(kind, rng.choice(PAINTS) if kind in VEHICLES else "")
 
 
-def lay_out(subjects: Sequence[Subject], harmless: Sequence[str], rng: Random) -> Scene:
+def lay_out(subjects: Sequence[Subject], harmless: Sequence[str], rng: Random) -> SceneLayout:
     """Place `subjects`, then a few things of the `harmless` kinds, none covering another."""
     width, height = rng.choice(SIZES)
     horizon = round(height * rng.uniform(0.55, 0.72))
@@ -73,4 +73,4 @@ def lay_out(subjects: Sequence[Subject], harmless: Sequence[str], rng: Random) -
                 break
             unit *= 0.99  # so that a crowded scene always finds room
         things.append(Thing(subject.kind, subject.value, (x, y, x + w, y + h)))
-    return Scene((width, height), horizon, things)
+    return SceneLayout((width, height), horizon, things)

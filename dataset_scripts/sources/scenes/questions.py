@@ -28,7 +28,7 @@ _SIGNALS = (SPEED_SIGN, STOP_SIGN, CROSSING_SIGN, LIGHT)
 
 
 @dataclass(frozen=True)
-class Plan:
+class SceneQuestion:
     question: Question
     answers: tuple[str, ...]
     subjects: Sequence[Subject]
@@ -44,12 +44,12 @@ def _letters(options: Sequence[object], right: Sequence[object]) -> tuple[str, .
     return tuple("ABCD"[i] for i, option in enumerate(options) if option in right)
 
 
-def _about_one(question: Question, answers: tuple[str, ...], subject: Subject, rest: str) -> Plan:
+def _about_one(question: Question, answers: tuple[str, ...], subject: Subject, rest: str) -> SceneQuestion:
     steps = [Passage(f"The {subject.kind}", 0), Passage(rest)]
-    return Plan(question, answers, [subject], _all_but(subject.kind), lambda _: steps)
+    return SceneQuestion(question, answers, [subject], _all_but(subject.kind), lambda _: steps)
 
 
-def _speed_limit(rng: Random) -> Plan:
+def _speed_limit(rng: Random) -> SceneQuestion:
     wording = rng.choice(("What is the speed limit here?", "How fast may I drive?", "Which limit does the sign set?"))
     speeds = rng.sample(SPEEDS, rng.choice((3, 4, 4)))
     limit = rng.choice(speeds)
@@ -58,7 +58,7 @@ def _speed_limit(rng: Random) -> Plan:
     return _about_one(question, _letters(speeds, [limit]), Subject(SPEED_SIGN, str(limit)), rest)
 
 
-def _allowed_speed(rng: Random) -> Plan:
+def _allowed_speed(rng: Random) -> SceneQuestion:
     speeds = rng.sample(SPEEDS[1:], rng.choice((1, 2)))
     allowed = rng.randint(0, len(speeds))
     limit = rng.choice([limit for limit in SPEEDS if sum(speed <= limit for speed in speeds) == allowed])
@@ -68,7 +68,7 @@ def _allowed_speed(rng: Random) -> Plan:
     return _about_one(question, answers, Subject(SPEED_SIGN, str(limit)), f" shows {limit}.{verdicts}")
 
 
-def _posted_limits(rng: Random) -> Plan:
+def _posted_limits(rng: Random) -> SceneQuestion:
     speeds = rng.sample(SPEEDS, 4)
     posted = sorted(rng.sample(speeds, rng.choice((1, 2))))
     question = Question(("Which speed limits are posted here?",), tuple(f"{speed} km/h" for speed in speeds))
@@ -84,10 +84,10 @@ def _posted_limits(rng: Random) -> Plan:
         ]
 
     subjects = [Subject(SPEED_SIGN, str(speed)) for speed in posted]
-    return Plan(question, _letters(speeds, posted), subjects, _all_but(SPEED_SIGN), explain)
+    return SceneQuestion(question, _letters(speeds, posted), subjects, _all_but(SPEED_SIGN), explain)
 
 
-def _in_view(rng: Random) -> Plan:
+def _in_view(rng: Random) -> SceneQuestion:
     kinds = rng.sample(_SIGNALS, 4)
     present = rng.sample(kinds, rng.choice((1, 2)))
     question = Question(("Which of these can I see?",), tuple(f"A {kind}" for kind in kinds))
@@ -97,10 +97,10 @@ def _in_view(rng: Random) -> Plan:
         return [*mentions, Passage(" is in view.")]
 
     subjects = [any_subject(kind, rng) for kind in present]
-    return Plan(question, _letters(kinds, present), subjects, _all_but(*_SIGNALS), explain)
+    return SceneQuestion(question, _letters(kinds, present), subjects, _all_but(*_SIGNALS), explain)
 
 
-def _colour(rng: Random) -> Plan:
+def _colour(rng: Random) -> SceneQuestion:
     kind = rng.choice((LIGHT, rng.choice(VEHICLES)))
     colours = rng.sample(LIGHT_COLOURS, 3) if kind == LIGHT else rng.sample(PAINTS, 4)
     colour = rng.choice(colours)
@@ -108,7 +108,7 @@ def _colour(rng: Random) -> Plan:
     return _about_one(question, _letters(colours, [colour]), Subject(kind, colour), f" is {colour}.")
 
 
-KINDS: dict[str, Callable[[Random], Plan]] = {
+KINDS: dict[str, Callable[[Random], SceneQuestion]] = {
     "speed limit": _speed_limit,
     "allowed speed": _allowed_speed,
     "posted limits": _posted_limits,

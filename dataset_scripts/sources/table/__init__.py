@@ -22,7 +22,7 @@ _SPLITS = {**dict.fromkeys(("val", "valid", "dev"), "validation"), "training": "
 
 
 @dataclass(frozen=True)
-class Table:
+class TableSource:
     file: Path
     images: Path | None = None  # default: the file's folder
     headers: dict[str, str] = field(default_factory=dict)  # our column's name, and the file's

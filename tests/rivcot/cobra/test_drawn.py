@@ -10,7 +10,7 @@ from datasets import load_dataset
 from benchmarks.guesser import guessed
 from modeling_rivcot.boxes import to_pixel_xyxy
 from modeling_rivcot.pictures import load_picture
-from rivcot.cobra.builder import Builder, Plan
+from rivcot.cobra.builder import Builder, PairPlan
 from rivcot.cobra.drawn import DrawnPainter, drawn_scenes
 from rivcot.cobra.edits import RULES
 from rivcot.cobra.programs import FUNCTIONS
@@ -25,7 +25,7 @@ class Unpainted(DrawnPainter):
 
 
 def test_pairs_use_every_rule_and_function_and_cannot_be_guessed_from_the_question():
-    builder = Builder(drawn_scenes(1), Plan(pairs=330, test_share=0.5), Counter())
+    builder = Builder(drawn_scenes(1), PairPlan(pairs=330, test_share=0.5), Counter())
     train, test = (list(builder.records(split, Unpainted())) for split in ("train", "test"))
     assert set(builder.rules) == set(RULES) and set(builder.functions) == set(FUNCTIONS)
     assert min(builder.rules.values()) > 0.8 * 330 / 11 and abs(fmean(guessed(train, test)) - 0.5) < 0.05
@@ -67,7 +67,7 @@ def test_answers_to_another_build_are_refused(pairs, tmp_path, capsys):
 
 
 def test_a_sum_never_names_one_thing_twice():
-    builder = Builder(drawn_scenes(3), Plan(pairs=80, test_share=0, templates=["either"]), Counter())
+    builder = Builder(drawn_scenes(3), PairPlan(pairs=80, test_share=0, templates=["either"]), Counter())
     programs = [record.details["program"] for record in builder.records("train", Unpainted())]
     assert len(programs) == 160
     assert all(len({step.parameter for step in own if step.function == "Find"}) == 2 for own in programs)

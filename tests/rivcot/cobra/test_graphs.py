@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 from rivcot.cobra.drawn import drawn_scenes
 from rivcot.cobra.edits import RULES, Lexicon, apply_rule
 from rivcot.cobra.graph import Graph, Node, Relation, left_of
-from rivcot.cobra.programs import FUNCTIONS, AmbiguousError, Step, execute, is_valid
+from rivcot.cobra.programs import FUNCTIONS, AmbiguousError, ProgramStep, execute, is_valid
 from rivcot.cobra.words import LEFT, RIGHT, noun, predicate, quality
 
 NAMES = {"car": "vehicle", "bus": "vehicle", "dog": "animal", "cat": "animal"}
@@ -192,7 +192,7 @@ def random_program(rng):
         steps = [step for _ in range(takes) for step in grown(rng.choice(inner), depth + 1)]
         return [
             *steps,
-            Step(function, rng.choice(choices if isinstance(choices, tuple) else words.get(function, [""]))),
+            ProgramStep(function, rng.choice(choices if isinstance(choices, tuple) else words.get(function, [""]))),
         ]
 
     return grown(rng.choice(["Count", "Identify", "Describe", "Compare", "Compare", "Classify"]), 0)
@@ -235,4 +235,4 @@ def test_the_executor_agrees_with_a_brute_force_reference():
     ],
 )
 def test_an_ill_typed_program_is_not_valid(text):
-    assert not is_valid([Step(*part.split(":")) for part in text.split()])
+    assert not is_valid([ProgramStep(*part.split(":")) for part in text.split()])

@@ -11,7 +11,7 @@ from PIL import Image, ImageDraw
 from modeling_rivcot.boxes import crop_region, to_pixel_xyxy
 from modeling_rivcot.pictures import load_picture
 from rivcot.cobra.changes import Change
-from rivcot.cobra.edit_check import Checker
+from rivcot.cobra.edit_check import EditChecker
 from rivcot.cobra.pixels import PixelPainter
 from rivcot.cobra.sources import genome_scenes, gqa_scenes
 
@@ -123,7 +123,7 @@ def test_diffusion_keeps_no_blacked_out_edit_and_needs_enough_steps(tmp_path, mo
 
 def test_edits_that_did_not_take_are_dropped_and_counted(tmp_path, capsys):
     checker, pictures = save_checker(tmp_path / "clip"), [Image.new("RGB", (9, 9), c) for c in ("red", "blue")]
-    took, change = Checker(str(checker)).took, Change((0, 0, 1, 1), "a cup", "a vase")
+    took, change = EditChecker(str(checker)).took, Change((0, 0, 1, 1), "a cup", "a vase")
     assert not took(pictures[:1] * 2, [change]) and not (took(pictures, [change]) and took(pictures[::-1], [change]))
     assert rivcot(*COCO, "--checker", checker, "--test-share", 0, "--per-picture", 12) == 0
     dropped = [row for row in read_rows(Path("cobra/notices.jsonl")) if "did not take" in row["reason"]]

@@ -15,7 +15,7 @@ from .detectors import Detection, Detector
 _LONGEST_SIDE = 2048  # above any detector's own input
 
 
-class Locator:
+class CachedDetector:
     def __init__(self, detector: Detector, cache: Cache, batch_size: int) -> None:
         self.detector, self.cache, self.batch_size = detector, cache, batch_size
         self.pictures, self.seconds = 0, 0.0
