@@ -26,7 +26,7 @@ from ..storage.outputs import write_lines
 from ..storage.resources import resource
 from ..training.arguments import parse_settings
 from ..training.checkpoints import decides_weights
-from ..training.run import train
+from ..training.run import main as train
 from .plan import Plan, Run
 from .results import write_results
 
@@ -82,7 +82,7 @@ def _train(plan: Plan, run: Run) -> None:
             raise InputError(f"training {run.name} with seed {run.seed} failed with exit code {code}")
     else:
         with redirect_stdout(sys.stderr):
-            train(parse_settings(flags))
+            train(flags)
     run.trained.touch()
 
 

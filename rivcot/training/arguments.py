@@ -1,7 +1,7 @@
 """The settings of a run. The dataclasses give both the flags and the keys of a YAML config."""
 
 import os
-from collections.abc import Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass, field, fields, replace
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, NoReturn
@@ -132,30 +132,51 @@ class Settings:
 
 
 class _Parser(TrlParser):
+    """TRL's parser, which also takes Python keywords. They stand between the config and the flags."""
+
+    def __init__(self, keywords: Mapping[str, object]) -> None:
+        super().__init__(
+            (DataArguments, RecipeArguments, TrainConfig, ModelConfig),
+            prog="rivcot train",
+            usage="%(prog)s --config FILE_OR_NAME [--setting VALUE ...]",
+            allow_abbrev=False,
+        )
+        self.keywords = {key: _as_in_yaml(value) for key, value in keywords.items()}
+        self._refuse_unknown(self.keywords, "train() got")
+        self.set_defaults_with_config()
+
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
 
-    def set_defaults_with_config(self, **config: Any) -> list[str]:
+    def _refuse_unknown(self, keys: Iterable[str], lead: str) -> None:
         known = [action.dest for action in self._actions]
-        for key in config:
+        for key in keys:
             if key not in known:
                 hint = "".join(f"; did you mean {near}?" for near in get_close_matches(key, known, n=1))
-                raise InputError(f"the config has an unknown setting, {key}{hint}")
-        return list(super().set_defaults_with_config(**config))
+                raise InputError(f"{lead} an unknown setting, {key}{hint}")
+
+    def set_defaults_with_config(self, **config: object) -> list[str]:
+        self._refuse_unknown(config, "the config has")
+        return list(super().set_defaults_with_config(**{**config, **self.keywords}))
+
+    def parse_args_into_dataclasses(self, **options: object) -> tuple[object, ...]:
+        # It would look for a file named after the running script, and an interactive session has no script.
+        return tuple(super().parse_args_into_dataclasses(**options, look_for_args_file=False))
 
 
-def parse_settings(argv: Sequence[str]) -> Settings:
-    """Read `--config FILE` and the flags, which override it."""
+def _as_in_yaml(value: object) -> object:
+    if isinstance(value, list | tuple):
+        return [_as_in_yaml(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def parse_settings(argv: Sequence[str], keywords: Mapping[str, object] | None = None) -> Settings:
+    """Read `--config FILE`, and the keywords and flags that override it."""
     args = [part for arg in argv for part in (arg.split("=", 1) if arg.startswith("--config=") else [arg])]
     if "--config" in args:
         at = args.index("--config") + 1
         args[at : at + 1] = [str(find_config("".join(args[at : at + 1])))]
-    parser = _Parser(
-        (DataArguments, RecipeArguments, TrainConfig, ModelConfig),
-        prog="rivcot train",
-        usage="%(prog)s --config FILE_OR_NAME [--setting VALUE ...]",
-        allow_abbrev=False,
-    )
+    parser = _Parser(keywords or {})
     try:
         settings = Settings(*parser.parse_args_and_config(args))
     except (ValueError, TypeError, yaml.YAMLError) as error:

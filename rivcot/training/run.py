@@ -2,10 +2,12 @@
 
 import hashlib
 import logging
+import os
 import shutil
 import sys
 from collections.abc import Sequence
 from contextlib import redirect_stdout
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -26,11 +28,22 @@ from .estimate import plan
 from .features import FeatureCache
 from .model_setup import prepare_model
 from .samples import Augmentation
-from .trainer import CropTrainer
+from .trainer import RivCotTrainer
 
 logger = logging.getLogger(__name__)
 SCRATCH = "_cache"  # the Hub upload leaves out names that start with an underscore
 Splits = list[tuple[str, Split, int]]
+
+
+@dataclass(frozen=True)
+class TrainResult:
+    """What a finished run left."""
+
+    output_dir: Path  # `load_model` opens it
+    steps: int
+    loss: float | None  # the last training loss that was logged
+    samples: int  # in an epoch
+    skipped: int  # rows that could not be used
 
 
 def _digest(splits: Splits) -> str:
@@ -51,7 +64,7 @@ def _feature_cache(settings: Settings, model: Any, scratch: Path) -> FeatureCach
     return FeatureCache(Path(args.features_dir) / hashlib.sha256(shared.encode()).hexdigest()[:16])
 
 
-def build_trainer(settings: Settings, model: Any, train_splits: Splits, scratch: Path) -> CropTrainer:
+def build_trainer(settings: Settings, model: Any, train_splits: Splits, scratch: Path) -> RivCotTrainer:
     data, args = settings.data, settings.training
     evaluated = [name for name, _, _ in train_splits] if args.eval_strategy != "no" else []
     eval_splits = [(name, open_split(name, data.dataset_test_split), 1) for name in evaluated]
@@ -63,10 +76,10 @@ def build_trainer(settings: Settings, model: Any, train_splits: Splits, scratch:
         rows = corpus.add(train_splits, max_length, augment=True)
         eval_rows = corpus.add(eval_splits, max_length, augment=False) if eval_splits else None
     collator = CropCollator(corpus, _feature_cache(settings, model, scratch), args.box_guidance)
-    return CropTrainer(model, collator, args=args, train_dataset=rows, eval_dataset=eval_rows)
+    return RivCotTrainer(model, collator, args=args, train_dataset=rows, eval_dataset=eval_rows)
 
 
-def train(settings: Settings) -> None:
+def _run(settings: Settings) -> TrainResult:
     data, args = settings.data, settings.training
     folder = Path(args.output_dir)
     sources = zip(data.dataset_name or [], data.copies or [], strict=True)
@@ -85,27 +98,28 @@ def train(settings: Settings) -> None:
         logger.info(plan(trainer.core, args, trainer.train_dataset, skipped))
     if checkpoint:
         logger.info("Resuming from %s.", checkpoint)
-    with redirect_stdout(sys.stderr):  # the trainer prints its progress
-        result = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     trainer.save_model(args.output_dir, _internal_call=True)
     trainer.accelerator.wait_for_everyone()
+    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
+    last_loss = losses[-1] if losses else None
+    result = TrainResult(folder, trainer.state.global_step, last_loss, len(trainer.train_dataset), skipped)
     if args.should_save:
-        _finish(folder, settings, trainer, skipped)
-        print(f"Saved {folder} at step {result.global_step}.")
+        _finish(result, settings, trainer)
     if args.push_to_hub:
         trainer.push_to_hub()
     trainer.end()
+    return result
 
 
-def _finish(folder: Path, settings: Settings, trainer: Any, skipped: int) -> None:
-    args, base = settings.training, settings.model.model_name_or_path
+def _finish(result: TrainResult, settings: Settings, trainer: RivCotTrainer) -> None:
+    folder, args, base = result.output_dir, settings.training, settings.model.model_name_or_path
     if args.adapter_dtype and settings.model.use_peft:
         dtype = getattr(torch, args.adapter_dtype)
         weights = {key: value.to(dtype) for key, value in load_file(folder / ADAPTER_WEIGHTS).items()}
         with new_file(folder / ADAPTER_WEIGHTS) as scratch:
             save_file(weights, scratch, {"format": "pt"})
             shutil.copymode(folder / ADAPTER_WEIGHTS, scratch)
-    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
     metadata = {"library_name": "transformers", "pipeline_tag": "image-text-to-text", "tags": ["rivcot", "trl", "sft"]}
     local = Path(base).exists() or base == "starter"
     write_card(
@@ -117,13 +131,30 @@ def _finish(folder: Path, settings: Settings, trainer: Any, skipped: int) -> Non
         lora=settings.model.use_peft,
         recipe=trainer.core.recipe.to_dict(),
         datasets={public_name(name): origin_of(name)[0] for name in settings.data.dataset_name or []},
-        samples=len(trainer.train_dataset),
-        skipped=skipped,
-        steps=trainer.state.global_step,
-        loss=losses[-1] if losses else None,
+        samples=result.samples,
+        skipped=result.skipped,
+        steps=result.steps,
+        loss=result.loss,
     )
     shutil.rmtree(folder / SCRATCH, ignore_errors=True)
 
 
+def train(config: str | os.PathLike[str] | None = None, **settings: object) -> TrainResult:
+    """Fine-tune a model, or resume the run that `output_dir` holds. Progress goes to standard error.
+
+    Args:
+        config: A YAML file, or the name of a built-in one, such as "smolvlm".
+        **settings: The flags of `rivcot train`, such as `dataset_name` and `output_dir`. They override the config.
+    """
+    argv = [] if config is None else ["--config", os.fspath(config)]
+    with redirect_stdout(sys.stderr):  # the trainer prints its progress
+        return _run(parse_settings(argv, settings))
+
+
 def main(argv: Sequence[str]) -> None:
-    train(parse_settings(argv))
+    settings = parse_settings(argv)
+    prints = settings.training.should_save  # asked first, since a finished run has left its process group
+    with redirect_stdout(sys.stderr):
+        result = _run(settings)
+    if prints:
+        print(f"Saved {result.output_dir} at step {result.steps}.")

@@ -17,7 +17,7 @@ from .loss import supervised_loss
 from .sampler import GroupedOrder
 
 
-class CropTrainer(SFTTrainer):
+class RivCotTrainer(SFTTrainer):
     args: Any
 
     def __init__(self, model: Any, data_collator: CropCollator, **kwargs: Any) -> None:

@@ -12,7 +12,7 @@ from modeling_rivcot.limits import InputError
 from rivcot import load_model
 from rivcot.storage.resources import resource
 from rivcot.training.arguments import parse_settings
-from rivcot.training.trainer import CropTrainer
+from rivcot.training.trainer import RivCotTrainer
 
 from ...commands import ROOT, TORCHRUN, flags, python, rivcot, save_dataset
 from ...stripes import RECORDS, ROWS
@@ -57,8 +57,8 @@ def moved(before, after):
 
 
 def capture_trainers(monkeypatch):
-    trainers, original = [], CropTrainer.train
-    monkeypatch.setattr(CropTrainer, "train", lambda self, **kw: trainers.append(self) or original(self, **kw))
+    trainers, original = [], RivCotTrainer.train
+    monkeypatch.setattr(RivCotTrainer, "train", lambda self, **kw: trainers.append(self) or original(self, **kw))
     return trainers
 
 
@@ -108,7 +108,7 @@ def test_a_frozen_tower_encodes_each_picture_once(train, monkeypatch, workers):
 def test_a_killed_run_resumes_to_the_same_weights(train, arguments, monkeypatch, tmp_path, capsys, changes):
     changes = {**changes, "max_steps": 11, "save_steps": 3, "zoom": 0.2, "shuffle_options": 0.5}
     unbroken = train("unbroken", **changes)
-    step = CropTrainer.training_step
+    step = RivCotTrainer.training_step
 
     def dying(self, *args):
         if self.state.global_step == 8:
@@ -116,7 +116,7 @@ def test_a_killed_run_resumes_to_the_same_weights(train, arguments, monkeypatch,
         return step(self, *args)
 
     with monkeypatch.context() as patch:
-        patch.setattr(CropTrainer, "training_step", dying)
+        patch.setattr(RivCotTrainer, "training_step", dying)
         assert rivcot("train", *arguments("broken", **changes)) == 130
     (tmp_path / "broken" / "checkpoint-9").mkdir()  # as a kill in the middle of saving leaves one
     resumed = train("broken", **changes)
