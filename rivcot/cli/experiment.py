@@ -20,10 +20,10 @@ def register(commands: Any) -> None:
 
 
 def _experiment(args: argparse.Namespace) -> None:
-    from ..experiments.plan import read_plan
+    from ..experiments.schedule import read_schedule
 
     one_process("set `launcher` in the config to train with several")
-    plan = read_plan(args.config, args.dataset, args.out)
+    plan = read_schedule(args.config, args.dataset, args.out)
     if args.dry_run:
         width = max(len(run.name) for run in plan.runs)
         for run in plan.runs:

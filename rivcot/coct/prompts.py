@@ -3,7 +3,7 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence
 from dataclasses import asdict, dataclass, replace
 from difflib import SequenceMatcher
 from functools import cache
@@ -17,11 +17,13 @@ from modeling_rivcot.conversation import ANSWER_MARK, write_question
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Question
-from modeling_rivcot.retrieval import Examples
+from modeling_rivcot.retrieval import Decoding, Examples
 
 from ..cobra.programs import Program, written
 from ..cobra.stored_pairs import StoredPair, stored_pairs
+from ..inference.engine import Engine
 from ..storage.resources import model_identity
+from .prompt_budget import check_fit
 
 MOST_PAIRS = 200
 _CANDIDATES = 2 * MOST_PAIRS  # whatever --pairs is, so that fewer pairs are the first of the same ones
@@ -167,6 +169,9 @@ class Prompter:
             self._chosen[record.id] = _Chosen(program, pairs, bool(record.question.options))
         wanted = {record.id for own in self._chosen.values() for pair in own.pairs for record in pair.records}
         self._pictures = {record.id: record.image for record in self._split.records() if record.id in wanted}
+
+    def check_fit(self, split: Split, wanted: Container[str], engine: Engine, decoding: Decoding) -> None:
+        check_fit(self, split, wanted, engine, decoding)
 
     def shown(self, id_: str, pairs: int | None = None) -> list[tuple[Record, StoredPair]]:
         """The most similar pair comes last, next to the question."""

@@ -13,8 +13,8 @@ from modeling_rivcot.retrieval import Decoding
 
 from ..inference.engine import Engine
 from ..inference.predictions import predict, run_settings
-from ..storage.outputs import write_lines
 from ..storage.prediction_files import read_predictions
+from ..storage.resume_guard import ResumeGuard
 from .baselines import chance
 from .comparison import compare
 from .grades import Grade, Graded, answer_key, grade
@@ -30,20 +30,15 @@ class Checker:
     def __init__(self, split: Split, folder: Path, engine: Engine, decoding: Decoding) -> None:
         self.split, self.folder, self.engine, self.decoding = split, folder, engine, decoding
         self.key = answer_key(split.records())
-        self._settings = json.loads(json.dumps(run_settings(split, engine, decoding)))
-        self._stored = folder / "check.json"
-        if self._stored.is_file() and any(folder.glob("*.jsonl")):
-            before = json.loads(self._stored.read_text(encoding="utf-8"))
-            if changed := [key for key, value in self._settings.items() if before.get(key, value) != value]:
-                raise InputError(
-                    f"{folder} holds a check with other settings ({', '.join(changed)}); choose another --out"
-                )
-        elif not self._stored.is_file() and folder.exists() and (folder.is_file() or any(folder.iterdir())):
-            raise InputError(f"{folder} is not empty and holds no check; choose another --out")
+        self._settings = run_settings(split, engine, decoding)
+        self._guard = ResumeGuard(folder / "check.json", "a check")
+        self._guard.refuse_foreign_files()
+        if any(folder.glob("*.jsonl")):
+            self._guard.refuse_other_settings(self._settings)
 
     def _graded(self, name: str, *, shuffle: bool = False, **changes: Any) -> Graded:
         if not (path := self.folder / f"{name}.jsonl").exists():
-            write_lines(self._stored, [json.dumps(self._settings)])
+            self._guard.record(self._settings)
             logger.info(predict(self.split, path, self.engine, replace(self.decoding, **changes), shuffle=shuffle))
         return grade(read_predictions(path), self.key, name)
 

@@ -11,19 +11,19 @@ from ..evaluation.scores import score
 from ..evaluation.tables import write_comparison
 from ..storage.outputs import write_lines
 from ..storage.prediction_files import read_predictions
-from .plan import Plan
+from .schedule import Schedule
 
 _SUFFIXES = {"markdown": "md", "latex": "tex", "json": "json"}
 
 
-def write_results(plan: Plan, split: Split) -> str:
+def write_results(schedule: Schedule, split: Split) -> str:
     key, systems = answer_key(split.records()), dict[str, list[Graded]]()
-    for run in plan.runs:
+    for run in schedule.runs:
         graded = grade(read_predictions(run.predictions), key, str(run.predictions))
-        graded = judged(graded, **plan.judge) if plan.judge else graded
+        graded = judged(graded, **schedule.judge) if schedule.judge else graded
         write_lines(run.folder / "score.json", [json.dumps(score(graded), indent=2)])
         systems.setdefault(run.name, []).append(graded)
-    result = compare(systems, plan.metric, all_pairs=plan.all_pairs)
+    result = compare(systems, schedule.metric, all_pairs=schedule.all_pairs)
     for style, suffix in _SUFFIXES.items():
-        write_lines(plan.folder / f"results-{plan.name}.{suffix}", [write_comparison(result, style)])
+        write_lines(schedule.folder / f"results-{schedule.name}.{suffix}", [write_comparison(result, style)])
     return write_comparison(result, "text")

@@ -2,30 +2,52 @@
 
 import logging
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict
+from dataclasses import asdict, dataclass
 from datetime import timedelta
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Protocol
 
 from tqdm import tqdm
 
 from dataset_scripts.reader import Split
+from dataset_scripts.record import Record
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import reordered
-from modeling_rivcot.retrieval import Decoding, Job
+from modeling_rivcot.retrieval import Decoding, Examples, Job
 
-from ..coct.prompt_budget import check_fit
 from ..storage.journal import Journal
 from ..storage.prediction_files import prediction_row
 from .controls import moved_order, with_strangers
 from .engine import Engine
 
-if TYPE_CHECKING:
-    from ..coct.prompts import Prompter
-
 logger = logging.getLogger(__name__)
+
+
+class ExampleSource(Protocol):
+    """What puts worked examples ahead of each question."""
+
+    @property
+    def identity(self) -> Mapping[str, object]: ...
+    def prepare(self, records: Iterable[Record]) -> None: ...
+    def check_fit(self, split: Split, wanted: Container[str], engine: Engine, decoding: Decoding) -> None: ...
+    def examples(self, id_: str) -> Examples: ...
+    def noted(self, id_: str) -> Mapping[str, object]: ...
+
+
+@dataclass(frozen=True)
+class Predictions:
+    """A prediction file that is whole."""
+
+    out: Path
+    rows: int
+    unanswered: int
+    errors: dict[str, str]  # by id, for the unanswered rows that could not be asked
+
+    def __str__(self) -> str:
+        lacking = f"{self.unanswered} have no answer, {len(self.errors)} after an error"
+        return f"Wrote {self.rows} predictions to {self.out}; {lacking}."
 
 
 @contextmanager
@@ -44,7 +66,7 @@ def _processes() -> Iterator[tuple[int, int, Callable[[], object]]]:
 
 
 def _jobs(
-    split: Split, wanted: set[str], decoding: Decoding, orders: dict[str, str], prompter: "Prompter | None"
+    split: Split, wanted: set[str], decoding: Decoding, orders: dict[str, str], prompter: ExampleSource | None
 ) -> Iterator[Job]:
     pairs = with_strangers(split) if decoding.crops == "other" else ((record, None) for record in split.records())
     for record, stranger in pairs:
@@ -61,7 +83,7 @@ def _jobs(
             )
 
 
-def run_settings(split: Split, engine: Engine, decoding: Decoding, shuffle: bool = False) -> dict[str, Any]:
+def run_settings(split: Split, engine: Engine, decoding: Decoding, shuffle: bool = False) -> dict[str, object]:
     """All that the rows of a run depend on."""
     settings = {**asdict(decoding), **engine.identity, "dataset": split.digest(), "shuffle_options": shuffle}
     del settings["batch_size"]
@@ -75,9 +97,9 @@ def predict(
     decoding: Decoding,
     *,
     shuffle: bool = False,
-    prompter: "Prompter | None" = None,
-) -> str | None:
-    """Write one row a question to `out`, with the options moved if `shuffle`. The first process gives a summary."""
+    prompter: ExampleSource | None = None,
+) -> Predictions | None:
+    """Write one row a question to `out`, with the options moved if `shuffle`. The first process gives the result."""
     if out.resolve() in {path.resolve() for path in split.files}:
         raise InputError(f"{out} is a file of the dataset")
     records = list(split.records(pictures=False))
@@ -100,7 +122,7 @@ def predict(
         wanted = set(mine)
         if prompter and mine:
             prompter.prepare(record for record in split.records() if record.id in wanted)
-            check_fit(prompter, split, wanted, engine, decoding)
+            prompter.check_fit(split, wanted, engine, decoding)
         traces = engine.run(_jobs(split, wanted, decoding, orders, prompter), decoding) if mine else ()
         progress = tqdm(traces, "Predicting", len(mine), unit=" rows", disable=True if rank else None)
         rows = (prediction_row(mine[i], trace, orders.get(mine[i])) for i, trace in progress)
@@ -109,6 +131,6 @@ def predict(
         if rank:
             return None
         errors, unanswered = journal.finish(ids)
-    for row in errors:
-        logger.warning("Row %s was not answered: %s", row["id"], row["error"])
-    return f"Wrote {len(ids)} predictions to {out}; {unanswered} have no answer, {len(errors)} after an error."
+    for id_, error in errors.items():
+        logger.warning("Row %s was not answered: %s", id_, error)
+    return Predictions(out, len(ids), unanswered, errors)

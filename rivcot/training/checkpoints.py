@@ -1,13 +1,13 @@
 """Deciding where a run starts, without mixing two runs or overwriting one."""
 
 import json
+from collections.abc import Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from modeling_rivcot.limits import InputError
 
-from ..storage.outputs import write_lines
+from ..storage.resume_guard import ResumeGuard
 from .arguments import Settings
 
 RUN_FILE = "run.json"
@@ -22,7 +22,7 @@ def decides_weights(setting: str) -> bool:
     return not setting.startswith(_FREE)
 
 
-def describe(settings: Settings, data_digest: str) -> dict[str, Any]:
+def describe(settings: Settings, data_digest: str) -> dict[str, object]:
     """Every resolved setting, as it is stored with the run. Tokens are masked."""
     values = {
         **asdict(settings.data),
@@ -31,6 +31,10 @@ def describe(settings: Settings, data_digest: str) -> dict[str, Any]:
         **settings.training.to_dict(),
     }
     return dict(json.loads(json.dumps({**values, "data_digest": data_digest}, default=str)))
+
+
+def _guard(folder: Path) -> ResumeGuard:
+    return ResumeGuard(folder / RUN_FILE, "a run")
 
 
 def _last_checkpoint(folder: Path) -> Path | None:
@@ -43,26 +47,21 @@ def _last_checkpoint(folder: Path) -> Path | None:
     return None
 
 
-def starting_point(folder: Path, run: dict[str, Any]) -> Path | None:
+def starting_point(folder: Path, run: Mapping[str, object]) -> Path | None:
     """The checkpoint to resume from: the one asked for, or the last one of the same run in `folder`."""
-    asked = run["resume_from_checkpoint"]
-    if asked and str(asked).lower() not in ("true", "false"):
+    asked = str(run["resume_from_checkpoint"])
+    if run["resume_from_checkpoint"] and asked.lower() not in ("true", "false"):
         if not (Path(asked) / "trainer_state.json").is_file():
             raise InputError(f"{asked} is not a whole checkpoint: it has no trainer_state.json")
         return Path(asked)
+    guard = _guard(folder)
+    guard.refuse_foreign_files()
     last = _last_checkpoint(folder)
-    if not (folder / RUN_FILE).is_file():
-        if folder.is_file() or (folder.is_dir() and any(folder.iterdir())):
-            raise InputError(f"{folder} is not empty and holds no run of ours; choose another output_dir")
-    elif last or (folder / "config.json").exists():
-        before = json.loads((folder / RUN_FILE).read_text(encoding="utf-8"))
-        if changed := [key for key in run if decides_weights(key) and before.get(key, run[key]) != run[key]]:
-            raise InputError(
-                f"{folder} holds a run with other settings ({', '.join(changed)}); choose another output_dir, "
-                "or go on from one of its checkpoints with --resume_from_checkpoint PATH"
-            )
-    return None if str(asked).lower() == "false" else last
+    if last or (folder / "config.json").exists():
+        advice = ". To go on with these settings, name one of its checkpoints with --resume_from_checkpoint PATH"
+        guard.refuse_other_settings(run, matters=decides_weights, advice=advice)
+    return None if asked.lower() == "false" else last
 
 
-def record_run(folder: Path, run: dict[str, Any]) -> None:
-    write_lines(folder / RUN_FILE, [json.dumps(run, indent=2, sort_keys=True)])
+def record_run(folder: Path, run: Mapping[str, object]) -> None:
+    _guard(folder).record(run)

@@ -8,7 +8,7 @@ import yaml
 from filelock import FileLock
 
 from modeling_rivcot.configuration_rivcot import FORMATS
-from rivcot.experiments.plan import read_plan
+from rivcot.experiments.schedule import read_schedule
 from rivcot.storage.resources import resource
 
 from ...commands import TORCHRUN, rivcot
@@ -124,7 +124,7 @@ def test_a_mistake_is_refused_before_any_training(config, tmp_path, capsys, chan
 
 
 def test_the_papers_configs_cover_every_format_and_agree_on_the_runs_they_share():
-    plans = {path.stem: read_plan(path.stem) for path in (resource("configs") / "experiments").glob("*.yaml")}
+    plans = {path.stem: read_schedule(path.stem) for path in (resource("configs") / "experiments").glob("*.yaml")}
     assert len(plans.pop("laptop").runs) == 4 and len(plans["table1"].runs) == 40
     shared = {}
     for run in (run for plan in plans.values() for run in plan.runs):

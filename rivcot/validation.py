@@ -1,0 +1,50 @@
+"""Settings from a Python call or a YAML file, checked against their dataclass."""
+
+from collections.abc import Mapping
+from dataclasses import fields
+from difflib import get_close_matches
+from typing import TYPE_CHECKING, TypeVar
+
+from modeling_rivcot.limits import InputError
+
+if TYPE_CHECKING:
+    from _typeshed import DataclassInstance
+    from pydantic_core import ErrorDetails
+
+S = TypeVar("S", bound="DataclassInstance")
+_UNKNOWN = ("unexpected_keyword_argument", "invalid_key")
+
+
+def validated(kind: type[S], values: Mapping[str, object], where: str) -> S:
+    """`where` names the source of the values in a message. A field's metadata may hold its `choices`."""
+    from pydantic import TypeAdapter, ValidationError
+
+    try:
+        settings = TypeAdapter(kind).validate_python(values, extra="forbid")
+    except ValidationError as error:
+        # A misspelt name also leaves the right one missing, and is the better thing to be told.
+        first = min(error.errors(), key=lambda own: own["type"] not in _UNKNOWN)
+        raise InputError(_message(first, [field.name for field in fields(kind)], where)) from None
+    for field in fields(kind):
+        choices, value = field.metadata.get("choices"), getattr(settings, field.name)
+        for item in value if isinstance(value, list) else [value]:
+            if choices and item is not None and item not in choices:
+                raise InputError(f"in {where}, {field.name} must be one of {', '.join(choices)}, not {item!r:.80}")
+    return settings
+
+
+def _message(error: "ErrorDetails", known: list[str], where: str) -> str:
+    if not error["loc"]:  # raised by the dataclass's own __post_init__
+        return str(error["ctx"]["error"])
+    name, *inside = map(str, error["loc"])
+    if error["type"] in _UNKNOWN:
+        near = get_close_matches(name, known, n=1)
+        hint = f"did you mean {near[0]}?" if near else f"the settings are {', '.join(known)}"
+        return f"{where} has an unknown setting, {name}; {hint}"
+    if error["type"] == "missing":
+        return f"{where} must set {name}"
+    subject = f"each entry of {name}" if inside else name
+    wanted = "a path" if error["type"] == "path_type" else error["msg"].partition(",")[0]
+    wanted = wanted.removeprefix("Input should be ").replace("a valid integer", "a whole number").replace("valid ", "")
+    given = " ".join(repr(error["input"]).split())
+    return f"in {where}, {subject} must be {wanted}, not {given:.80}"
