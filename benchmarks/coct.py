@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
-from typing import Any
 
 from dataset_scripts.reader import Split, open_split
 from dataset_scripts.record import Record
@@ -22,14 +21,13 @@ from rivcot.storage.outputs import new_folder
 from rivcot.storage.prediction_files import read_predictions
 
 ROWS = ("0", "4", "8", "16", "24", "54", "24-random", "24-originals")
-BASELINES: dict[str, dict[str, Any]] = {"": {}, "random": {"choose": "random"}, "originals": {"originals_only": True}}
 
 
 def leanings(grades: Sequence[Grade]) -> Counts:
     """For each pair, whether the edit makes its own answer likelier; a tie counts half. A habit cancels out."""
     counts, scenes = [], []
     for _, original, edited in changed_pairs(grades):
-        [letter] = edited.right
+        letter = edited.right[0]
         before, after = (own.row["probabilities"][letter] for own in (original, edited))
         counts.append((0.5 if after == before else after > before, 1))
         scenes.append(edited.record.image)
@@ -37,18 +35,22 @@ def leanings(grades: Sequence[Grade]) -> Counts:
 
 
 def without_options(record: Record) -> Record:
-    question, [letter] = record.question, record.solution.answers
+    question, letter = record.question, record.solution.answers[0]
     solution = replace(record.solution, answers=(question.lettered[letter],))
     return replace(record, question=Question(question.parts), solution=solution)
 
 
 def table_row(name: str, file: Path, split: Split) -> str:
     graded = grade(read_predictions(file), answer_key(split.records(pictures=False)))
-    pairs = score(graded)["counterfactual"]
+    pairs = score(graded).counterfactual
+    if not pairs or not pairs["pairs"]:
+        raise SystemExit(f"{file} has no pair whose answer changes")
+    low, high = pairs["intervals"]["gap"] or (-1, 1)
     cells = [
         name,
-        *(f"{pairs[column]:.2f}" for column in ("original", "counterfactual")),
-        "{:+.2f} ({:+.2f} to {:+.2f})".format(pairs["gap"], *pairs["intervals"]["gap"]),
+        f"{pairs['original']:.2f}",
+        f"{pairs['counterfactual']:.2f}",
+        f"{pairs['gap']:+.2f} ({low:+.2f} to {high:+.2f})",
         f"{pairs['both']:.2f}",
     ]
     if graded.grades[0].record.question.options:
@@ -71,6 +73,11 @@ def main() -> None:
     args = parser.parse_args()
     split, engine = open_split(args.dataset, "test"), Engine(args.model)  # one engine encodes a picture once
     prompting = Prompting(args.examples, translator=args.translator, example_size=args.example_size)
+    promptings = {
+        "": prompting,
+        "random": replace(prompting, choose="random"),
+        "originals": replace(prompting, originals_only=True),
+    }
     args.out.mkdir(parents=True, exist_ok=True)
     header = ["examples", "original", "edited", "gap", "both right"]
     if args.open:
@@ -85,7 +92,7 @@ def main() -> None:
         count, _, baseline = name.partition("-")
         if not (file := args.out / f"{name}.jsonl").exists():
             pairs = int(count) // 2
-            prompter = Prompter(replace(prompting, pairs=pairs, **BASELINES[baseline]), split) if pairs else None
+            prompter = Prompter(replace(promptings[baseline], pairs=pairs), split) if pairs else None
             predict(split, file, engine, Decoding(batch_size=2), prompter=prompter)
         print(table_row(name, file, split), flush=True)
 

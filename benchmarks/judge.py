@@ -8,7 +8,7 @@ from random import Random
 
 from dataset_scripts.reader import open_split
 from modeling_rivcot.conversation import write_question
-from rivcot.evaluation.metrics import metric
+from rivcot.storage.metric_modules import judge_calls
 from tests.servers import transformers_serve
 
 _OPPOSITES = {"above": "within", "within": "above", "is in view": "is not in view"}
@@ -45,8 +45,10 @@ def main() -> None:
             usable = [r for r in records if passes or change(r.solution.explanation) != r.solution.explanation]
             golds = [record.solution.explanation for record in usable[: args.each]]
             questions = [write_question(record.question) for record in usable[: args.each]]
-            settings = {"model": args.judge, "base_url": url, "concurrency": 1, "timeout": 600, "max_tokens": 100}
-            result = metric("reasoning_judge")(list(map(change, golds)), golds, questions, cache=False, **settings)
+            settings = judge_calls.JudgeOptions(
+                model=args.judge, base_url=url, concurrency=1, timeout=600, max_tokens=100, cache=False
+            )
+            result = judge_calls.reasoning_judge(list(map(change, golds)), golds, questions, **settings)
             agreed, tokens = result["verdicts"].count(passes), result["prompt_tokens"] + result["completion_tokens"]
             print(
                 f"{name}: agreed on {agreed} of {len(golds)}; unjudged {result['causes']}; {tokens} tokens", flush=True

@@ -1,11 +1,11 @@
 """A-OKVQA's multiple-choice and direct-answer scores as an `evaluate` module."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import datasets
 import evaluate
 
-from .aokvqa_math import TASKS, answer_rows, aokvqa, gold_rows
+from .aokvqa_math import TASKS, GoldRow, answer_rows, aokvqa, gold_rows
 
 _INPUTS = """
 Args:
@@ -38,13 +38,13 @@ class Aokvqa(evaluate.Metric):
             features=datasets.Features(predictions=dict.fromkeys(TASKS, text), references=gold),
         )
 
-    def add_batch(self, *, predictions: Any = None, references: Any = None) -> None:
+    def add_batch(self, *, predictions: Iterable[object], references: Iterable[GoldRow]) -> None:
         """Add the answers to some questions."""
         super().add_batch(predictions=answer_rows(predictions), references=gold_rows(references))
 
-    def add(self, *, prediction: Any = None, reference: Any = None) -> None:
+    def add(self, *, prediction: object = None, reference: GoldRow) -> None:
         """Add the answers to one question."""
         self.add_batch(predictions=[prediction], references=[reference])
 
-    def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
+    def _compute(self, predictions: Iterable[object], references: Iterable[GoldRow]) -> dict[str, float]:
         return aokvqa(predictions, references)

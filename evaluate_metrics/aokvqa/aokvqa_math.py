@@ -2,12 +2,19 @@
 
 import ast
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import TypedDict
 
 TASKS = ("multiple_choice", "direct_answer")
 
 
-def answer_rows(rows: Iterable[Any]) -> list[dict[str, Any]]:
+class GoldRow(TypedDict):
+    choices: list[str]
+    correct_choice_idx: int
+    direct_answers: list[str]  # the Hub's copy has this list written out as one string
+    difficult_direct_answer: bool
+
+
+def answer_rows(rows: Iterable[object]) -> list[dict[str, str]]:
     """Check every row, since `evaluate` checks only the first."""
     checked = []
     for index, row in enumerate(rows):
@@ -17,7 +24,7 @@ def answer_rows(rows: Iterable[Any]) -> list[dict[str, Any]]:
     return checked
 
 
-def gold_rows(rows: Iterable[Any]) -> list[dict[str, Any]]:
+def gold_rows(rows: Iterable[GoldRow]) -> list[GoldRow]:
     """The four fields that are scored against, from official rows or those of the Hub's copy."""
     checked = []
     for index, row in enumerate(rows):
@@ -31,12 +38,7 @@ def gold_rows(rows: Iterable[Any]) -> list[dict[str, Any]]:
             fields = "choices, correct_choice_idx, direct_answers and difficult_direct_answer"
             raise ValueError(f"references[{index}] needs valid {fields}; test rows have no answers") from None
         checked.append(
-            {
-                "choices": choices,
-                "correct_choice_idx": right,
-                "direct_answers": given,
-                "difficult_direct_answer": difficult,
-            }
+            GoldRow(choices=choices, correct_choice_idx=right, direct_answers=given, difficult_direct_answer=difficult)
         )
     return checked
 
@@ -45,7 +47,7 @@ def direct_score(answer: str | None, given: Sequence[str]) -> float:
     return min(1.0, sum(text == answer for text in given) / 3) if answer else 0.0
 
 
-def aokvqa(predictions: Iterable[Any], references: Iterable[Any]) -> dict[str, float]:
+def aokvqa(predictions: Iterable[object], references: Iterable[GoldRow]) -> dict[str, float]:
     answers, golds = answer_rows(predictions), gold_rows(references)
     if len(answers) != len(golds) or not golds:
         raise ValueError(f"there are {len(answers)} predictions for {len(golds)} references")

@@ -1,16 +1,19 @@
 """The counterfactual gap as an `evaluate` module."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import datasets
 import evaluate
 
-from .gap_math import counterfactual_gap, letter_rows, pair_rows
+# `evaluate` copies only the files that this one imports, so the helper's own helper is named too.
+from .bootstrap import resample as resample
+from .gap_math import GapResult, Reference, counterfactual_gap, letter_rows, pair_rows
 
 _INPUTS = """
 Args:
     predictions: for each row, the chosen letters.
-    references: the rows of a pair dataset; or dicts with answers, pair, role, and perhaps control, rule and functions.
+    references: the rows of a pair dataset; or dicts with answers, pair and role,
+        and perhaps scene, control, rule and functions.
 Returns:
     original, counterfactual, gap, both: over the pairs whose answer changes, with `intervals`.
     controls, by_rule, by_function: the same for the controls, and for each edit rule and reasoning function.
@@ -30,17 +33,18 @@ class CounterfactualGap(evaluate.Metric):
             citation="",
             inputs_description=_INPUTS,
             features=datasets.Features(
-                predictions=datasets.List(text), references={**row, **dict.fromkeys(("pair", "role", "rule"), text)}
+                predictions=datasets.List(text),
+                references={**row, **dict.fromkeys(("pair", "scene", "role", "rule"), text)},
             ),
         )
 
-    def add_batch(self, *, predictions: Any = None, references: Any = None) -> None:
+    def add_batch(self, *, predictions: Iterable[object], references: Iterable[Reference]) -> None:
         """Add the answers to some rows."""
         super().add_batch(predictions=letter_rows(predictions), references=pair_rows(references))
 
-    def add(self, *, prediction: Any = None, reference: Any = None) -> None:
+    def add(self, *, prediction: object = None, reference: Reference) -> None:
         """Add the answer to one row."""
         self.add_batch(predictions=[prediction], references=[reference])
 
-    def _compute(self, predictions: Any, references: Any) -> dict[str, Any]:
+    def _compute(self, predictions: Iterable[object], references: Iterable[Reference]) -> GapResult:
         return counterfactual_gap(predictions, references)

@@ -1,14 +1,15 @@
 """The arithmetic of the exam score, free of `evaluate` so that `rivcot score` starts quickly."""
 
 from collections.abc import Iterable
-from typing import Any
 
 
-def answer_lists(name: str, rows: Iterable[Any]) -> list[list[str]]:
+def answer_lists(name: str, rows: Iterable[object]) -> list[list[str]]:
     """Check every row, since `evaluate` checks only the first. None, for no answer, becomes an empty list."""
     checked = []
     for index, row in enumerate(rows):
-        answers = [] if row is None else row.tolist() if hasattr(row, "tolist") else row
+        answers = row.tolist() if hasattr(row, "tolist") else row
+        if answers is None:
+            answers = []
         if not isinstance(answers, list | tuple | set) or not all(isinstance(answer, str) for answer in answers):
             raise ValueError(f"{name}[{index}] must be a list of strings such as ['A', 'C'], not {row!r:.80}")
         if name == "references" and not answers:
@@ -23,9 +24,13 @@ def answer_counts(given: Iterable[str], right: Iterable[str]) -> dict[str, tuple
     return {"exam_score": (int(a == b), 1), "f1": (2 * len(a & b), len(a) + len(b))}
 
 
-def exam_score(predictions: Iterable[Any], references: Iterable[Any]) -> dict[str, float]:
+def exam_score(predictions: Iterable[object], references: Iterable[object]) -> dict[str, float]:
     given, right = answer_lists("predictions", predictions), answer_lists("references", references)
     if len(given) != len(right) or not right:
         raise ValueError(f"there are {len(given)} predictions for {len(right)} references")
     rows = list(map(answer_counts, given, right))
-    return {name: sum(row[name][0] for row in rows) / sum(row[name][1] for row in rows) for name in rows[0]}
+    scores = {}
+    for name in rows[0]:
+        hits, totals = zip(*(row[name] for row in rows), strict=True)
+        scores[name] = sum(hits) / sum(totals)
+    return scores

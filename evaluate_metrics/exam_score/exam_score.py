@@ -1,6 +1,6 @@
 """The exam score as an `evaluate` module."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import datasets
 import evaluate
@@ -30,15 +30,15 @@ class ExamScore(evaluate.Metric):
             features=datasets.Features(predictions=letters, references=letters),
         )
 
-    def add_batch(self, *, predictions: Any = None, references: Any = None) -> None:
+    def add_batch(self, *, predictions: Iterable[object], references: Iterable[object]) -> None:
         """Add the answers to some questions."""
         super().add_batch(
             predictions=answer_lists("predictions", predictions), references=answer_lists("references", references)
         )
 
-    def add(self, *, prediction: Any = None, reference: Any = None) -> None:
+    def add(self, *, prediction: object = None, reference: object) -> None:
         """Add the answer to one question."""
         self.add_batch(predictions=[prediction], references=[reference])
 
-    def _compute(self, predictions: Any, references: Any) -> dict[str, float]:
+    def _compute(self, predictions: Iterable[object], references: Iterable[object]) -> dict[str, float]:
         return exam_score(predictions, references)

@@ -1,13 +1,14 @@
 """Label-blind matching of boxes, free of `evaluate` so that `rivcot score` starts quickly."""
 
-from collections.abc import Iterable
-from typing import Any
+from collections.abc import Iterable, Sequence
 
 import numpy as np
 from scipy.optimize import linear_sum_assignment
 
+Boxes = Sequence[Sequence[float]]  # of one picture
 
-def box_lists(name: str, rows: Iterable[Any]) -> list[list[list[float]]]:
+
+def box_lists(name: str, rows: Iterable[Boxes]) -> list[list[list[float]]]:
     """Check every row, since `evaluate` checks only the first, and order each box's corners."""
     checked = []
     for index, row in enumerate(rows):
@@ -22,7 +23,7 @@ def box_lists(name: str, rows: Iterable[Any]) -> list[list[list[float]]]:
     return checked
 
 
-def _matched_ious(predicted: list[list[float]], gold: list[list[float]]) -> list[float]:
+def _matched_ious(predicted: Boxes, gold: Boxes) -> list[float]:
     a, b = np.reshape(predicted, (-1, 1, 4)), np.reshape(gold, (1, -1, 4))
     overlap = (np.minimum(a[..., 2:], b[..., 2:]) - np.maximum(a[..., :2], b[..., :2])).clip(0).prod(-1)
     union = (a[..., 2:] - a[..., :2]).prod(-1) + (b[..., 2:] - b[..., :2]).prod(-1) - overlap
@@ -30,23 +31,24 @@ def _matched_ious(predicted: list[list[float]], gold: list[list[float]]) -> list
     return list(iou[linear_sum_assignment(iou, maximize=True)].tolist())
 
 
-def box_counts(
-    predicted: list[list[float]], gold: list[list[float]], threshold: float = 0.5
-) -> dict[str, tuple[float, int]]:
+def box_counts(predicted: Boxes, gold: Boxes, threshold: float = 0.5) -> dict[str, tuple[float, int]]:
     """What one picture adds to each score's numerator and denominator."""
     ious = _matched_ious(predicted, gold)
     hits = sum(iou >= threshold - 1e-9 for iou in ious)  # an IoU of exactly one half can round to just below it
     return {"accuracy": (hits, len(gold)), "precision": (hits, len(predicted)), "mean_iou": (sum(ious), len(gold))}
 
 
-def hungarian_iou(predictions: Iterable[Any], references: Iterable[Any], threshold: float = 0.5) -> dict[str, float]:
+def hungarian_iou(
+    predictions: Iterable[Boxes], references: Iterable[Boxes], threshold: float = 0.5
+) -> dict[str, float]:
     predicted, gold = box_lists("predictions", predictions), box_lists("references", references)
     if len(predicted) != len(gold):
         raise ValueError(f"there are {len(predicted)} predictions for {len(gold)} references")
     if not 0 < threshold <= 1:
         raise ValueError(f"threshold must be above 0 and at most 1, not {threshold}")
     rows = [box_counts(*pair, threshold) for pair in zip(predicted, gold, strict=True)]
-    return {
-        name: sum(row[name][0] for row in rows) / max(sum(row[name][1] for row in rows), 1)
-        for name in ("accuracy", "precision", "mean_iou")
-    }
+    scores = {}
+    for name in ("accuracy", "precision", "mean_iou"):
+        hits = sum(row[name][0] for row in rows)
+        scores[name] = hits / max(sum(row[name][1] for row in rows), 1)
+    return scores

@@ -1,11 +1,11 @@
 """Box accuracy under Hungarian matching, as an `evaluate` module."""
 
-from typing import Any
+from collections.abc import Iterable
 
 import datasets
 import evaluate
 
-from .box_matching import box_lists, hungarian_iou
+from .box_matching import Boxes, box_lists, hungarian_iou
 
 _INPUTS = """
 Args:
@@ -33,15 +33,17 @@ class HungarianIou(evaluate.Metric):
             features=datasets.Features(predictions=boxes, references=boxes),
         )
 
-    def add_batch(self, *, predictions: Any = None, references: Any = None) -> None:
+    def add_batch(self, *, predictions: Iterable[Boxes], references: Iterable[Boxes]) -> None:
         """Add the boxes of some pictures."""
         super().add_batch(
             predictions=box_lists("predictions", predictions), references=box_lists("references", references)
         )
 
-    def add(self, *, prediction: Any = None, reference: Any = None) -> None:
+    def add(self, *, prediction: Boxes, reference: Boxes) -> None:
         """Add the boxes of one picture."""
         self.add_batch(predictions=[prediction], references=[reference])
 
-    def _compute(self, predictions: Any, references: Any, threshold: float = 0.5) -> dict[str, float]:
+    def _compute(
+        self, predictions: Iterable[Boxes], references: Iterable[Boxes], threshold: float = 0.5
+    ) -> dict[str, float]:
         return hungarian_iou(predictions, references, threshold)

@@ -8,12 +8,11 @@ import threading
 from collections import Counter
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import closing, suppress
 from pathlib import Path
-from typing import Any
-from urllib.parse import urlsplit
+from typing import TypedDict
 
-import openai
+from .chat_calls import CallError, ChatClient, is_address
 
 MAX_CHARS = 50_000
 _GIVE_UP = 10  # after this many failures in a row beyond those in flight, the server is taken to be down
@@ -40,7 +39,31 @@ _EXAMPLES = (
 _VERDICT = re.compile(r"verdict(?: is)?[\s*_:=-]{1,12}(pass|fail)[\s*_.!`]{0,12}\Z", re.IGNORECASE)
 
 
-def texts(name: str, rows: Iterable[Any]) -> list[str]:
+class JudgeOptions(TypedDict, total=False):
+    """The keywords of `reasoning_judge`."""
+
+    model: str
+    base_url: str | None
+    api_key: str | None
+    concurrency: int
+    timeout: float
+    retries: int
+    max_tokens: int
+    cache: bool | str | os.PathLike[str]
+
+
+class JudgeResult(TypedDict):
+    reasoning_correctness: float | None
+    judged: int
+    unjudged: int
+    causes: dict[str, int]
+    cached: int
+    prompt_tokens: int
+    completion_tokens: int
+    verdicts: list[bool | None]
+
+
+def texts(name: str, rows: Iterable[object]) -> list[str]:
     """Check every row, since `evaluate` checks only the first. None becomes an empty text."""
     if isinstance(rows, str):
         raise ValueError(f"{name} must be a list of texts, not one text")
@@ -63,8 +86,10 @@ def _case(question: str, reference: str, reasoning: str) -> dict[str, str]:
 
 
 def judge_messages(question: str, reference: str, reasoning: str) -> list[dict[str, str]]:
-    shown = [m for case, reply in _EXAMPLES for m in (_case(*case), {"role": "assistant", "content": reply})]
-    return [{"role": "system", "content": _PROMPT}, *shown, _case(question, reference, reasoning)]
+    messages = [{"role": "system", "content": _PROMPT}]
+    for case, reply in _EXAMPLES:
+        messages += [_case(*case), {"role": "assistant", "content": reply}]
+    return [*messages, _case(question, reference, reasoning)]
 
 
 def read_verdict(reply: str) -> bool | None:
@@ -78,7 +103,7 @@ def _default_cache() -> Path:
 
 
 class _Judge:
-    def __init__(self, client: Any, request: dict[str, Any], cache: Path | None, patience: int) -> None:
+    def __init__(self, client: ChatClient, request: dict[str, object], cache: Path | None, patience: int) -> None:
         self.client, self.request, self.cache, self.patience = client, request, cache, patience
         self.usage: Counter[str] = Counter()
         self._failures = 0
@@ -91,62 +116,63 @@ class _Judge:
         if sum(map(len, case)) > MAX_CHARS:
             return f"the texts are past the limit of {MAX_CHARS} characters"
         request = {**self.request, "messages": judge_messages(*case)}
-        name = hashlib.sha256(json.dumps([str(self.client.base_url), request], sort_keys=True).encode()).hexdigest()
-        path = self.cache and self.cache / f"{name}.json"
-        with suppress(OSError, ValueError, KeyError, TypeError):  # not there, or cut short by a kill
-            if path and (verdict := read_verdict(json.loads(path.read_bytes())["reply"])) is not None:
-                self._count(cached=1)
-                return verdict
-        if self._failures >= self.patience:
-            return _NOT_ASKED
+        name = hashlib.sha256(json.dumps([self.client.base_url, request], sort_keys=True).encode()).hexdigest()
+        path = self.cache / f"{name}.json" if self.cache else None
+        verdict = _cached_verdict(path) if path else None
+        if verdict is not None:
+            self._count(cached=1)
+            return verdict
+        return self._ask(request, path) if self._failures < self.patience else _NOT_ASKED
+
+    def _ask(self, request: dict[str, object], path: Path | None) -> bool | str:
         try:
-            reply, cut_short = self._ask(request)
-        except (openai.OpenAIError, AttributeError, IndexError, TypeError, ValueError) as error:
+            reply = self.client.complete(**request)
+        except CallError as error:
             with self._lock:
                 self._failures += 1
-            return self._cause(error)
+            return _cause(error)
         self._failures = 0
-        if cut_short or (verdict := read_verdict(reply)) is None:
-            return "the reply was cut short" if cut_short else "the reply has no verdict" if reply else "empty reply"
+        self._count(prompt_tokens=reply.prompt_tokens or 0, completion_tokens=reply.completion_tokens or 0)
+        if reply.cut_short:
+            return "the reply was cut short"
+        text = reply.text.strip()
+        verdict = read_verdict(text)
+        if verdict is None:
+            return "the reply has no verdict" if text else "empty reply"
         if path:
-            path.write_text(json.dumps({"reply": reply.replace(self.client.api_key, "***")}), encoding="utf-8")
+            path.write_text(json.dumps({"reply": self.client.masked(text)}), encoding="utf-8")
         return verdict
-
-    def _ask(self, request: dict[str, Any]) -> tuple[str, bool]:
-        completion = self.client.chat.completions.create(**request)
-        if usage := completion.usage:
-            self._count(prompt_tokens=usage.prompt_tokens or 0, completion_tokens=usage.completion_tokens or 0)
-        choice = completion.choices[0]
-        return (choice.message.content or "").strip(), choice.finish_reason == "length"
 
     def _count(self, **counts: int) -> None:
         with self._lock:
             self.usage.update(counts)
 
-    def _cause(self, error: Exception) -> str:
-        if isinstance(error, openai.APITimeoutError):
-            return "the server did not answer in time"
-        if isinstance(error, openai.APIConnectionError):
-            return "the server could not be reached"
-        if isinstance(error, openai.APIStatusError):
-            body = " ".join(error.response.text.replace(self.client.api_key, "***").split())[:200]
-            return f"the server answered {error.status_code}" + (f": {body}" if error.status_code < 429 else "")
-        return "the server sent something that is not a chat completion"
+
+def _cached_verdict(path: Path) -> bool | None:
+    with suppress(OSError, ValueError, KeyError, TypeError):  # not there, or cut short by a kill
+        return read_verdict(json.loads(path.read_bytes())["reply"])
+    return None
 
 
-def _client(base_url: str | None, api_key: str | None, timeout: float, retries: int) -> Any:
-    base_url, api_key = base_url or os.environ.get("OPENAI_BASE_URL"), api_key or os.environ.get("OPENAI_API_KEY")
-    if not base_url and not api_key:
+def _cause(error: CallError) -> str:
+    """Causes are counted, so what a busy or broken server says, which differs from call to call, is left out."""
+    said = error.detail[: len(": ") + 200] if error.status and error.status < 429 else ""
+    return f"the server {error.brief}{said}"
+
+
+def _client(base_url: str | None, api_key: str | None, timeout: float, retries: int) -> ChatClient:
+    base_url = base_url or os.environ.get("OPENAI_BASE_URL")
+    if not base_url and not api_key and not os.environ.get("OPENAI_API_KEY"):
         raise ValueError("give the base URL of a server, or set OPENAI_API_KEY to use OpenAI's")
-    if base_url and (urlsplit(base_url).scheme not in ("http", "https") or not urlsplit(base_url).hostname):
+    if base_url and not is_address(base_url):
         raise ValueError("the base URL must be an address such as http://127.0.0.1:8000/v1")
-    return openai.OpenAI(base_url=base_url, api_key=api_key or "no-key", timeout=timeout, max_retries=retries)
+    return ChatClient(base_url, timeout, retries, api_key)
 
 
 def reasoning_judge(
-    predictions: Iterable[Any],
-    references: Iterable[Any],
-    questions: Iterable[Any] | None = None,
+    predictions: Iterable[object],
+    references: Iterable[object],
+    questions: Iterable[object] | None = None,
     *,
     model: str = "gpt-4o-mini",
     base_url: str | None = None,
@@ -156,7 +182,7 @@ def reasoning_judge(
     retries: int = 4,
     max_tokens: int = 400,
     cache: bool | str | os.PathLike[str] = True,
-) -> dict[str, Any]:
+) -> JudgeResult:
     reasonings, explanations = texts("predictions", predictions), texts("references", references)
     asked = [""] * len(explanations) if questions is None else texts("questions", questions)
     if not explanations or not len(reasonings) == len(explanations) == len(asked):
@@ -166,7 +192,7 @@ def reasoning_judge(
         raise ValueError("concurrency must be from 1 to 256, timeout above 0, and retries at least 0")
     cases = list(zip(asked, explanations, reasonings, strict=True))
     distinct = list(dict.fromkeys(cases))
-    with _client(base_url, api_key, timeout, retries) as client:
+    with closing(_client(base_url, api_key, timeout, retries)) as client:
         folder = _default_cache() if cache is True else Path(cache) if cache else None
         if folder:
             folder.mkdir(parents=True, exist_ok=True)
@@ -174,13 +200,16 @@ def reasoning_judge(
         judge = _Judge(client, request, folder, _GIVE_UP + concurrency)
         with ThreadPoolExecutor(concurrency) as pool:
             outcomes = dict(zip(distinct, pool.map(judge, distinct), strict=True))
-    verdicts = [outcome if isinstance(outcome := outcomes[case], bool) else None for case in cases]
+    results = [outcomes[case] for case in cases]
+    verdicts = [result if isinstance(result, bool) else None for result in results]
     judged = len(cases) - verdicts.count(None)
-    return {
-        "reasoning_correctness": verdicts.count(True) / judged if judged else None,
-        "judged": judged,
-        "unjudged": len(cases) - judged,
-        "causes": dict(Counter(outcomes[case] for case in cases if isinstance(outcomes[case], str))),
-        **{name: judge.usage[name] for name in ("cached", "prompt_tokens", "completion_tokens")},
-        "verdicts": verdicts,
-    }
+    return JudgeResult(
+        reasoning_correctness=verdicts.count(True) / judged if judged else None,
+        judged=judged,
+        unjudged=len(cases) - judged,
+        causes=dict(Counter(result for result in results if isinstance(result, str))),
+        cached=judge.usage["cached"],
+        prompt_tokens=judge.usage["prompt_tokens"],
+        completion_tokens=judge.usage["completion_tokens"],
+        verdicts=verdicts,
+    )

@@ -1,11 +1,14 @@
 """A language model's judgement of reasoning, as an `evaluate` module."""
 
-from typing import Any
+from collections.abc import Iterable
+from typing import Unpack
 
 import datasets
 import evaluate
 
-from .judge_calls import reasoning_judge, texts
+# `evaluate` copies only the files that this one imports, so the helper's own helper is named too.
+from .chat_calls import ChatClient as ChatClient
+from .judge_calls import JudgeOptions, JudgeResult, reasoning_judge, texts
 
 _INPUTS = """
 Args:
@@ -25,6 +28,10 @@ Examples:
 """
 
 
+class JudgeInputs(JudgeOptions, total=False):
+    questions: Iterable[object] | None
+
+
 class ReasoningJudge(evaluate.Metric):
     def _info(self) -> evaluate.MetricInfo:
         text = datasets.Value("string")
@@ -35,13 +42,15 @@ class ReasoningJudge(evaluate.Metric):
             features=datasets.Features(predictions=text, references=text),
         )
 
-    def add_batch(self, *, predictions: Any = None, references: Any = None) -> None:
+    def add_batch(self, *, predictions: Iterable[object], references: Iterable[object]) -> None:
         """Add some reasonings with their gold explanations."""
         super().add_batch(predictions=texts("predictions", predictions), references=texts("references", references))
 
-    def add(self, *, prediction: Any = None, reference: Any = None) -> None:
+    def add(self, *, prediction: object = None, reference: object) -> None:
         """Add one reasoning with its gold explanation."""
         self.add_batch(predictions=[prediction], references=[reference])
 
-    def _compute(self, predictions: Any, references: Any, **options: Any) -> dict[str, Any]:
+    def _compute(
+        self, predictions: Iterable[object], references: Iterable[object], **options: Unpack[JudgeInputs]
+    ) -> JudgeResult:
         return reasoning_judge(predictions, references, **options)

@@ -30,4 +30,4 @@ def _score(args: argparse.Namespace) -> None:
     judge, key = judge_of(args), answer_key(open_split(args.dataset, args.split).records())
     graded = grade(read_predictions(args.file), key)
     result = score(judged(graded, **judge) if judge else graded)
-    print(json.dumps(result) if args.json else printable(render(score_tables(result))))
+    print(json.dumps(result.to_dict()) if args.json else printable(render(score_tables(result))))

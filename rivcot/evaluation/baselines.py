@@ -4,13 +4,12 @@ from collections import Counter
 from collections.abc import Iterable, Sequence
 from math import prod
 from statistics import fmean
-from typing import Any
 
 from dataset_scripts.record import Record
 from modeling_rivcot.conversation import ANSWER_MARK
 from modeling_rivcot.parsing import normalise
 
-from ..storage.prediction_files import PREDICTION_VERSION
+from ..storage.prediction_files import PREDICTION_VERSION, PredictionRow
 
 
 def _parts(record: Record) -> list[tuple[int, int]]:
@@ -20,14 +19,16 @@ def _parts(record: Record) -> list[tuple[int, int]]:
 
 def chance(records: Sequence[Record]) -> dict[str, float]:
     """The exact expected exam score of a guesser that takes, in each part, one letter; or any set of letters."""
-    questions = [_parts(record) for record in records if record.solution.answers]
-    return {
-        "one_letter": fmean(prod(1 / size if right == 1 else 0 for size, right in parts) for parts in questions),
-        "any_set": fmean(prod(1 / (2**size - 1) if right else 0 for size, right in parts) for parts in questions),
-    }
+    one_letter, any_set = [], []
+    for record in records:
+        if record.solution.answers:
+            parts = _parts(record)
+            one_letter.append(prod(1 / size if right == 1 else 0 for size, right in parts))
+            any_set.append(prod(1 / (2**size - 1) if right else 0 for size, right in parts))
+    return {"one_letter": fmean(one_letter), "any_set": fmean(any_set)}
 
 
-def commonest_rows(seen: Iterable[Record], asked: Iterable[Record]) -> list[dict[str, Any]]:
+def commonest_rows(seen: Iterable[Record], asked: Iterable[Record]) -> list[PredictionRow]:
     """Prediction rows that give the commonest answer among the `seen` questions with as many parts and options."""
     tallies: dict[tuple[int, ...], Counter[str]] = {}
     for record in seen:

@@ -3,7 +3,7 @@
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +19,7 @@ from .baselines import chance
 from .comparison import compare
 from .grades import Grade, Graded, answer_key, grade
 from .statistics import Counts, interval
-from .tables import Table, comparison_notes, number, p_value, render, span
+from .tables import Table, number, p_value, render, sample_note, span
 
 logger = logging.getLogger(__name__)
 
@@ -56,7 +56,7 @@ class Checker:
             modes.remove("other")
         runs: dict[str, dict[str, Any]] = {mode: {"crops": mode} for mode in modes}
         runs.update({f"shift-{shift:g}": {"shift": shift} for shift in sorted(shifts)})
-        result = compare({name: [self._graded(name, **changes)] for name, changes in runs.items()})
+        result = asdict(compare({name: [self._graded(name, **changes)] for name, changes in runs.items()}))
         scores = {system["name"]: system["scores"]["exam_score"]["mean"] for system in result["systems"]}
         lost, floor = scores["predicted"] - scores["blank"], chance(self.key)["one_letter"]
         margin = scores["predicted"] - floor
@@ -75,7 +75,7 @@ class Checker:
         outcomes, pictures = [_outcome(*pair) for pair in pairs], [before.record.image for before, _ in pairs]
         counts = {name: Counts.of([(outcome == name, 1) for outcome in outcomes], pictures) for name in _OUTCOMES}
         return {
-            **compare({"predicted": [plain], "shuffled": [moved]}),
+            **asdict(compare({"predicted": [plain], "shuffled": [moved]})),
             "answers": {name: {"share": own.mean, "interval": interval(own)} for name, own in counts.items()},
         }
 
@@ -129,7 +129,7 @@ def _conclusion(result: dict[str, Any]) -> str:
 def write_check(result: dict[str, Any], style: str) -> str:
     if style == "json":
         return json.dumps(result)
-    tables, notes = [_runs_table(result)], comparison_notes(result)[:1]
+    tables, notes = [_runs_table(result)], [sample_note(result["n"], result["pictures"])]
     if "answers" not in result:
         return render(tables, style, [_conclusion(result), *notes])
     rows = [[_OUTCOMES[name], number(own["share"]), span(own["interval"])] for name, own in result["answers"].items()]

@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -16,7 +15,9 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.parsing import find_boxes, normalise, parse_answer
 from modeling_rivcot.question import Question, reordered
 
-from .metrics import metric
+from ..storage import metric_modules
+from ..storage.prediction_files import PredictionRow
+from .results import JudgeCounts
 from .statistics import Counts
 
 logger = logging.getLogger(__name__)
@@ -37,9 +38,10 @@ def answer_key(records: Iterable[Record]) -> list[Record]:
     return key
 
 
-def as_asked(record: Record, row: dict[str, Any]) -> Question:
+def as_asked(record: Record, row: PredictionRow) -> Question:
     """The question with its options in the order in which the row's model saw them."""
-    if not (order := row.get("options_order")):
+    order = row.get("options_order")
+    if not order:
         return record.question
     if not isinstance(order, str) or "".join(sorted(order)) != record.question.letters:
         raise InputError(f"the options_order of row {record.id} does not hold that question's letters")
@@ -49,7 +51,7 @@ def as_asked(record: Record, row: dict[str, Any]) -> Question:
 @dataclass(frozen=True)
 class Grade:
     record: Record
-    row: dict[str, Any]  # empty if the file has none
+    row: PredictionRow  # empty if the file has none
     verdict: bool | None = None  # of the reasoning, where it was judged
 
     @property
@@ -84,9 +86,11 @@ class Grade:
     @cached_property
     def boxes(self) -> tuple[list[Box], int]:
         """The row's valid boxes, and how many are not."""
-        listed = self.row.get("boxes") is not None
-        boxes, invalid = [], min(max(self.row.get("invalid_boxes") or 0, 0), len(self.text)) if listed else 0
-        for written in self.row["boxes"] if listed else find_boxes(self.text):
+        listed = self.row.get("boxes")
+        boxes, invalid = [], 0
+        if listed is not None:
+            invalid = min(max(self.row.get("invalid_boxes") or 0, 0), len(self.text))
+        for written in listed if listed is not None else find_boxes(self.text):
             try:
                 boxes.append(clean_box(written))
             except InputError:
@@ -96,9 +100,10 @@ class Grade:
     @cached_property
     def counts(self) -> dict[str, tuple[float, float]]:
         """What this question adds to each score's numerator and denominator."""
-        (valid, invalid), gold = self.boxes, [entity.box for entity in self.record.solution.entities]
-        detection = metric("hungarian_iou", "box_counts")(valid + [_NO_BOX] * invalid, gold)
-        counts = metric("exam_score", "answer_counts")(self.given, self.right)
+        valid, invalid = self.boxes
+        gold = [entity.box for entity in self.record.solution.entities]
+        detection = metric_modules.box_matching.box_counts(valid + [_NO_BOX] * invalid, gold)
+        counts = metric_modules.exam_math.answer_counts(self.given, self.right)
         correct, found = counts["exam_score"][0], detection["accuracy"]
         return {
             **counts,
@@ -113,7 +118,7 @@ class Grade:
         details = self.record.details
         if self.record.question.options or details.get("difficult_direct_answer", True):
             return 0, 0
-        return metric("aokvqa", "direct_score")("".join(self.given), details["direct_answers"]), 1
+        return metric_modules.aokvqa_math.direct_score("".join(self.given), details["direct_answers"]), 1
 
     @property
     def correct(self) -> bool:
@@ -150,12 +155,17 @@ class Graded:
 
     grades: list[Grade]  # for each question that has a gold answer
     tallies: dict[str, int]  # what was unparsed, missing, repeated, unknown or unlabelled
-    judging: dict[str, Any] | None = None
+    judging: JudgeCounts | None = None
+
+    @property
+    def writes_boxes(self) -> bool:
+        """Whether any row has a box, valid or not."""
+        return any(grade.boxes != ([], 0) for grade in self.grades)
 
 
-def grade(predictions: Iterable[dict[str, Any]], key: Sequence[Record], name: str = "") -> Graded:
+def grade(predictions: Iterable[PredictionRow], key: Sequence[Record], name: str = "") -> Graded:
     """`key` is what `answer_key` gives. `name` tells in messages which file is meant."""
-    rows: dict[str, dict[str, Any]] = {}
+    rows: dict[str, PredictionRow] = {}
     seen, known, lead = Counter[str](), {record.id for record in key}, name and f"{name}: "
     for row in predictions:
         rows.setdefault(row["id"], row)

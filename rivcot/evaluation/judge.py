@@ -2,31 +2,35 @@
 
 import logging
 from dataclasses import replace
-from typing import Any
+from typing import TYPE_CHECKING, Unpack
 
 from modeling_rivcot.conversation import write_question
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.parsing import reasoning_of
 
+from ..storage import metric_modules
 from .grades import Graded, as_asked
-from .metrics import metric
+from .results import JudgeCounts
+
+if TYPE_CHECKING:
+    from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions, JudgeResult
 
 logger = logging.getLogger(__name__)
 
 
-def _ask(*texts: list[str], **judge: Any) -> dict[str, Any]:
+def _ask(reasonings: list[str], explanations: list[str], questions: list[str], judge: "JudgeOptions") -> "JudgeResult":
     try:
-        return dict(metric("reasoning_judge")(*texts, **judge))
+        return metric_modules.judge_calls.reasoning_judge(reasonings, explanations, questions, **judge)
     except (TypeError, ValueError) as error:
         raise InputError(f"the judge cannot be used: {error}") from None
 
 
-def check_judge(**judge: Any) -> None:
+def check_judge(**judge: "Unpack[JudgeOptions]") -> None:
     """Refuse unusable settings before any long work. An empty reasoning needs no call."""
-    _ask([""], ["a reference"], **judge)
+    _ask([""], ["a reference"], [""], judge)
 
 
-def judged(graded: Graded, **judge: Any) -> Graded:
+def judged(graded: Graded, **judge: "Unpack[JudgeOptions]") -> Graded:
     """`judge` holds the arguments of `reasoning_judge`. A file with no reasoning at all comes back as it is."""
     asked = [grade for grade in graded.grades if grade.record.solution.explanation.strip()]
     if not asked:
@@ -37,12 +41,19 @@ def judged(graded: Graded, **judge: Any) -> Graded:
         return graded
     explanations = [grade.record.solution.explanation for grade in asked]
     questions = [write_question(as_asked(grade.record, grade.row)) for grade in asked]
-    result = _ask(reasonings, explanations, questions, **judge)
+    result = _ask(reasonings, explanations, questions, judge)
     if not result["judged"]:
         raise InputError(f"the judge gave no verdict: {next(iter(result['causes']))}")
-    for cause, count in result.pop("causes").items():
+    for cause, count in result["causes"].items():
         logger.warning("Unjudged (%d): %s", count, cause)
-    verdicts = {grade.record.id: verdict for grade, verdict in zip(asked, result.pop("verdicts"), strict=True)}
-    del result["reasoning_correctness"]
+    verdicts = {grade.record.id: verdict for grade, verdict in zip(asked, result["verdicts"], strict=True)}
     grades = [replace(grade, verdict=verdicts.get(grade.record.id)) for grade in graded.grades]
-    return Graded(grades, graded.tallies, {**result, "without_explanation": len(grades) - len(asked)})
+    counts = JudgeCounts(
+        judged=result["judged"],
+        unjudged=result["unjudged"],
+        cached=result["cached"],
+        prompt_tokens=result["prompt_tokens"],
+        completion_tokens=result["completion_tokens"],
+        without_explanation=len(grades) - len(asked),
+    )
+    return Graded(grades, graded.tallies, counts)

@@ -11,13 +11,13 @@ from modeling_rivcot.parsing import normalise, parse_answer
 from modeling_rivcot.question import Question
 
 from ..storage.outputs import write_lines
-from ..storage.prediction_files import read_predictions
+from ..storage.prediction_files import PredictionRow, read_predictions
 from .grades import Grade
 
 logger = logging.getLogger(__name__)
 
 
-def _choice(record: Record, row: dict[str, str]) -> str | None:
+def _choice(record: Record, row: PredictionRow) -> str | None:
     if not record.question.options:
         raise InputError("--multiple-choice needs the dataset that was built without --direct")
     texts = record.details.get("choices", record.question.options)
@@ -25,14 +25,15 @@ def _choice(record: Record, row: dict[str, str]) -> str | None:
     return chosen.pop() if len(chosen) == 1 else None
 
 
-def _direct(record: Record, row: dict[str, str]) -> str | None:
+def _direct(record: Record, row: PredictionRow) -> str | None:
     return normalise(str(parse_answer(row["text"], Question(record.question.parts)) or "")) or None
 
 
 def write_leaderboard(out: Path, split: Split, multiple_choice: Path | None, direct_answer: Path | None) -> None:
     """A question with no answer, or with several choices, gets no entry for that task: none is guessed."""
     tasks = {"multiple_choice": (multiple_choice, _choice), "direct_answer": (direct_answer, _direct)}
-    if not (files := [path.resolve() for path, _ in tasks.values() if path]) or out.resolve() in files:
+    files = [path.resolve() for path, _ in tasks.values() if path]
+    if not files or out.resolve() in files:
         raise InputError("give --multiple-choice, --direct-answer or both, and another file as --out")
     records = list(split.records(pictures=False))
     board: dict[str, dict[str, str]] = {record.id: {} for record in records}
@@ -43,7 +44,8 @@ def write_leaderboard(out: Path, split: Split, multiple_choice: Path | None, dir
         if not rows.keys() & board.keys():
             raise InputError(f"no id of {path} is in this split")
         for record in records:
-            if record.id in rows and (answer := answer_of(record, rows[record.id])) is not None:
+            answer = answer_of(record, rows[record.id]) if record.id in rows else None
+            if answer is not None:
                 board[record.id][task] = answer
         if lacking := [id_ for id_, answers in board.items() if task not in answers]:
             logger.warning("Questions left without a %s (%d): %s", task, len(lacking), ", ".join(lacking[:5]))

@@ -2,15 +2,19 @@
 
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import Any
+from typing import TYPE_CHECKING
 
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import area
 
+from ..storage import metric_modules
 from .baselines import chance
 from .grades import Grade, Graded, counts_of
-from .metrics import metric
+from .results import BoxScores, GroupScore, Scores
 from .statistics import interval, pass_chance
+
+if TYPE_CHECKING:
+    from evaluate_metrics.counterfactual_gap.gap_math import GapResult
 
 BOX_SCORES = ("box_accuracy", "box_precision", "box_mean_iou")
 _MOST_GROUPS = 30
@@ -36,66 +40,89 @@ def _box_size(record: Record) -> Group:
     areas = [area(entity.box) for entity in record.solution.entities]
     if not areas:
         return 3, "no box"
-    return (0, "under 0.3%") if min(areas) < 0.003 else (1, "0.3% to 3%") if min(areas) < 0.03 else (2, "3% or more")
+    if min(areas) < 0.003:
+        return 0, "under 0.3%"
+    return (1, "0.3% to 3%") if min(areas) < 0.03 else (2, "3% or more")
 
 
-def _breakdown(grades: Sequence[Grade], group_of: Callable[[Record], Group]) -> list[dict[str, Any]]:
+def _breakdown(grades: Sequence[Grade], group_of: Callable[[Record], Group]) -> list[GroupScore]:
     own = [group_of(grade.record) for grade in grades]
     common = dict(Counter(own).most_common(_MOST_GROUPS))
     groups: dict[Group, list[Grade]] = {}
     for group, grade in zip(own, grades, strict=True):
         groups.setdefault(group if group in common else (9, "all others"), []).append(grade)
-    counted = {name: (len(groups[at, name]), counts_of(groups[at, name], "exam_score")) for at, name in sorted(groups)}
-    return [
-        {"group": name, "n": n, "exam_score": counts.mean, "interval": interval(counts)}
-        for name, (n, counts) in counted.items()
-    ]
+    scores = []
+    for place, name in sorted(groups):
+        members = groups[place, name]
+        counts = counts_of(members, "exam_score")
+        scores.append(GroupScore(name, len(members), counts.mean, interval(counts)))
+    return scores
 
 
-def _detection(grades: Sequence[Grade]) -> dict[str, Any]:
+def _box_scores(grades: Sequence[Grade]) -> BoxScores:
+    accuracy, precision, mean_iou = (counts_of(grades, name) for name in BOX_SCORES)
+    return BoxScores(len(grades), accuracy.mean, precision.mean, mean_iou.mean, interval(accuracy))
+
+
+def _detection(grades: Sequence[Grade]) -> dict[str, BoxScores]:
     return {
-        "n": len(grades),
-        **{name.removeprefix("box_"): counts_of(grades, name).mean for name in BOX_SCORES},
-        "interval": interval(counts_of(grades, "box_accuracy")),
+        "all": _box_scores(grades),
+        "right": _box_scores([grade for grade in grades if grade.correct]),
+        "wrong": _box_scores([grade for grade in grades if not grade.correct]),
     }
 
 
-def score(graded: Graded) -> dict[str, Any]:
+def _counterfactual(grades: Sequence[Grade]) -> "GapResult | None":
+    # A missing row counts as wrong elsewhere, but here it would pass for a gap.
+    paired = [grade for grade in grades if grade.row and "pair" in grade.record.details]
+    if not paired:
+        return None
+    # The metric resamples the same pictures as every other score, so `compare` gives the same interval.
+    scenes = [grade.record.image.hex() for grade in grades]
+    rows = [{**grade.record.details, "answers": grade.right, "scene": grade.record.image.hex()} for grade in paired]
+    return metric_modules.gap_math.counterfactual_gap([grade.given for grade in paired], rows, scenes)
+
+
+def score(graded: Graded) -> Scores:
     grades = graded.grades
     boxed = any(grade.record.solution.entities for grade in grades)
-    direct = any(grade.counts["direct_answer"][1] for grade in grades)
-    names = [
-        "exam_score",
-        "f1",
-        *["direct_answer"] * direct,
-        *BOX_SCORES * boxed,
-        *["reasoning"] * bool(graded.judging),
-    ]
+    names = ["exam_score", "f1"]
+    groupings = {"kind": _kind}
+    if any(grade.counts["direct_answer"][1] for grade in grades):
+        names.append("direct_answer")
+    if boxed:
+        names += BOX_SCORES
+        groupings.update(entities=_entities, box_size=_box_size)
+    if graded.judging:
+        names.append("reasoning")
+
     counts = {name: counts_of(grades, name) for name in names}
-    scores = {name: own.mean if name == "reasoning" else own.mean or 0.0 for name, own in counts.items()}
+    means = {name: own.mean or 0.0 for name, own in counts.items()}
     intervals = {name: interval(own) for name, own in counts.items()}
     intervals["pass_chance"] = intervals["exam_score"] and [pass_chance(end) for end in intervals["exam_score"]]
-    groupings = {"kind": _kind, **({"entities": _entities, "box_size": _box_size} if boxed else {})}
-    result: dict[str, Any] = {
-        "n": len(grades),
-        "pictures": counts["exam_score"].pictures,
-        **scores,
-        "pass_chance": pass_chance(scores["exam_score"] or 0.0),
-        "chance": chance([grade.record for grade in grades])["one_letter"],
-        **graded.tallies,
-        "stop_reasons": dict(Counter(str(g.row["stop_reason"]) for g in grades if g.row.get("stop_reason"))),
-        "intervals": intervals,
-        "breakdowns": {name: _breakdown(grades, group_of) for name, group_of in groupings.items()},
-    }
-    if boxed:
-        result["invalid_boxes"] = sum(grade.boxes[1] for grade in grades)
-        result["detection"] = {
-            "all": _detection(grades),
-            "right": _detection([grade for grade in grades if grade.correct]),
-            "wrong": _detection([grade for grade in grades if not grade.correct]),
-        }
-    # A missing row counts as wrong elsewhere, but here it would pass for a gap.
-    if paired := [grade for grade in grades if grade.row and "pair" in grade.record.details]:
-        rows = [{"answers": grade.right, "details": grade.record.details} for grade in paired]
-        result["counterfactual"] = metric("counterfactual_gap")([grade.given for grade in paired], rows)
-    return {**result, "judge": graded.judging} if graded.judging else result
+    stop_reasons = Counter(str(grade.row["stop_reason"]) for grade in grades if grade.row.get("stop_reason"))
+    return Scores(
+        n=len(grades),
+        pictures=counts["exam_score"].pictures,
+        exam_score=means["exam_score"],
+        f1=means["f1"],
+        direct_answer=means.get("direct_answer"),
+        box_accuracy=means.get("box_accuracy"),
+        box_precision=means.get("box_precision"),
+        box_mean_iou=means.get("box_mean_iou"),
+        reasoning=means.get("reasoning"),
+        pass_chance=pass_chance(means["exam_score"]),
+        chance=chance([grade.record for grade in grades])["one_letter"],
+        unparsed=graded.tallies["unparsed"],
+        missing=graded.tallies["missing"],
+        repeated=graded.tallies["repeated"],
+        unknown=graded.tallies["unknown"],
+        unlabelled=graded.tallies["unlabelled"],
+        stop_reasons=dict(stop_reasons),
+        intervals=intervals,
+        breakdowns={name: _breakdown(grades, group_of) for name, group_of in groupings.items()},
+        invalid_boxes=sum(grade.boxes[1] for grade in grades) if boxed else None,
+        detection=_detection(grades) if boxed else None,
+        counterfactual=_counterfactual(grades),
+        judge=graded.judging,
+    )

@@ -1,21 +1,16 @@
 """Intervals and tests for scores that are ratios of counts. The unit is the picture, since questions share them."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-RESAMPLES = 10_000
+from ..storage.metric_modules import bootstrap
+from .results import Interval
+
 EXAM_QUESTIONS, PASS_MARK = 40, 35
-_TAIL = 0.025
-_CELLS = 2**22  # resamples are drawn in blocks of about this many numbers
 Floats = NDArray[np.float64]
-Interval = list[float] | None
-
-
-def _divide(hits: Floats, totals: Floats) -> Floats:
-    return np.divide(hits, totals, out=np.full_like(hits, np.nan), where=totals > 0)
 
 
 @dataclass(frozen=True)
@@ -42,7 +37,7 @@ class Counts:
     @property
     def scores(self) -> Floats:
         """One for each seed that has anything to count."""
-        scores = _divide(self.hits.sum(1), self.totals.sum(1))
+        scores = bootstrap.ratios(self.hits.sum(1), self.totals.sum(1))
         return scores[~np.isnan(scores)]
 
     @property
@@ -57,46 +52,28 @@ class Counts:
     def pictures(self) -> int:
         return int(self.totals.any(0).sum())
 
-    def resampled(self, weights: Floats) -> Floats:
-        """The mean score for each row of `weights`, which says how often each picture was drawn."""
-        counted = self.totals.any(1)
-        return _divide(weights @ self.hits[counted].T, weights @ self.totals[counted].T).mean(1)
+    @property
+    def counted(self) -> tuple[Floats, Floats]:
+        """The hits and totals of the seeds that have anything to count."""
+        seeds = self.totals.any(1)
+        return self.hits[seeds], self.totals[seeds]
 
     def seed_noise(self, rng: np.random.Generator, resamples: int) -> Floats:
         """How far the mean over these seeds may lie from the mean over all seeds."""
-        if not (deviation := self.deviation):
+        deviation = self.deviation
+        if not deviation:
             return np.zeros(resamples)
         seeds = len(self.scores)
         return rng.standard_t(seeds - 1, resamples) * deviation / np.sqrt(seeds)
 
 
-def _blocks(pictures: int, resamples: int) -> Iterator[int]:
-    step = max(_CELLS // pictures, 1)
-    return (min(step, resamples - start) for start in range(0, resamples, step))
-
-
-def _weights(pictures: int, resamples: int, rng: np.random.Generator) -> Iterator[Floats]:
-    for size in _blocks(pictures, resamples):
-        drawn = rng.integers(pictures, size=(size, pictures)) + np.arange(size)[:, None] * pictures
-        yield np.bincount(drawn.ravel(), minlength=size * pictures).reshape(size, pictures).astype(float)
-
-
-def _percentiles(values: Floats, lowest: float, highest: float, pictures: int) -> list[float]:
-    low, high = np.nanquantile(values, [_TAIL, 1 - _TAIL])
-    if high - low < 1e-12:
-        # Every picture gave the same result, so resampling shows no doubt. This share of others could still differ.
-        unseen = 1 - _TAIL ** (1 / pictures)
-        low, high = low - unseen * (low - lowest), high + unseen * (highest - high)
-    return [float(np.clip(end, lowest, highest)) for end in (low, high)]
-
-
-def interval(counts: Counts, resamples: int = RESAMPLES) -> Interval:
+def interval(counts: Counts, resamples: int = bootstrap.RESAMPLES) -> Interval:
     """The 95% percentile bootstrap interval of the mean score. None with fewer than two pictures."""
     if counts.pictures < 2:
         return None
     rng = np.random.default_rng(0)
-    scores = np.concatenate([counts.resampled(block) for block in _weights(counts.hits.shape[1], resamples, rng)])
-    return _percentiles(scores + counts.seed_noise(rng, resamples), counts.lowest, 1, counts.pictures)
+    scores = bootstrap.resample(*counts.counted, rng, resamples).mean(1)
+    return bootstrap.percentile_interval(scores + counts.seed_noise(rng, resamples), counts.lowest, 1, counts.pictures)
 
 
 @dataclass(frozen=True)
@@ -106,25 +83,27 @@ class Difference:
     p: float
 
 
-def paired(first: Counts, second: Counts, resamples: int = RESAMPLES) -> Difference:
+def paired(first: Counts, second: Counts, resamples: int = bootstrap.RESAMPLES) -> Difference:
     """`second` less `first`, on the same pictures.
 
     The p-value is two-sided, from swapping the two systems' results on random pictures.
     """
     rng, pictures = np.random.default_rng(0), first.hits.shape[1]
     noise = second.seed_noise(rng, resamples) - first.seed_noise(rng, resamples)
-    gaps = [second.resampled(block) - first.resampled(block) for block in _weights(pictures, resamples, rng)]
+    drawn = bootstrap.resample(*Counts.over_seeds([first, second]).counted, rng, resamples)
+    of_first, of_second = np.split(drawn, [len(first.scores)], axis=1)
+    gaps = of_second.mean(1) - of_first.mean(1)
     reach = 1 - first.lowest
-    bounds = _percentiles(np.concatenate(gaps) + noise, -reach, reach, pictures) if pictures > 1 else None
+    bounds = bootstrap.percentile_interval(gaps + noise, -reach, reach, pictures) if pictures > 1 else None
 
     a, b = (np.stack([counts.hits.mean(0), counts.totals.mean(0)], axis=1) for counts in (first, second))
 
     def gap(swapped: Floats) -> Floats:
         moved = swapped @ (a - b)
-        return _divide(*(b.sum(0) + moved).T) - _divide(*(a.sum(0) - moved).T)
+        return bootstrap.ratios(*(b.sum(0) + moved).T) - bootstrap.ratios(*(a.sum(0) - moved).T)
 
     null = np.concatenate(
-        [gap(rng.integers(2, size=(n, pictures)).astype(float)) for n in _blocks(pictures, resamples)]
+        [gap(rng.integers(2, size=(n, pictures)).astype(float)) for n in bootstrap.block_sizes(pictures, resamples)]
     )
     as_far = ~(np.abs(null + noise) < abs(gap(np.zeros((1, pictures)))[0]) - 1e-12)
     difference = float(second.scores.mean() - first.scores.mean())

@@ -2,9 +2,17 @@
 
 import json
 import re
-from collections.abc import Sequence
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from itertools import compress
+from typing import TYPE_CHECKING
+
+from tabulate import SEPARATING_LINE, DataRow, Line, TableFormat, tabulate
+
+from .results import Comparison, Scores, SeedScore
+
+if TYPE_CHECKING:
+    from evaluate_metrics.counterfactual_gap.gap_math import GapResult
 
 TITLES = {
     "exam_score": "exam score",
@@ -41,119 +49,163 @@ def p_value(p: float) -> str:
     return "<0.001" if p < 0.001 else f"{p:.3f}"
 
 
+def _markdown_rule(widths: list[int], _: list[str]) -> str:
+    return "|" + "---|" * len(widths)
+
+
+def _latex_begin(widths: list[int], _: list[str]) -> str:
+    return r"\begin{tabular}{" + "l" * len(widths) + "}\n" + r"\hline"
+
+
 def _text(lines: list[list[str]]) -> str:
-    widths = [max(map(len, column)) for column in zip(*lines, strict=True)]
-    return "\n".join("  ".join(map(str.ljust, line, widths)).rstrip() for line in lines)
+    return tabulate(lines, tablefmt="plain", disable_numparse=True)
 
 
 def _markdown(lines: list[list[str]]) -> str:
-    cells = [[re.sub(r"[\\`*_~$\[\]<>|&]", r"\\\g<0>", cell) for cell in line] for line in lines]
-    header, *rows = ("| " + " | ".join(line) + " |" for line in cells)
-    return "\n".join([header, "|" + "---|" * len(lines[0]), *rows])
+    row = DataRow("| ", " | ", " |")
+    layout = TableFormat(None, _markdown_rule, None, None, row, row, 0, None)
+    return tabulate(lines, "firstrow", layout, stralign=None, disable_numparse=True)
 
 
 def _latex(lines: list[list[str]]) -> str:
-    header, *rows = (" & ".join(cell.translate(str.maketrans(_LATEX)) for cell in line) + r" \\" for line in lines)
-    begin = r"\begin{tabular}{" + "l" * len(lines[0]) + "}"
-    return "\n".join([begin, r"\hline", header, r"\hline", *rows, r"\hline", r"\end{tabular}"])
+    row = DataRow("", " & ", r" \\")
+    rule, end = Line(r"\hline", "", "", ""), Line("\\hline\n\\end{tabular}", "", "", "")
+    layout = TableFormat(_latex_begin, rule, None, end, row, row, 0, None)
+    return tabulate(lines, "firstrow", layout, stralign=None, disable_numparse=True)
+
+
+def _cell(text: str, style: str) -> str:
+    text = " ".join(text.split()).replace(SEPARATING_LINE, "\ufffd")  # tabulate would draw a rule for that row
+    if style == "markdown":
+        return re.sub(r"[\\`*_~$\[\]<>|&]", r"\\\g<0>", text)
+    return text.translate(str.maketrans(_LATEX)) if style == "latex" else text
 
 
 def render(tables: Sequence[Table], style: str = "text", notes: Sequence[str] = ()) -> str:
     """The tables without their empty columns, and then `notes`, which are our own words."""
     blocks = []
     for table in tables:
-        columns = [i for i in range(len(table.header)) if any(row[i] for row in table.rows)]
-        lines = [[" ".join(line[i].split()) for i in columns] for line in (table.header, *table.rows)]
-        if columns:
+        filled = [any(column) for column in zip(*table.rows, strict=True)]
+        lines = []
+        for line in (table.header, *table.rows):
+            lines.append([_cell(text, style) for text in compress(line, filled)])
+        if any(filled):
             blocks.append({"text": _text, "markdown": _markdown, "latex": _latex}[style](lines))
     if notes:
         blocks.append("\n".join(f"% {note}" if style == "latex" else note for note in notes))
     return "\n\n".join(blocks)
 
 
-def score_tables(result: dict[str, Any]) -> list[Table]:
-    plain = {name: value for name, value in result.items() if not isinstance(value, dict)}
-    for name in ("stop_reasons", "judge"):
-        plain[name] = ", ".join(f"{key} {count}" for key, count in result.get(name, {}).items()) or None
+def _headline_table(result: Scores) -> Table:
+    rows = []
+    for name, value in vars(result).items():
+        if isinstance(value, int | float):
+            shown = number(value) if isinstance(value, float) else str(value)
+            rows.append([name, shown, span(result.intervals.get(name))])
+    return Table(["result", "value", "95% interval"], rows)
+
+
+def _listed(counts: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} {count}" for name, count in counts.items())
+
+
+def _counts_table(result: Scores) -> Table:
+    counts = {"stop_reasons": result.stop_reasons, "judge": asdict(result.judge) if result.judge else {}}
+    return Table(["counts", ""], [[name, _listed(own)] for name, own in counts.items() if own])
+
+
+def _gap_table(gap: "GapResult") -> Table:
+    groups = {"answer changes": gap, "controls": gap["controls"], **gap["by_rule"]}
+    groups.update({f"{name}()": own for name, own in gap["by_function"].items()})
     rows = [
-        [name, number(value) if isinstance(value, float) else str(value), span(result["intervals"].get(name))]
-        for name, value in plain.items()
-        if value is not None
-    ]
-    wide = [row for row in rows if row[0] in ("stop_reasons", "judge")]
-    tables = [Table(["result", "value", "95% interval"], [row for row in rows if row not in wide])]
-    tables.append(Table(["counts", "", ""], wide))
-    for name, groups in result["breakdowns"].items():
-        rows = [[g["group"], str(g["n"]), number(g["exam_score"]), span(g["interval"])] for g in groups]
-        tables.append(Table([f"by {name.replace('_', ' ')}", "n", "exam score", "95% interval"], rows))
-    rows = [
-        [name, str(d["n"]), number(d["accuracy"]), span(d["interval"]), number(d["precision"]), number(d["mean_iou"])]
-        for name, d in result.get("detection", {}).items()
-        if result["detection"]["all"]["precision"] is not None  # the file has boxes
-    ]
-    tables.append(Table(["answers", "n", "box accuracy", "95% interval", "precision", "mean IoU"], rows))
-    if gap := result.get("counterfactual"):
-        groups = {"answer changes": gap, "controls": gap["controls"], **gap["by_rule"]}
-        groups.update({f"{name}()": own for name, own in gap["by_function"].items()})
-        rows = [
-            [
-                *(name, str(g["pairs"]), number(g["original"]), number(g["counterfactual"]), number(g["gap"], "+")),
-                *(span(g["intervals"]["gap"], "+"), number(g["both"]), span(g["intervals"]["both"])),
-            ]
-            for name, g in groups.items()
-            if g["pairs"]
+        [
+            name,
+            str(own["pairs"]),
+            number(own["original"]),
+            number(own["counterfactual"]),
+            number(own["gap"], "+"),
+            span(own["intervals"]["gap"], "+"),
+            number(own["both"]),
+            span(own["intervals"]["both"]),
         ]
-        tables.append(
-            Table(["pairs", "n", "original", "edited", "gap", "95% interval", "both right", "95% interval"], rows)
-        )
+        for name, own in groups.items()
+        if own["pairs"]
+    ]
+    return Table(["pairs", "n", "original", "edited", "gap", "95% interval", "both right", "95% interval"], rows)
+
+
+def score_tables(result: Scores) -> list[Table]:
+    tables = [_headline_table(result), _counts_table(result)]
+    for name, groups in result.breakdowns.items():
+        rows = [[own.group, str(own.n), number(own.exam_score), span(own.interval)] for own in groups]
+        tables.append(Table([f"by {name.replace('_', ' ')}", "n", "exam score", "95% interval"], rows))
+    if result.detection and result.detection["all"].precision is not None:  # the file has boxes
+        rows = [
+            [name, str(own.n), number(own.accuracy), span(own.interval), number(own.precision), number(own.mean_iou)]
+            for name, own in result.detection.items()
+        ]
+        tables.append(Table(["answers", "n", "box accuracy", "95% interval", "precision", "mean IoU"], rows))
+    if result.counterfactual:
+        tables.append(_gap_table(result.counterfactual))
     return tables
 
 
-def _over_seeds(score: dict[str, Any] | None) -> str:
+def _over_seeds(score: SeedScore | None) -> str:
     if not score:
         return ""
-    return number(score["mean"]) + ("" if score["deviation"] is None else f" ± {number(score['deviation'])}")
+    return number(score.mean) + ("" if score.deviation is None else f" ± {number(score.deviation)}")
 
 
-def comparison_tables(result: dict[str, Any]) -> list[Table]:
-    first, tallies = result["metric"], ("unparsed", "missing", "unjudged")
-    others = [name for name in TITLES if name != first]
-    seeded = any(system["seeds"] > 1 for system in result["systems"])
-    systems = [
+def _systems_table(result: Comparison) -> Table:
+    others = [name for name in TITLES if name != result.metric]
+    seeded = any(system.seeds > 1 for system in result.systems)
+    rows = []
+    for system in result.systems:
+        tested = system.scores[result.metric]
+        row = [system.name, str(system.seeds) if seeded else "", _over_seeds(tested), span(tested.interval)]
+        row += [_over_seeds(system.scores.get(name)) for name in others]
+        row += [str(count or "") for count in (system.unparsed, system.missing, system.unjudged)]
+        rows.append(row)
+    header = ["system", "seeds", TITLES[result.metric], "95% interval", *(TITLES[name] for name in others)]
+    return Table([*header, "unparsed", "missing", "unjudged"], rows)
+
+
+def _differences_table(result: Comparison) -> Table:
+    rows = [
         [
-            system["name"],
-            str(system["seeds"]) * seeded,
-            _over_seeds(system["scores"][first]),
-            span(system["scores"][first]["interval"]),
-            *(_over_seeds(system["scores"].get(name)) for name in others),
-            *(str(system[tally] or "") for tally in tallies),
+            pair.system,
+            pair.against,
+            number(pair.difference, "+"),
+            span(pair.interval, "+"),
+            p_value(pair.p),
+            p_value(pair.p_corrected),
         ]
-        for system in result["systems"]
+        for pair in result.comparisons
     ]
-    differences = [
-        [
-            *(pair["system"], pair["against"], number(pair["difference"], "+"), span(pair["interval"], "+")),
-            *(p_value(pair["p"]), p_value(pair["p_corrected"])),
-        ]
-        for pair in result["comparisons"]
-    ]
-    return [
-        Table(["system", "seeds", TITLES[first], "95% interval", *(TITLES[n] for n in others), *tallies], systems),
-        Table(["system", "against", f"{TITLES[first]} difference", "95% interval", "p", "corrected p"], differences),
-    ]
+    return Table(["system", "against", f"{TITLES[result.metric]} difference", "95% interval", "p", "corrected p"], rows)
 
 
-def comparison_notes(result: dict[str, Any]) -> list[str]:
-    seeds = [system["seeds"] for system in result["systems"]]
-    notes = [f"{result['n']} questions on {result['pictures']} pictures. Intervals resample pictures."]
+def comparison_tables(result: Comparison) -> list[Table]:
+    return [_systems_table(result), _differences_table(result)]
+
+
+def sample_note(questions: int, pictures: int) -> str:
+    return f"{questions} questions on {pictures} pictures. Intervals resample pictures."
+
+
+def comparison_notes(result: Comparison) -> list[str]:
+    seeds = [system.seeds for system in result.systems]
+    notes = [sample_note(result.n, result.pictures)]
     if max(seeds) > 1:
         notes.append("Scores are means over seeds, ± one standard deviation. Intervals and p-values include it.")
     if min(seeds) == 1:
         notes.append("With one seed, an interval leaves out how much another training run would differ.")
-    if (count := len(result["comparisons"])) > 1:
-        notes.append(f"The correction is Holm's, for {count} comparisons.")
+    if len(result.comparisons) > 1:
+        notes.append(f"The correction is Holm's, for {len(result.comparisons)} comparisons.")
     return notes
 
 
-def write_comparison(result: dict[str, Any], style: str) -> str:
-    return json.dumps(result) if style == "json" else render(comparison_tables(result), style, comparison_notes(result))
+def write_comparison(result: Comparison, style: str) -> str:
+    if style == "json":
+        return json.dumps(result.to_dict())
+    return render(comparison_tables(result), style, comparison_notes(result))

@@ -21,7 +21,7 @@ def write_results(schedule: Schedule, split: Split) -> str:
     for run in schedule.runs:
         graded = grade(read_predictions(run.predictions), key, str(run.predictions))
         graded = judged(graded, **schedule.judge) if schedule.judge else graded
-        write_lines(run.folder / "score.json", [json.dumps(score(graded), indent=2)])
+        write_lines(run.folder / "score.json", [json.dumps(score(graded).to_dict(), indent=2)])
         systems.setdefault(run.name, []).append(graded)
     result = compare(systems, schedule.metric, all_pairs=schedule.all_pairs)
     for style, suffix in _SUFFIXES.items():

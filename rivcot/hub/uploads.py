@@ -61,13 +61,13 @@ def _add_results(card: Any, repo_id: str, predictions: Path, dataset: str, split
     graded = grade(read_predictions(predictions), key, str(predictions))
     result, name = score(graded), public_name(dataset)
     boxing = any(any(own.boxes) for own in graded.grades)
-    names = [own for own in _SCORES if own in result and (boxing or not own.startswith("box_"))]
+    names = [own for own in _SCORES if own in result.intervals and (boxing or not own.startswith("box_"))]
     card.data.model_name = repo_id.rpartition("/")[2]
     card.data.eval_results = [
-        EvalResult("visual-question-answering", name, name, own, round(result[own], 4), dataset_split=split)
+        EvalResult("visual-question-answering", name, name, own, round(getattr(result, own), 4), dataset_split=split)
         for own in names
     ]
-    scores = [(own, number(result[own]), span(result["intervals"][own])) for own in names]
+    scores = [(own, number(getattr(result, own)), span(result.intervals[own])) for own in names]
     detected = "box_accuracy" in names and any("locate" in record.details.get("made_by", {}) for record in key)
     section = fill("results.md", result=result, dataset=name, split=split, scores=scores, model_labelled=detected)
     card.text = f"{card.text.rstrip()}\n\n{section}"

@@ -15,7 +15,7 @@ from dataset_scripts.record import Notice, Record
 from modeling_rivcot.limits import MAX_CROPS, InputError
 from modeling_rivcot.question import Entity
 
-from ..evaluation.metrics import metric
+from ..storage import metric_modules
 from ..storage.resources import public_name
 from . import language
 from .box_selection import choose, clean, keep_best
@@ -116,8 +116,8 @@ class Pipeline:
             self.tallies[stage].update(tally)
         if row.withheld and not row.dropped and "locate" in self.tallies:
             found, gold = ([entity.box for entity in own] for own in (row.record.solution.entities, row.withheld))
-            matches, _ = metric("hungarian_iou", "box_counts")(found, gold)["accuracy"]
-            self._boxes.update(matches=matches, found=len(found), withheld=len(gold))
+            matches, _ = metric_modules.box_matching.box_counts(found, gold)["accuracy"]
+            self._boxes.update(matches=int(matches), found=len(found), withheld=len(gold))
         yield from (Notice(row.record.id, note, skipped=False) for note in row.notes)
         yield Notice(row.record.id, row.dropped) if row.dropped else row.record
 

@@ -4,8 +4,8 @@ import base64
 import hashlib
 import logging
 from collections.abc import Iterator, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
@@ -25,6 +25,7 @@ from ..evaluation.grades import Grade, Graded, as_asked
 from ..evaluation.scores import score
 from ..evaluation.tables import number, p_value, span
 from ..storage.outputs import new_file
+from ..storage.prediction_files import PredictionRow
 from .plots import score_plots
 
 logger = logging.getLogger(__name__)
@@ -59,56 +60,77 @@ def picture_of(record: Record) -> tuple[Image.Image | None, str | None]:
         return None, str(error)
 
 
-def _crops(row: Mapping[str, Any]) -> list[Crop] | None:
+@dataclass(frozen=True)
+class _Answer:
+    """One run's answer to a question, as the page shows it."""
+
+    given: str
+    correct: bool
+    found: int
+    gold: int
+    notes: list[str]
+    trace: Markup
+
+    @property
+    def outcome(self) -> str:
+        """The words that the page's filter looks for."""
+        return ("right" if self.correct else "wrong") + (" missed" if self.found < self.gold else "")
+
+
+def _crops(row: PredictionRow) -> list[Crop] | None:
     """What the row says that its model was handed. Another program's rows may use the key for something else."""
+    crops = []
     try:
-        return [
-            Crop(max(int(crop["at"]), 0), crop["region"] and clean_box(crop["region"]), bool(crop.get("foreign")))
-            for crop in row["crops"]
-        ]
+        for crop in row["crops"]:
+            region = clean_box(crop["region"]) if crop["region"] else None
+            crops.append(Crop(max(int(crop["at"]), 0), region, bool(crop.get("foreign"))))
     except (KeyError, TypeError, ValueError, OverflowError):
         return None
+    return crops
 
 
-def _answer(grade: Grade, picture: Image.Image | None, pictures: Pictures) -> dict[str, Any]:
+def _notes(grade: Grade) -> Iterator[str]:
+    row, asked = grade.row, as_asked(grade.record, grade.row)
+    if not row:
+        yield "The file has no row for this question."
+    if row.get("error"):
+        yield f"Error: {row['error']}"
+    if row.get("stop_reason") not in (None, "end", "error"):
+        yield f"Stopped early: {row['stop_reason']}."
+    if grade.verdict is not None:
+        yield f"The judge {'passed' if grade.verdict else 'failed'} the reasoning."
+    if isinstance(row.get("program"), str):
+        yield f"Examples were chosen for {row['program']}"
+    if asked != grade.record.question:
+        yield "Asked as " + " ".join(f"({letter}) {option}" for letter, option in asked.lettered.items())
+
+
+def _answer(grade: Grade, writes_boxes: bool, picture: Image.Image | None, pictures: Pictures) -> _Answer:
     found, gold = grade.counts["box_accuracy"]
-    reason, asked = grade.row.get("stop_reason"), as_asked(grade.record, grade.row)
-    notes = [
-        not grade.row and "The file has no row for this question.",
-        grade.row.get("error") and f"Error: {grade.row['error']}",
-        reason not in (None, "end", "error") and f"Stopped early: {reason}.",
-        grade.verdict is not None and f"The judge {'passed' if grade.verdict else 'failed'} the reasoning.",
-        isinstance(grade.row.get("program"), str) and f"Examples were chosen for {grade.row['program']}",
-        asked != grade.record.question
-        and "Asked as " + " ".join(f"({x}) {option}" for x, option in asked.lettered.items()),
-    ]
+    if not writes_boxes:  # a run that never writes a box misses none
+        gold = 0
     html = trace_html(picture, grade.text, grade.boxes[0], _crops(grade.row), grade.record.solution.entities, pictures)
-    return {
-        "given": ", ".join(grade.given),
-        "correct": grade.correct,
-        "found": int(found),
-        "gold": gold,
-        "notes": [note for note in notes if note],
-        "trace": Markup(html),
-    }
+    return _Answer(", ".join(grade.given), grade.correct, int(found), int(gold), list(_notes(grade)), Markup(html))
 
 
-def _questions(split: Split, runs: Mapping[str, Graded], boxing: list[bool]) -> Iterator[dict[str, Any]]:
+def _questions(split: Split, runs: Mapping[str, Graded], boxing: list[bool]) -> Iterator[dict[str, object]]:
     pictures = Pictures()
     records = (record for record in split.records() if record.solution.answers)
     rows = zip(records, *(graded.grades for graded in runs.values()), strict=True)
     total = len(next(iter(runs.values())).grades)
     for record, *grades in tqdm(rows, "Writing", total, leave=False, disable=None):
         picture, fault = picture_of(record)
-        answers = [_answer(grade, picture, pictures) for grade in grades]
-        for answer, writes_boxes in zip(answers, boxing, strict=True):
-            answer["gold"] *= writes_boxes  # a run that never writes a box misses none
-        outcomes = [("right" if a["correct"] else "wrong") + " missed" * (a["found"] < a["gold"]) for a in answers]
-        shown = {"record": record, "fault": fault, "answers": answers, "outcomes": ",".join(outcomes)}
-        yield {**shown, "pictures": pictures.take_new()}
+        answers = [_answer(grade, writes, picture, pictures) for grade, writes in zip(grades, boxing, strict=True)]
+        yield {
+            "record": record,
+            "fault": fault,
+            "answers": answers,
+            "outcomes": ",".join(answer.outcome for answer in answers),
+            "pictures": pictures.take_new(),
+        }
 
 
-def write_page(out: Path, template: str, **values: Any) -> None:
+def write_page(out: Path, template: str, **values: object) -> None:
     templates = Environment(
         loader=FileSystemLoader(_HERE), autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
     )
@@ -126,13 +148,13 @@ def write_page(out: Path, template: str, **values: Any) -> None:
 
 def write_report(out: Path, title: str, split: Split, runs: Mapping[str, Graded]) -> None:
     scores = {name: score(graded) for name, graded in runs.items()}
-    boxing = [any(any(grade.boxes) for grade in graded.grades) for graded in runs.values()]
+    boxing = [graded.writes_boxes for graded in runs.values()]
     write_page(
         out,
         "report.html",
         title=title,
         scores=scores,
         plots=score_plots(list(scores.values()), boxing),
-        differences=compare({name: [graded] for name, graded in runs.items()})["comparisons"],
+        differences=compare({name: [graded] for name, graded in runs.items()}).comparisons,
         questions=_questions(split, runs, boxing),
     )

@@ -3,9 +3,8 @@
 import re
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
-from ..evaluation.statistics import Interval
+from ..evaluation.results import Interval, Scores
 
 _SCORES = {
     "exam_score": "exam score",
@@ -31,7 +30,7 @@ class Mark:
 Plot = dict[str, list[Mark]]  # by the row's label
 
 
-def score_plots(results: Sequence[dict[str, Any]], boxing: Sequence[bool]) -> dict[str, Plot]:
+def score_plots(results: Sequence[Scores], boxing: Sequence[bool]) -> dict[str, Plot]:
     """The plots by title. `boxing` says for each run whether it writes boxes at all."""
     plots: dict[str, Plot] = {}
 
@@ -42,18 +41,20 @@ def score_plots(results: Sequence[dict[str, Any]], boxing: Sequence[bool]) -> di
     for run, result in enumerate(results):
         for name, label in _SCORES.items():
             if boxing[run] or not name.startswith("box_"):
-                add("Scores", label, run, result.get(name), result["intervals"].get(name))
-        for name, groups in result["breakdowns"].items():
-            for own in groups:
-                title = f"Exam score by {_BREAKDOWNS[name]}"
-                add(title, own["group"], run, own["exam_score"], own["interval"], own["n"])
-        for name, own in result.get("detection", {}).items() if boxing[run] else ():
-            add("Box accuracy by answer", f"{name} answers", run, own["accuracy"], own["interval"], own["n"])
-        if gap := result.get("counterfactual"):
-            for name, label in (("original", "original"), ("counterfactual", "edited"), ("both", "both right")):
-                add("Pairs whose answer changes", label, run, gap[name], gap["intervals"][name], gap["pairs"])
-            for by, title in (("by_rule", "edit rule"), ("by_function", "function")):
-                for name, own in gap[by].items():
+                add("Scores", label, run, getattr(result, name), result.intervals.get(name))
+        for name, groups in result.breakdowns.items():
+            for group in groups:
+                add(f"Exam score by {_BREAKDOWNS[name]}", group.group, run, group.exam_score, group.interval, group.n)
+        if result.detection and boxing[run]:
+            for name, boxes in result.detection.items():
+                add("Box accuracy by answer", f"{name} answers", run, boxes.accuracy, boxes.interval, boxes.n)
+        if gap := result.counterfactual:
+            title, intervals = "Pairs whose answer changes", gap["intervals"]
+            add(title, "original", run, gap["original"], intervals["original"], gap["pairs"])
+            add(title, "edited", run, gap["counterfactual"], intervals["counterfactual"], gap["pairs"])
+            add(title, "both right", run, gap["both"], intervals["both"], gap["pairs"])
+            for title, by_name in (("edit rule", gap["by_rule"]), ("function", gap["by_function"])):
+                for name, own in by_name.items():
                     label = re.sub(r"(?<=[a-z])[A-Z]", lambda match: " " + match[0].lower(), name)
                     add(f"Both right by {title}", label, run, own["both"], own["intervals"]["both"], own["pairs"])
     return plots

@@ -4,7 +4,7 @@ import glob
 import json
 from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypedDict, cast
 
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.trace import Trace
@@ -12,12 +12,34 @@ from modeling_rivcot.trace import Trace
 PREDICTION_VERSION = 1
 
 
+class CropRow(TypedDict, total=False):
+    at: int
+    region: list[float] | None
+    foreign: bool
+
+
+class PredictionRow(TypedDict, total=False):
+    """What is read of a row. Another program's rows need only `id` and `text`."""
+
+    id: str
+    text: str
+    boxes: list[list[float]] | None
+    invalid_boxes: int | None
+    crops: list[CropRow]
+    stop_reason: str
+    error: str
+    probabilities: dict[str, float]
+    options_order: str
+    program: str
+    format_version: int
+
+
 def prediction_row(id_: str, trace: Trace, options_order: str | None = None) -> dict[str, Any]:
     shuffled = {"options_order": options_order} if options_order else {}
     return {"id": id_, **trace.to_dict(), **shuffled, "format_version": PREDICTION_VERSION}
 
 
-def _checked(row: Any) -> dict[str, Any]:
+def _checked(row: Any) -> PredictionRow:
     if not isinstance(row, dict):
         raise InputError("a row must be an object with `id` and `text`")
     if row.get("format_version", PREDICTION_VERSION) != PREDICTION_VERSION:
@@ -30,10 +52,10 @@ def _checked(row: Any) -> dict[str, Any]:
         raise InputError("it needs a `text`, as a string")
     if not isinstance(row.get("boxes"), list | None) or not isinstance(row.get("invalid_boxes"), int | None):
         raise InputError("`boxes` must be a list of boxes, and `invalid_boxes` a count")
-    return {**row, "id": str(row["id"]), "text": row["text"] or ""}
+    return cast(PredictionRow, {**row, "id": str(row["id"]), "text": row["text"] or ""})
 
 
-def read_predictions(path: Path) -> Iterator[dict[str, Any]]:
+def read_predictions(path: Path) -> Iterator[PredictionRow]:
     if not path.exists() or path.is_dir():
         raise InputError(f"there is no prediction file {path}")
     data = path.read_bytes()

@@ -10,7 +10,7 @@ import pytest
 
 from dataset_scripts.sources.aokvqa import record_of
 from modeling_rivcot.question import Entity, Passage
-from rivcot.evaluation.metrics import metric
+from rivcot.storage.metric_modules import aokvqa_math
 
 from ..commands import SHARED, printed_json, read_rows, records_of, rivcot, write_rows
 from ..stripes import encoded, noise
@@ -74,10 +74,10 @@ def test_scores_and_the_leaderboard_file(capsys):
     assert rivcot("export", "leaderboard", *files, *split, "choices") == 0
     board = json.loads(Path("board.json").read_text())
     assert board == {"a": {"multiple_choice": "cab", "direct_answer": "taxi"}, "b": {"direct_answer": "cab"}}
-    result = metric("aokvqa")(board.values(), [official("a"), official("b", difficult_direct_answer=True)])
+    result = aokvqa_math.aokvqa(board.values(), [official("a"), official("b", difficult_direct_answer=True)])
     assert result == {"multiple_choice": 0.5, "multiple_choice_n": 2, "direct_answer": 1 / 3, "direct_answer_n": 1}
     with pytest.raises(ValueError, match=r"references\[1\]"):
-        metric("aokvqa")(board.values(), [official("a"), official("b", correct_choice_idx=None)])
+        aokvqa_math.aokvqa(board.values(), [official("a"), official("b", correct_choice_idx=None)])
 
 
 @pytest.mark.skipif(not SHARED.is_dir(), reason="needs the real A-OKVQA validation file")
@@ -89,7 +89,7 @@ def test_every_real_validation_row_parses_and_its_gold_answer_scores():
         answers.append({"multiple_choice": text, "direct_answer": direct.solution.answers[0]})
     best = pytest.approx((993 + 82 * 2 / 3) / 1075)  # on 82 questions, no answer was given three times
     expected = {"multiple_choice": 1.0, "multiple_choice_n": 1145, "direct_answer": best, "direct_answer_n": 1075}
-    assert metric("aokvqa")(answers, rows) == expected
+    assert aokvqa_math.aokvqa(answers, rows) == expected
 
 
 def test_visual_cot():

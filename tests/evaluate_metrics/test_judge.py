@@ -9,7 +9,7 @@ from collections import Counter
 import evaluate
 import pytest
 
-from rivcot.evaluation.metrics import metric
+from rivcot.storage.metric_modules import judge_calls
 
 from ..commands import printed_json, rivcot, write_rows
 from ..servers import closed_port, completion, stand_in
@@ -24,7 +24,7 @@ def case(request):
 
 def judge(reply, texts, **options):
     with stand_in(reply) as url:
-        return metric("reasoning_judge")(texts, ["gold"] * len(texts), base_url=url, **options)
+        return judge_calls.reasoning_judge(texts, ["gold"] * len(texts), base_url=url, **options)
 
 
 def test_pass_fail_empty_and_time_out(tmp_path, monkeypatch):
@@ -109,7 +109,7 @@ def test_what_needs_no_call():
     result = judge(lambda _: PASS, ["", None, "x" * 50_001])
     assert (result["verdicts"], result["prompt_tokens"]) == ([False, False, None], 0)
     with pytest.raises(ValueError, match="OPENAI_API_KEY"):
-        metric("reasoning_judge")(["a"], ["b"])
+        judge_calls.reasoning_judge(["a"], ["b"])
     with pytest.raises(ValueError, match=r"predictions\[1\]"):
         judge(lambda _: PASS, ["a", 1])
 

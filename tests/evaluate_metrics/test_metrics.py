@@ -11,7 +11,8 @@ from sklearn.metrics import accuracy_score, f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from modeling_rivcot.boxes import clean_box
-from rivcot.evaluation.metrics import METRICS, metric
+from rivcot.evaluation.metrics import METRICS
+from rivcot.storage.metric_modules import box_matching, exam_math
 
 from ..commands import rivcot
 
@@ -78,7 +79,7 @@ def test_the_exam_score_agrees_with_scikit_learn():
         given, right = ([rng.sample("ABCD", rng.randint(low, 2)) for _ in range(size)] for low in (0, 1))
         truth, guess = binary.fit_transform(right), binary.fit_transform(given)
         expected = {"exam_score": accuracy_score(truth, guess), "f1": f1_score(truth, guess, average="micro")}
-        assert metric("exam_score")(given, right) == pytest.approx(expected)
+        assert exam_math.exam_score(given, right) == pytest.approx(expected)
 
 
 def test_ragged_and_empty_boxes():
@@ -104,6 +105,6 @@ def test_matching_agrees_with_brute_force():
     def check(predicted, gold):
         few, many = sorted((predicted, gold), key=len)
         best = max(sum(map(iou, few, chosen)) for chosen in permutations(many, len(few)))
-        assert metric("hungarian_iou")([predicted], [gold])["mean_iou"] == pytest.approx(best / len(gold))
+        assert box_matching.hungarian_iou([predicted], [gold])["mean_iou"] == pytest.approx(best / len(gold))
 
     check()

@@ -1,5 +1,6 @@
 import json
 from collections import Counter
+from itertools import product
 from statistics import fmean
 
 import evaluate
@@ -14,9 +15,9 @@ from rivcot.cobra.builder import Builder, PairPlan
 from rivcot.cobra.drawn import DrawnPainter, drawn_scenes
 from rivcot.cobra.edits import RULES
 from rivcot.cobra.programs import FUNCTIONS
-from rivcot.evaluation.metrics import metric
+from rivcot.storage.metric_modules import gap_math
 
-from ...commands import printed_json, records_of, rivcot, write_rows
+from ...commands import printed_json, records_of, rivcot, save_dataset, write_rows
 
 
 class Unpainted(DrawnPainter):
@@ -124,8 +125,32 @@ def test_compare_tests_the_gap_and_a_missing_row_makes_none(pairs, tmp_path, cap
     assert "half has no both to compare" in capsys.readouterr().err
 
 
+@pytest.mark.parametrize("absent", [0, 5])
+def test_score_and_compare_give_a_gap_one_interval(pairs, tmp_path, capsys, absent):
+    records = [record.noting(scene=index // 4) for index, record in enumerate(records_of(pairs))]  # two pairs a scene
+    split = ["--dataset", save_dataset(tmp_path / "shared", train=records), "--split", "train"]
+    rng = np.random.default_rng(0)
+    rows = [{"id": record.id, "text": f"Answer: {rng.choice(['A', 'B'])}"} for record in records[absent:]]
+    file = write_rows(tmp_path / "p.jsonl", rows)
+    scored = printed_json(capsys, "score", file, *split)["counterfactual"]
+    compared = printed_json(capsys, "compare", f"a={file}", f"b={file}", *split)["systems"][0]["scores"]
+    for name in ("gap", "both"):
+        assert (scored[name], scored["intervals"][name]) == (compared[name]["mean"], compared[name]["interval"])
+
+
+def test_copies_of_a_pair_in_one_scene_do_not_narrow_the_gaps_interval():
+    def interval(copies):
+        answers, rows = [], []
+        for scene, copy, role in product(range(12), range(copies), gap_math.ROLES):
+            answers.append(["A"] if role == "original" or scene % 3 else ["B"])
+            rows.append({"answers": ["A"], "pair": f"{scene}/{copy}", "scene": scene, "role": role})
+        return gap_math.counterfactual_gap(answers, rows)["intervals"]["gap"]
+
+    assert interval(1) == interval(10)
+
+
 def test_the_gaps_interval_covers_the_truth_and_bad_rows_are_named():
-    rng, gap, covered = np.random.default_rng(0), metric("counterfactual_gap"), 0
+    rng, gap, covered = np.random.default_rng(0), gap_math.counterfactual_gap, 0
     rows = [{"answers": ["A"], "pair": n, "role": role} for n in range(150) for role in ("original", "counterfactual")]
     for _ in range(200):
         low, high = gap([["A"] * int(hit) for hit in rng.random(300) < [0.8, 0.5] * 150], rows)["intervals"]["gap"]
