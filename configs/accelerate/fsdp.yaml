@@ -5,8 +5,7 @@ num_machines: 1
 num_processes: 4
 fsdp_config:
   fsdp_version: 2
-  fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP
-  fsdp_transformer_layer_cls_to_wrap: Qwen2DecoderLayer,SiglipEncoderLayer
+  fsdp_auto_wrap_policy: TRANSFORMER_BASED_WRAP # the trainer names the layers, whatever the family
   fsdp_reshard_after_forward: true
   fsdp_cpu_ram_efficient_loading: true
   fsdp_state_dict_type: FULL_STATE_DICT

@@ -8,6 +8,8 @@ from typing import TYPE_CHECKING, Any, NoReturn
 
 import torch
 import yaml
+from transformers import TrainingArguments
+from transformers.integrations import get_reporting_integration_callbacks, is_deepspeed_available
 from trl import ModelConfig, SFTConfig, TrlParser
 
 from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
@@ -68,6 +70,44 @@ class RecipeArguments:
         return replace(recipe, **{f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None})
 
 
+_METRICS = ("exam_score", "loss", "mean_token_accuracy")
+_OTHER_LOGS = ("num_tokens", "runtime", "samples_per_second", "steps_per_second")
+
+
+def wants_exam_score(args: TrainingArguments) -> bool:
+    return args.metric_for_best_model in ("exam_score", "eval_exam_score")
+
+
+def _uses_fsdp(args: TrainingArguments) -> bool:
+    return bool(args.fsdp) or os.environ.get("ACCELERATE_USE_FSDP") == "true"
+
+
+def _uses_deepspeed(args: TrainingArguments) -> bool:
+    return bool(args.deepspeed) or os.environ.get("ACCELERATE_USE_DEEPSPEED") == "true"
+
+
+def check_metric(args: TrainingArguments) -> None:
+    """`Trainer` itself would find a wrong name only at the first evaluation."""
+    name = args.metric_for_best_model
+    if name and name.removeprefix("eval_") not in _METRICS + _OTHER_LOGS:
+        raise InputError(f"unknown metric_for_best_model {name!r}; choose from {', '.join(_METRICS)}")
+    if wants_exam_score(args) and args.eval_strategy == "no":
+        raise InputError("exam_score is measured at each evaluation: set eval_strategy to epoch or steps")
+    if wants_exam_score(args) and (_uses_fsdp(args) or _uses_deepspeed(args)):
+        raise InputError(
+            "exam_score needs the whole model on each device, so not FSDP or DeepSpeed: "
+            "choose by loss, or score the checkpoints afterwards"
+        )
+
+
+def _check_reporters(names: list[str]) -> None:
+    try:
+        for callback in get_reporting_integration_callbacks(names):
+            callback()  # it raises if its package is missing
+    except (ValueError, RuntimeError, ImportError) as error:
+        raise InputError(f"report_to: {error}") from None
+
+
 @dataclass
 class TrainConfig(SFTConfig):
     """`SFTConfig`, with the defaults that conversations with crops need."""
@@ -98,13 +138,17 @@ class TrainConfig(SFTConfig):
             raise InputError(f"adapter_dtype must be float16 or bfloat16, not {self.adapter_dtype}")
         if self.vision_learning_rate < 0:
             raise InputError("vision_learning_rate must not be negative")
+        check_metric(self)
+        if _uses_deepspeed(self) and not is_deepspeed_available():
+            raise InputError("DeepSpeed is not installed: install the extra `deepspeed`")
         if not torch.accelerator.is_available():
             self.use_cpu = True
         if self.bf16 is None:
             self.bf16 = not (self.fp16 or self.use_cpu) and torch.cuda.is_available() and torch.cuda.is_bf16_supported()
         if self.use_cpu:
-            if self.fsdp or os.environ.get("ACCELERATE_USE_FSDP") == "true":
-                raise InputError("FSDP needs GPUs; on a CPU accelerate would quietly train without it")
+            if _uses_fsdp(self) or _uses_deepspeed(self):
+                sharding = "FSDP" if _uses_fsdp(self) else "DeepSpeed"
+                raise InputError(f"{sharding} needs GPUs; on a CPU accelerate would quietly train without it")
             self.dataloader_pin_memory = False
             if self.activation_checkpointing is None and self.gradient_checkpointing is None:
                 self.activation_checkpointing = False
@@ -117,6 +161,7 @@ class TrainConfig(SFTConfig):
         if self.ddp_find_unused_parameters is None:  # a tower's last layers can lie past the features that are read
             self.ddp_find_unused_parameters = self.vision_learning_rate > 0
         super().__post_init__()
+        _check_reporters(self.report_to)
 
     @property
     def sample_seed(self) -> int:

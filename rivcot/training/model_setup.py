@@ -17,6 +17,7 @@ from modeling_rivcot.limits import InputError
 from ..inference.loading import load_config, load_weights
 from ..storage.resources import model_source
 from .arguments import Settings
+from .sharding import import_parts
 
 
 def prepare_model(settings: Settings) -> Any:
@@ -40,6 +41,7 @@ def prepare_model(settings: Settings) -> Any:
         quantization = get_quantization_config(options)
         quantization.llm_int8_skip_modules = [tower, "lm_head"]
         loading.update(quantization_config=quantization, device_map={"": training.device})
+    import_parts(config)
     model = load_weights(source, config, attn_implementation=options.attn_implementation, **loading)
     if training.box_guidance:
         if not isinstance(model.renderer.family, SmolVlm) or len(model.renderer.encode("10")) != 2:

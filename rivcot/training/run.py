@@ -44,6 +44,9 @@ class TrainResult:
     loss: float | None  # the last training loss that was logged
     samples: int  # in an epoch
     skipped: int  # rows that could not be used
+    # With `metric_for_best_model`: its best value, and the checkpoint that has it.
+    best_metric: float | None = None
+    best_checkpoint: Path | None = None
 
 
 def _digest(splits: Splits) -> str:
@@ -101,15 +104,27 @@ def _run(settings: Settings) -> TrainResult:
     trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
     trainer.save_model(args.output_dir, _internal_call=True)
     trainer.accelerator.wait_for_everyone()
-    losses = [entry["loss"] for entry in trainer.state.log_history if "loss" in entry]
-    last_loss = losses[-1] if losses else None
-    result = TrainResult(folder, trainer.state.global_step, last_loss, len(trainer.train_dataset), skipped)
+    result = _result(trainer, skipped)
     if args.should_save:
         _finish(result, settings, trainer)
     if args.push_to_hub:
         trainer.push_to_hub()
     trainer.end()
     return result
+
+
+def _result(trainer: RivCotTrainer, skipped: int) -> TrainResult:
+    state = trainer.state
+    losses = [entry["loss"] for entry in state.log_history if "loss" in entry]
+    return TrainResult(
+        output_dir=Path(trainer.args.output_dir),
+        steps=state.global_step,
+        loss=losses[-1] if losses else None,
+        samples=len(trainer.train_dataset),
+        skipped=skipped,
+        best_metric=state.best_metric,
+        best_checkpoint=Path(state.best_model_checkpoint) if state.best_model_checkpoint else None,
+    )
 
 
 def _finish(result: TrainResult, settings: Settings, trainer: RivCotTrainer) -> None:
@@ -135,6 +150,9 @@ def _finish(result: TrainResult, settings: Settings, trainer: RivCotTrainer) -> 
         skipped=result.skipped,
         steps=result.steps,
         loss=result.loss,
+        kept=result.best_checkpoint.name if args.load_best_model_at_end and result.best_checkpoint else None,
+        metric=args.metric_for_best_model,
+        best=result.best_metric,
     )
     shutil.rmtree(folder / SCRATCH, ignore_errors=True)
 

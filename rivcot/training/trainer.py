@@ -6,15 +6,20 @@ from typing import Any
 
 import torch
 from peft import PeftModel
+from torch.utils.data import DataLoader
+from transformers.trainer_utils import EvalLoopOutput
 from trl import SFTTrainer
 
 from modeling_rivcot.adapters import check_adapter
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.processing_rivcot import IGNORED
 
+from .arguments import wants_exam_score
 from .collator import CropCollator
 from .loss import supervised_loss
 from .sampler import GroupedOrder
+from .sharding import CompleteOptimizerState, choose_fsdp_units, keep_to_one_gpu, tower_is_in_root
+from .validation import exam_score
 
 
 class RivCotTrainer(SFTTrainer):
@@ -22,16 +27,40 @@ class RivCotTrainer(SFTTrainer):
 
     def __init__(self, model: Any, data_collator: CropCollator, **kwargs: Any) -> None:
         self.core = model.get_base_model() if isinstance(model, PeftModel) else model
+        keep_to_one_gpu(kwargs["args"])
         super().__init__(model, data_collator=data_collator, processing_class=self.core.renderer.tokenizer, **kwargs)
         if self.is_fsdp_enabled or self.is_deepspeed_enabled:
             # With sharded weights every rank must call the tower equally often, whatever it has cached.
             data_collator.cache = None
-            if self.core.renderer.scene_size != self.core.renderer.crop_size:
-                raise InputError("with FSDP or DeepSpeed, scene_size and crop_size must be equal")
+            self._prepare_sharding()
         # In place of TRL's fused forward, which on a CPU computes logits at every position. It has to be the
         # model's `forward`, because that is what DDP, FSDP and autocast wrap.
         self.core.forward = partial(supervised_loss, self.core, data_collator.cache)
         self.model_accepts_loss_kwargs = True
+
+    def _prepare_sharding(self) -> None:
+        renderer = self.core.renderer
+        takes_any_shape = False
+        if self.is_fsdp_enabled:
+            plugin = self.accelerator.state.fsdp_plugin
+            choose_fsdp_units(plugin, self.core.get_submodule(renderer.family.language))
+            takes_any_shape = tower_is_in_root(plugin, self.core.get_submodule(renderer.family.tower))
+            self.add_callback(CompleteOptimizerState())
+        if not takes_any_shape and renderer.scene_size != renderer.crop_size:
+            raise InputError(
+                "with DeepSpeed, or an FSDP config that wraps the tower's layers, all tiles must have one shape: "
+                "make scene_size and crop_size equal, or use configs/accelerate/fsdp.yaml"
+            )
+
+    def evaluation_loop(
+        self, dataloader: DataLoader[object], *args: object, metric_key_prefix: str = "eval", **kwargs: object
+    ) -> EvalLoopOutput:
+        output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **kwargs)
+        if wants_exam_score(self.args):
+            tables = self.data_collator.corpus.tables
+            evaluated = [tables[index][0] for index in sorted(set(self.eval_dataset["table"]))]
+            output.metrics[f"{metric_key_prefix}_exam_score"] = exam_score(self.core, evaluated, self.accelerator)
+        return output
 
     def compute_loss(
         self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None

@@ -75,11 +75,13 @@ def test_every_family_learns_and_reloads_through_remote_code(train, stock, famil
 
 
 @pytest.mark.parametrize("name", ["direct", "cot"])
-def test_formats_without_crops(train, name):
-    model = load_model(train(format=name, max_steps=40, learning_rate=5e-3))
-    trace = model.reason(ROWS[6], constrained=False)
-    assert (trace.text.startswith("Reasoning:"), trace.boxes, trace.stop_reason) == (name == "cot", [], "end")
-    assert trace.answer in (["A"], ["B"])
+def test_formats_without_crops(train, name, tmp_path):
+    data = save_dataset(tmp_path / "data", train=RECORDS[6:8])
+    model = load_model(train(dataset_name=data, format=name, max_steps=80, learning_rate=4e-3, save_strategy="no"))
+    traces = model.reason(ROWS[6:8], constrained=False)
+    for trace in traces:
+        assert (trace.text.startswith("Reasoning:"), trace.boxes, trace.stop_reason) == (name == "cot", [], "end")
+    assert [trace.answer for trace in traces] == [["A"], ["B"]]
 
 
 def test_the_tower_has_its_own_learning_rate(train, stock):
@@ -226,6 +228,12 @@ def test_another_run_is_not_overwritten(train, arguments, capsys, tmp_path):
         ({"model_name_or_path": "gone"}, "no model folder"),
         ({"use_peft": True, "lora_target_modules": "nothing"}, "match no"),
         ({"load_in_4bit": True}, "use_peft"),
+        # These come before the model is looked for.
+        ({"report_to": "wanbd", "model_name_or_path": "gone"}, "report_to: wanbd is not supported"),
+        ({"report_to": "clearml", "model_name_or_path": "gone"}, "requires 'clearml' to be installed"),
+        ({"metric_for_best_model": "acuracy", "model_name_or_path": "gone"}, "choose from exam_score, loss"),
+        ({"metric_for_best_model": "exam_score", "model_name_or_path": "gone"}, "set eval_strategy"),
+        ({"metric_for_best_model": "exam_score", "eval_strategy": "epoch", "fsdp": True}, "not FSDP or DeepSpeed"),
     ],
 )
 def test_bad_settings(arguments, capsys, changes, cause):
