@@ -1,27 +1,88 @@
 """Teach a vision-language model to look closer while it reasons.
 
-The public Python interface is `load_model`, `InputError`, `Translator`, and the `reason` method of a loaded model.
+Each command is a function here, with its flags as keywords: see `help(rivcot.predict)`. `load_model` gives a model that
+can `reason`, and `CropCollator` and `RivCotTrainer` serve a TRL script of your own. A mistake raises `InputError`.
 """
 
-from typing import TYPE_CHECKING, Any
+from importlib import import_module
+from typing import TYPE_CHECKING
 
 from modeling_rivcot.limits import InputError
+
+__version__ = "0.1.0"
+# Each public name with its module, which is imported on demand: several of them import torch.
+_MODULES = {
+    "CropCollator": "training.collator",
+    "RivCotTrainer": "training.trainer",
+    "Translator": "coct.translator",
+    "app": "workflows.answers",
+    "ask": "workflows.answers",
+    "baseline": "workflows.scores",
+    "build": "workflows.builds",
+    "check": "workflows.checks",
+    "compare": "workflows.scores",
+    "experiment": "workflows.experiments",
+    "export": "workflows.exports",
+    "inspect": "workflows.inspections",
+    "label": "workflows.labels",
+    "load_model": "inference.loading",
+    "predict": "workflows.predictions",
+    "push": "workflows.uploads",
+    "refine": "workflows.labels",
+    "report": "workflows.exports",
+    "score": "workflows.scores",
+    "train": "training.run",
+    "translator": "workflows.translators",
+}
+__all__ = [
+    "CropCollator",
+    "InputError",
+    "RivCotTrainer",
+    "Translator",
+    "app",
+    "ask",
+    "baseline",
+    "build",
+    "check",
+    "compare",
+    "experiment",
+    "export",
+    "inspect",
+    "label",
+    "load_model",
+    "predict",
+    "push",
+    "refine",
+    "report",
+    "score",
+    "train",
+    "translator",
+]
 
 if TYPE_CHECKING:
     from .coct.translator import Translator
     from .inference.loading import load_model
+    from .training.collator import CropCollator
+    from .training.run import train
+    from .training.trainer import RivCotTrainer
+    from .workflows.answers import app, ask
+    from .workflows.builds import build
+    from .workflows.checks import check
+    from .workflows.experiments import experiment
+    from .workflows.exports import export, report
+    from .workflows.inspections import inspect
+    from .workflows.labels import label, refine
+    from .workflows.predictions import predict
+    from .workflows.scores import baseline, compare, score
+    from .workflows.translators import translator
+    from .workflows.uploads import push
+else:
 
-__all__ = ["InputError", "Translator", "load_model"]
-__version__ = "0.1.0"
+    def __getattr__(name: str) -> object:
+        if name not in _MODULES:
+            raise AttributeError(f"module 'rivcot' has no attribute {name!r}")
+        return getattr(import_module(f".{_MODULES[name]}", __name__), name)
 
 
-def __getattr__(name: str) -> Any:
-    if name == "load_model":  # on demand, because it imports torch
-        from .inference.loading import load_model
-
-        return load_model
-    if name == "Translator":
-        from .coct.translator import Translator
-
-        return Translator
-    raise AttributeError(f"module 'rivcot' has no attribute {name!r}")
+def __dir__() -> list[str]:
+    return [*__all__, "__version__"]

@@ -22,15 +22,23 @@ def validated(kind: type[S], values: Mapping[str, object], where: str) -> S:
     try:
         settings = TypeAdapter(kind).validate_python(values, extra="forbid")
     except ValidationError as error:
-        # A misspelt name also leaves the right one missing, and is the better thing to be told.
-        first = min(error.errors(), key=lambda own: own["type"] not in _UNKNOWN)
+        # A misspelt name also leaves the right one missing. Of a union's errors, the deepest is of the kind meant.
+        first = min(error.errors(), key=lambda own: (own["type"] not in _UNKNOWN, -len(own["loc"])))
         raise InputError(_message(first, [field.name for field in fields(kind)], where)) from None
     for field in fields(kind):
-        choices, value = field.metadata.get("choices"), getattr(settings, field.name)
-        for item in value if isinstance(value, list) else [value]:
+        checked = _entries(getattr(settings, field.name))
+        for given, item in zip(_entries(values.get(field.name)), checked, strict=False):
+            if isinstance(given, bool) and not isinstance(item, bool):  # pydantic takes it for a number
+                raise InputError(f"in {where}, {field.name} must not be {given}: it takes a number")
+        choices = field.metadata.get("choices")
+        for item in checked:
             if choices and item is not None and item not in choices:
                 raise InputError(f"in {where}, {field.name} must be one of {', '.join(choices)}, not {item!r:.80}")
     return settings
+
+
+def _entries(value: object) -> list[object]:
+    return value if isinstance(value, list) else [value]
 
 
 def _message(error: "ErrorDetails", known: list[str], where: str) -> str:
@@ -43,6 +51,8 @@ def _message(error: "ErrorDetails", known: list[str], where: str) -> str:
         return f"{where} has an unknown setting, {name}; {hint}"
     if error["type"] == "missing":
         return f"{where} must set {name}"
+    if error["type"] == "too_short":
+        return f"in {where}, {name} must not be empty"
     subject = f"each entry of {name}" if inside else name
     wanted = "a path" if error["type"] == "path_type" else error["msg"].partition(",")[0]
     wanted = wanted.removeprefix("Input should be ").replace("a valid integer", "a whole number").replace("valid ", "")

@@ -1,6 +1,5 @@
-"""The `rivcot` command. Each subcommand imports its heavy libraries only when it runs."""
+"""The `rivcot` command: flags in, one call of a public function, and text out."""
 
-import argparse
 import io
 import logging
 import sys
@@ -8,40 +7,8 @@ from collections.abc import Sequence
 
 from modeling_rivcot.limits import InputError
 
-from .. import __version__
-from . import (
-    app,
-    ask,
-    baseline,
-    build,
-    check,
-    compare,
-    experiment,
-    export,
-    inspect,
-    label,
-    predict,
-    push,
-    refine,
-    report,
-    score,
-    translator,
-)
-from .common import printable, quiet_libraries
-
-
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
-        "rivcot", description="Teach a vision-language model to look closer while it reasons."
-    )
-    parser.add_argument("--version", action="version", version=f"rivcot {__version__}")
-    commands = parser.add_subparsers(required=True, metavar="COMMAND")
-    for command in (build, label, refine, inspect):
-        command.register(commands)
-    commands.add_parser("train", help="fine-tune a model with TRL")  # its own parser takes over
-    for command in (ask, app, predict, score, compare, baseline, check, translator, experiment, report, export, push):
-        command.register(commands)
-    return parser
+from .parser import parse
+from .terminal import printable, quiet_libraries
 
 
 def _run(argv: list[str]) -> None:
@@ -51,7 +18,7 @@ def _run(argv: list[str]) -> None:
         quiet_libraries()
         train(argv[1:])
     else:
-        args = _parser().parse_args(argv)
+        args = parse(argv)
         args.run(args)
 
 

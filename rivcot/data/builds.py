@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 from tqdm import tqdm
 
@@ -37,7 +36,11 @@ _MADE = {
 
 
 def write_built(
-    out: Path, splits: Mapping[str, Iterable[Record | Notice]], card: str, metadata: dict[str, Any], **facts: Any
+    out: Path,
+    splits: Mapping[str, Iterable[Record | Notice]],
+    card: str,
+    metadata: Mapping[str, object],
+    **facts: object,
 ) -> Written:
     with new_folder(out) as folder:
         written = write_dataset(folder, {name: _with_progress(name, items) for name, items in splits.items()})
@@ -96,7 +99,7 @@ def build_vstar(source: Path, out: Path, seed: int = 0) -> Written:
 
 
 def derive(
-    dataset: str, out: Path, splits: Mapping[str, Iterable[Record | Notice]], card: str, **facts: Any
+    dataset: str, out: Path, splits: Mapping[str, Iterable[Record | Notice]], card: str, **facts: object
 ) -> Written:
     """A dataset that is made from another, whose credit and licence its card keeps."""
     if Path(dataset).resolve().is_relative_to(out.resolve()):

@@ -5,12 +5,12 @@ from bisect import bisect_right
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict, dataclass, field
-from itertools import combinations
+from itertools import chain, combinations
 from statistics import fmean
-from typing import Any
 
 import imagehash
 import numpy as np
+from numpy.typing import NDArray
 from scipy.stats import binomtest
 from tqdm import tqdm
 
@@ -19,11 +19,12 @@ from dataset_scripts.record import Record
 from modeling_rivcot.boxes import area
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture, shrunk
+from modeling_rivcot.question import Entity
 
 NEAR_BITS = 60  # of a 256-bit perceptual hash; unrelated pictures differ in about 128
 SMALL_PIXELS = 10
 _LOPSIDED = 0.1  # a letter's share, away from an even one
-_WORDS = {0: "none", 1: "1 to 19", 20: "20 to 39", 40: "40 to 59", 60: "60 to 79", 80: "80 or more"}
+_WORDS: dict[float, str] = {0: "none", 1: "1 to 19", 20: "20 to 39", 40: "40 to 59", 60: "60 to 79", 80: "80 or more"}
 _COVER = {0: "under 0.1%", 0.001: "0.1% to 1%", 0.01: "1% to 5%", 0.05: "5% to 20%", 0.2: "20% or more"}
 
 
@@ -31,43 +32,52 @@ _COVER = {0: "under 0.1%", 0.001: "0.1% to 1%", 0.01: "1% to 5%", 0.05: "5% to 2
 class Finding:
     kind: str  # same_picture, similar_picture, answer_letters, small_boxes or unreadable
     message: str
-    rows: list[tuple[str, str]] = field(default_factory=list)  # split and id
+    rows: list[tuple[str, str]] = field(default_factory=list, repr=False)  # split and id
+
+
+@dataclass(frozen=True)
+class Inspection:
+    questions: dict[str, int]  # by split
+    pictures: int
+    entities: int
+    labels: int
+    mean_entities: float
+    mean_explanation_words: float
+    distributions: dict[str, dict[str, int]] = field(repr=False)
+    warnings: list[Finding]
+
+    def to_dict(self) -> dict[str, object]:
+        return asdict(self)
 
 
 @dataclass
 class _Picture:
-    bits: Any  # four 64-bit words
+    bits: NDArray[np.uint64]  # four 64-bit words
     size: tuple[int, int]
     ids: dict[str, list[str]] = field(default_factory=lambda: defaultdict(list))  # by split
 
 
-def _binned(values: Sequence[float], bins: Mapping[Any, str]) -> dict[str, int]:
+def _binned(values: Sequence[float], bins: Mapping[float, str]) -> dict[str, int]:
     counts = Counter(bisect_right(list(bins), value) - 1 for value in values)
     return {name: counts[place] for place, name in enumerate(bins.values())}
 
 
-def _counted(values: Sequence[Any]) -> dict[str, int]:
+def _counted(values: Sequence[int] | Sequence[str]) -> dict[str, int]:
     return {str(value): count for value, count in sorted(Counter(values).items())}
 
 
-def _statistics(records: Sequence[Record]) -> dict[str, Any]:
-    words = [len(record.solution.explanation.split()) for record in records]
-    entities = [entity for record in records for entity in record.solution.entities]
-    labels, lettered = Counter(entity.label for entity in entities), [r for r in records if r.question.options]
+def _distributions(
+    records: Sequence[Record], words: Sequence[int], entities: Sequence[Entity]
+) -> dict[str, dict[str, int]]:
+    lettered = [record for record in records if record.question.options]
     return {
-        "entities": len(entities),
-        "labels": len(labels),
-        "mean_entities": round(len(entities) / len(records), 2),
-        "mean_explanation_words": round(fmean(words), 1),
-        "distributions": {
-            "options": _counted([len(record.question.options) for record in records]),
-            "right_options": _counted([len(record.solution.answers) for record in lettered]),
-            "right_letters": _counted([letter for record in lettered for letter in record.solution.answers]),
-            "explanation_words": _binned(words, _WORDS),
-            "entities_of_a_question": _counted([len(record.solution.entities) for record in records]),
-            "picture_covered_by_a_box": _binned([area(entity.box) for entity in entities], _COVER) if entities else {},
-            "commonest_labels": dict(labels.most_common(10)),
-        },
+        "options": _counted([len(record.question.options) for record in records]),
+        "right_options": _counted([len(record.solution.answers) for record in lettered]),
+        "right_letters": _counted(list(chain.from_iterable(record.solution.answers for record in lettered))),
+        "explanation_words": _binned(words, _WORDS),
+        "entities_of_a_question": _counted([len(record.solution.entities) for record in records]),
+        "picture_covered_by_a_box": _binned([area(entity.box) for entity in entities], _COVER) if entities else {},
+        "commonest_labels": dict(Counter(entity.label for entity in entities).most_common(10)),
     }
 
 
@@ -112,7 +122,7 @@ def _shared(pictures: Sequence[_Picture], first: str, second: str) -> Iterator[F
             yield Finding(kind, text, rows)
 
 
-def inspect(splits: Mapping[str, Split]) -> dict[str, Any]:
+def inspect_splits(splits: Mapping[str, Split]) -> Inspection:
     pictures: dict[bytes, _Picture] = {}
     small, unreadable = [], []
     for name, split in splits.items():
@@ -141,9 +151,16 @@ def inspect(splits: Mapping[str, Split]) -> dict[str, Any]:
             findings.append(
                 Finding(kind, f"Rows {words}: {len(rows)}, such as {', '.join(i for _, i in rows[:3])}.", rows)
             )
-    return {
-        "questions": {name: len(own) for name, own in records.items()},
-        "pictures": len(pictures),
-        **_statistics([record for own in records.values() for record in own]),
-        "warnings": list(map(asdict, findings)),
-    }
+    everything = list(chain.from_iterable(records.values()))
+    lengths = [len(record.solution.explanation.split()) for record in everything]
+    entities = list(chain.from_iterable(record.solution.entities for record in everything))
+    return Inspection(
+        questions={name: len(own) for name, own in records.items()},
+        pictures=len(pictures),
+        entities=len(entities),
+        labels=len({entity.label for entity in entities}),
+        mean_entities=round(len(entities) / len(everything), 2),
+        mean_explanation_words=round(fmean(lengths), 1),
+        distributions=_distributions(everything, lengths, entities),
+        warnings=findings,
+    )

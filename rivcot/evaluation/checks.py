@@ -3,9 +3,8 @@
 import json
 import logging
 from collections.abc import Sequence
-from dataclasses import asdict, replace
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 from dataset_scripts.reader import Split
 from modeling_rivcot.limits import InputError
@@ -18,10 +17,39 @@ from ..storage.resume_guard import ResumeGuard
 from .baselines import chance
 from .comparison import compare
 from .grades import Grade, Graded, answer_key, grade
+from .results import Comparison, Interval
 from .statistics import Counts, interval
 from .tables import Table, number, p_value, render, sample_note, span
 
 logger = logging.getLogger(__name__)
+_OUTCOMES = {
+    "follows": "follows its options",
+    "same_letters": "keeps its letters",
+    "changes": "is another one",
+    "unparsed": "is unparsed in either run",
+}
+
+
+@dataclass(frozen=True)
+class CropCheck(Comparison):
+    """Each run with other crops against the run `predicted`."""
+
+    chance: float
+    share_of_score: float | None  # that is lost with blank crops
+    share_above_chance: float | None
+
+
+@dataclass(frozen=True)
+class Share:
+    share: float | None
+    interval: Interval
+
+
+@dataclass(frozen=True)
+class OptionCheck(Comparison):
+    """The run `shuffled` against the run `predicted`."""
+
+    answers: dict[str, Share]  # by outcome: follows, same_letters, changes and unparsed
 
 
 class Checker:
@@ -36,14 +64,16 @@ class Checker:
         if any(folder.glob("*.jsonl")):
             self._guard.refuse_other_settings(self._settings)
 
-    def _graded(self, name: str, *, shuffle: bool = False, **changes: Any) -> Graded:
-        if not (path := self.folder / f"{name}.jsonl").exists():
+    def _graded(self, name: str, decoding: Decoding, *, shuffle: bool = False) -> Graded:
+        path = self.folder / f"{name}.jsonl"
+        if not path.exists():
             self._guard.record(self._settings)
-            logger.info(predict(self.split, path, self.engine, replace(self.decoding, **changes), shuffle=shuffle))
+            logger.info(predict(self.split, path, self.engine, decoding, shuffle=shuffle))
         return grade(read_predictions(path), self.key, name)
 
-    def crops(self, shifts: Sequence[float]) -> dict[str, Any]:
-        if not (recipe := self.engine.recipe).layout.crops:
+    def crops(self, shifts: Sequence[float]) -> CropCheck:
+        recipe = self.engine.recipe
+        if not recipe.layout.crops:
             raise InputError(f"the format {recipe.format} is handed no crops, so there is nothing to check")
         if not all(0 < shift <= 10 for shift in shifts):
             raise InputError("each shift must be above 0 and at most 10")
@@ -54,38 +84,31 @@ class Checker:
         if len({record.image for record in self.key}) < 2:
             logger.info("The run with another picture's crops is left out: the split has one picture.")
             modes.remove("other")
-        runs: dict[str, dict[str, Any]] = {mode: {"crops": mode} for mode in modes}
-        runs.update({f"shift-{shift:g}": {"shift": shift} for shift in sorted(shifts)})
-        result = asdict(compare({name: [self._graded(name, **changes)] for name, changes in runs.items()}))
-        scores = {system["name"]: system["scores"]["exam_score"]["mean"] for system in result["systems"]}
+        runs = {mode: replace(self.decoding, crops=mode) for mode in modes}
+        runs.update({f"shift-{shift:g}": replace(self.decoding, shift=shift) for shift in sorted(shifts)})
+        result = compare({name: [self._graded(name, decoding)] for name, decoding in runs.items()})
+        scores = {system.name: system.scores["exam_score"].mean or 0.0 for system in result.systems}
         lost, floor = scores["predicted"] - scores["blank"], chance(self.key)["one_letter"]
         margin = scores["predicted"] - floor
-        return {
-            **result,
-            "chance": floor,
-            "share_of_score": lost / scores["predicted"] if scores["predicted"] else None,
-            "share_above_chance": lost / margin if margin > 0 else None,
-        }
+        return CropCheck(
+            **vars(result),
+            chance=floor,
+            share_of_score=lost / scores["predicted"] if scores["predicted"] else None,
+            share_above_chance=lost / margin if margin > 0 else None,
+        )
 
-    def options(self) -> dict[str, Any]:
+    def options(self) -> OptionCheck:
         if not any(len(group) > 1 for record in self.key for group in record.question.letter_groups):
             raise InputError("this split has no options to shuffle")
-        plain, moved = self._graded("predicted"), self._graded("shuffled", shuffle=True)
+        plain = self._graded("predicted", self.decoding)
+        moved = self._graded("shuffled", self.decoding, shuffle=True)
         pairs = [pair for pair in zip(plain.grades, moved.grades, strict=True) if pair[0].record.question.options]
         outcomes, pictures = [_outcome(*pair) for pair in pairs], [before.record.image for before, _ in pairs]
-        counts = {name: Counts.of([(outcome == name, 1) for outcome in outcomes], pictures) for name in _OUTCOMES}
-        return {
-            **asdict(compare({"predicted": [plain], "shuffled": [moved]})),
-            "answers": {name: {"share": own.mean, "interval": interval(own)} for name, own in counts.items()},
-        }
-
-
-_OUTCOMES = {
-    "follows": "follows its options",
-    "same_letters": "keeps its letters",
-    "changes": "is another one",
-    "unparsed": "is unparsed in either run",
-}
+        answers = {}
+        for name in _OUTCOMES:
+            counts = Counts.of([(outcome == name, 1) for outcome in outcomes], pictures)
+            answers[name] = Share(counts.mean, interval(counts))
+        return OptionCheck(**vars(compare({"predicted": [plain], "shuffled": [moved]})), answers=answers)
 
 
 def _outcome(before: Grade, after: Grade) -> str:
@@ -101,38 +124,36 @@ def _outcome(before: Grade, after: Grade) -> str:
     return "same_letters" if written == before.given else "changes"
 
 
-def _runs_table(result: dict[str, Any]) -> Table:
-    differences = {pair["system"]: pair for pair in result["comparisons"]}
+def _runs_table(result: Comparison) -> Table:
+    differences = {pair.system: pair for pair in result.comparisons}
     rows = []
-    for system in result["systems"]:
-        score, pair = system["scores"]["exam_score"], differences.get(system["name"])
-        change = pair and [number(pair["difference"], "+"), span(pair["interval"], "+"), p_value(pair["p_corrected"])]
-        rows.append([system["name"], number(score["mean"]), span(score["interval"]), *(change or [""] * 3)])
+    for system in result.systems:
+        score, pair = system.scores["exam_score"], differences.get(system.name)
+        change = [number(pair.difference, "+"), span(pair.interval, "+"), p_value(pair.p_corrected)] if pair else []
+        rows.append([system.name, number(score.mean), span(score.interval), *(change or [""] * 3)])
     return Table(["run", "exam score", "95% interval", "difference", "95% interval", "corrected p"], rows)
 
 
-def _conclusion(result: dict[str, Any]) -> str:
-    blank = next(pair for pair in result["comparisons"] if pair["system"] == "blank")
-    if blank["p_corrected"] >= 0.05:
+def _conclusion(result: CropCheck) -> str:
+    blank = next(pair for pair in result.comparisons if pair.system == "blank")
+    if blank.p_corrected >= 0.05:
         return (
             "After correcting for the number of runs, which the intervals do not, blank crops change the score by no "
-            f"more than chance could on {result['pictures']} pictures: this does not show that it rests on them."
+            f"more than chance could on {result.pictures} pictures: this does not show that it rests on them."
         )
-    if blank["difference"] > 0:
+    if blank.difference > 0:
         return "The score is higher with blank crops: the model's own crops mislead it."
-    above = result["share_above_chance"]
-    return f"{result['share_of_score']:.0%} of the score rests on the crops: that much is lost with blank ones." + (
-        f" It is {above:.0%} of what lies above chance ({number(result['chance'])})." if above else ""
+    above = result.share_above_chance
+    return f"{result.share_of_score:.0%} of the score rests on the crops: that much is lost with blank ones." + (
+        f" It is {above:.0%} of what lies above chance ({number(result.chance)})." if above else ""
     )
 
 
-def write_check(result: dict[str, Any], style: str) -> str:
+def write_check(result: CropCheck | OptionCheck, style: str) -> str:
     if style == "json":
-        return json.dumps(result)
-    tables, notes = [_runs_table(result)], [sample_note(result["n"], result["pictures"])]
-    if "answers" not in result:
-        return render(tables, style, [_conclusion(result), *notes])
-    rows = [[_OUTCOMES[name], number(own["share"]), span(own["interval"])] for name, own in result["answers"].items()]
-    return render(
-        [Table(["with every option moved, the answer", "share", "95% interval"], rows), *tables], style, notes
-    )
+        return json.dumps(result.to_dict())
+    runs, note = _runs_table(result), sample_note(result.n, result.pictures)
+    if isinstance(result, CropCheck):
+        return render([runs], style, [_conclusion(result), note])
+    rows = [[_OUTCOMES[name], number(own.share), span(own.interval)] for name, own in result.answers.items()]
+    return render([Table(["with every option moved, the answer", "share", "95% interval"], rows), runs], style, [note])

@@ -7,6 +7,7 @@ from dataset_scripts.reader import Split
 from ..evaluation.comparison import compare
 from ..evaluation.grades import Graded, answer_key, grade
 from ..evaluation.judge import judged
+from ..evaluation.results import Comparison
 from ..evaluation.scores import score
 from ..evaluation.tables import write_comparison
 from ..storage.outputs import write_lines
@@ -16,7 +17,7 @@ from .schedule import Schedule
 _SUFFIXES = {"markdown": "md", "latex": "tex", "json": "json"}
 
 
-def write_results(schedule: Schedule, split: Split) -> str:
+def write_results(schedule: Schedule, split: Split) -> Comparison:
     key, systems = answer_key(split.records()), dict[str, list[Graded]]()
     for run in schedule.runs:
         graded = grade(read_predictions(run.predictions), key, str(run.predictions))
@@ -26,4 +27,4 @@ def write_results(schedule: Schedule, split: Split) -> str:
     result = compare(systems, schedule.metric, all_pairs=schedule.all_pairs)
     for style, suffix in _SUFFIXES.items():
         write_lines(schedule.folder / f"results-{schedule.name}.{suffix}", [write_comparison(result, style)])
-    return write_comparison(result, "text")
+    return result

@@ -18,6 +18,7 @@ from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.limits import InputError
 
 from ..evaluation.judge import check_judge
+from ..evaluation.results import Comparison
 from ..inference.engine import Engine
 from ..inference.predictions import predict
 from ..storage.outputs import write_lines
@@ -134,8 +135,8 @@ def checked(schedule: Schedule) -> tuple[Split, list[dict[str, object]]]:
     return split, settings
 
 
-def run_experiment(schedule: Schedule) -> str:
-    """Do what is left of the schedule, and give its results as text."""
+def run_experiment(schedule: Schedule) -> Comparison:
+    """Do what is left of the schedule, and compare its runs."""
     split, settings = checked(schedule)
     _marker(schedule).record({"format_version": 1})
     try:

@@ -4,6 +4,7 @@ import re
 import shlex
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING, cast
 
 import yaml
 
@@ -14,6 +15,9 @@ from modeling_rivcot.retrieval import Decoding
 from ..evaluation.metrics import COMPARABLE
 from ..storage.resources import find_config
 from ..validation import validated
+
+if TYPE_CHECKING:
+    from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions
 
 MAX_RUNS = 1000
 _OURS = ("dataset_name", "seed", "output_dir", "features_dir")  # of a training config, set for each run
@@ -65,6 +69,9 @@ class JudgeConfig:
     timeout: float | None = None
     retries: int | None = None
 
+    def options(self) -> "JudgeOptions":
+        return cast("JudgeOptions", {key: value for key, value in asdict(self).items() if value is not None})
+
 
 @dataclass(frozen=True)
 class Run:
@@ -103,7 +110,7 @@ class Schedule:
     decoding: Decoding
     device: str | None  # for predicting, as is the dtype
     dtype: str | None
-    judge: dict[str, object]
+    judge: "JudgeOptions"
     metric: str
     all_pairs: bool
     launcher: list[str]
@@ -127,7 +134,7 @@ def _variants(entries: list[object]) -> dict[str, dict[str, object]]:
         own = dict(entry) if isinstance(entry, dict) else {"format": entry}
         if not isinstance(own.get("format"), str):
             raise InputError(f"an entry of formats is a format's name, or settings with `format`, not {entry!r:.80}")
-        Recipe(own["format"])
+        Recipe(str(own["format"]))
         name = str(own.pop("name", own["format"]))
         if not re.fullmatch(r"[^\W_][\w.+-]{0,63}", name):
             raise InputError(f"the name {name!r:.80} cannot name a folder; use letters, digits and hyphens")
@@ -173,7 +180,6 @@ def read_schedule(name: str, dataset: str | None = None, out: Path | None = None
     config = _read_config(path, dataset, out)
     decoding = asdict(validated(PredictConfig, config.predict, "predict"))
     device, dtype = decoding.pop("device"), decoding.pop("dtype")
-    judge = asdict(validated(JudgeConfig, config.judge, "judge"))
     try:
         launcher = shlex.split(config.launcher)
     except ValueError as error:
@@ -187,7 +193,7 @@ def read_schedule(name: str, dataset: str | None = None, out: Path | None = None
         decoding=Decoding(**decoding),
         device=device,
         dtype=dtype,
-        judge={key: value for key, value in judge.items() if value is not None},
+        judge=validated(JudgeConfig, config.judge, "judge").options(),
         metric=config.metric,
         all_pairs=config.all_pairs,
         launcher=launcher,

@@ -1,8 +1,8 @@
 """Filling the templates in `cards/` with measured facts."""
 
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import yaml
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
@@ -23,7 +23,7 @@ def _plain(value: object) -> str:
     return re.sub(r"([\\`*\[\]<>|&])", r"\\\1", " ".join(str(value).split()))
 
 
-def fill(template: str, **facts: Any) -> str:
+def fill(template: str, **facts: object) -> str:
     templates = Environment(
         loader=FileSystemLoader(resource("cards")),
         undefined=StrictUndefined,
@@ -34,12 +34,12 @@ def fill(template: str, **facts: Any) -> str:
     return templates.get_template(template).render(**facts)
 
 
-def write_card(folder: Path, template: str, metadata: dict[str, Any], **facts: Any) -> None:
-    header = yaml.safe_dump(metadata, sort_keys=False, allow_unicode=True)
+def write_card(folder: Path, template: str, metadata: Mapping[str, object], **facts: object) -> None:
+    header = yaml.safe_dump(dict(metadata), sort_keys=False, allow_unicode=True)
     (folder / "README.md").write_text(f"---\n{header}---\n\n{fill(template, **facts)}", encoding="utf-8")
 
 
-def origin_of(dataset: str) -> tuple[Markdown, dict[str, Any]]:
+def origin_of(dataset: str) -> tuple[Markdown, dict[str, str]]:
     """What a dataset's card says of its source above its table, and its licence entry. Both pass to what it makes."""
     path = locate(dataset) / "README.md"
     text = path.read_text(encoding="utf-8", errors="replace") if path.is_file() else ""

@@ -6,12 +6,14 @@ from pathlib import Path
 from typing import Any
 
 from huggingface_hub import (
+    CommitOperation,
     CommitOperationAdd,
     CommitOperationDelete,
     DatasetCard,
     EvalResult,
     HfApi,
     ModelCard,
+    RepoCard,
     SpaceCard,
 )
 from huggingface_hub.errors import HfHubHTTPError
@@ -56,14 +58,14 @@ def _kind(folder: Path) -> str:
     raise InputError(f"{folder} is not a built dataset, a finished model, an exported metric or an exported Space")
 
 
-def _add_results(card: Any, repo_id: str, predictions: Path, dataset: str, split: str) -> None:
+def _add_results(card: RepoCard, repo_id: str, predictions: Path, dataset: str, split: str) -> None:
     key = answer_key(open_split(dataset, split).records())
     graded = grade(read_predictions(predictions), key, str(predictions))
     result, name = score(graded), public_name(dataset)
     boxing = any(any(own.boxes) for own in graded.grades)
     names = [own for own in _SCORES if own in result.intervals and (boxing or not own.startswith("box_"))]
-    card.data.model_name = repo_id.rpartition("/")[2]
-    card.data.eval_results = [
+    card.data["model_name"] = repo_id.rpartition("/")[2]
+    card.data["eval_results"] = [
         EvalResult("visual-question-answering", name, name, own, round(getattr(result, own), 4), dataset_split=split)
         for own in names
     ]
@@ -105,8 +107,8 @@ def _check_base(config: Path) -> None:
         )
 
 
-def push(upload: Upload, public: bool) -> str:
-    """One commit, so that a reader never sees half of it. Gives the repository's address."""
+def push(upload: Upload, public: bool) -> tuple[str, bool]:
+    """One commit, so that a reader never sees half of it. Gives the repository's address, and whether it is public."""
     api, where = HfApi(), {"repo_id": upload.repo_id, "repo_type": upload.kind}
     sdk = "gradio" if upload.kind == "space" else None
     try:
@@ -115,7 +117,7 @@ def push(upload: Upload, public: bool) -> str:
         if not info.private and not public:
             raise InputError(f"{upload.repo_id} exists and is public; give --public to push to it. Nothing was sent")
         there = [sibling.rfilename for sibling in info.siblings or ()]
-        operations: list[Any] = [
+        operations: list[CommitOperation] = [
             CommitOperationDelete(n) for n in there if _STALE.fullmatch(n) and n not in upload.files
         ]
         operations += [CommitOperationAdd(name, path) for name, path in upload.files.items()]
@@ -131,4 +133,4 @@ def push(upload: Upload, public: bool) -> str:
         raise InputError(f"the Hub refused the push: {' '.join(str(error).split())}") from None
     except Exception as error:  # the Hub client raises the errors of whichever HTTP library it uses
         raise InputError(f"the push did not reach the Hub ({type(error).__name__}); run it again") from None
-    return f"{url} ({'private' if info.private else 'public'})"
+    return str(url), not info.private

@@ -15,6 +15,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.trace import Crop
 from modeling_rivcot.trace_html import trace_html
 
+from ..data.inspection import Inspection
 from .page import Pictures, picture_of, write_page
 
 
@@ -55,11 +56,11 @@ def _rows(splits: Mapping[str, Split], chosen: set[tuple[str, str]], warned: Any
         }
 
 
-def write_gallery(out: Path, title: str, splits: Mapping[str, Split], result: dict[str, Any], limit: int) -> None:
+def write_gallery(out: Path, title: str, splits: Mapping[str, Split], result: Inspection, limit: int) -> None:
     warned = defaultdict(list)
-    for warning in result["warnings"]:
-        for row in warning["rows"]:
-            warned[row].append(warning["kind"])
+    for warning in result.warnings:
+        for row in warning.rows:
+            warned[row].append(warning.kind)
     chosen = _chosen(splits, warned, limit)
     write_page(
         out, "gallery.html", title=title, result=result, shown=len(chosen), questions=_rows(splits, chosen, warned)

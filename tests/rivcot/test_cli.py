@@ -3,6 +3,8 @@ import json
 import pytest
 from PIL import Image
 
+from rivcot.cli.parser import parse
+
 from ..commands import rivcot
 from ..stripes import RECORDS
 
@@ -56,3 +58,30 @@ def test_a_folder_with_the_users_files_is_not_replaced(tmp_path, capsys):
     (tmp_path / "scenes" / "notes.txt").write_text("mine")
     assert rivcot(*command) == 1
     assert "notes.txt" in capsys.readouterr().err and (tmp_path / "scenes" / "notes.txt").read_text() == "mine"
+
+
+def test_flags_may_be_abbreviated_joined_to_their_value_and_come_first():
+    args = parse(["ask", "--no-con", "--json", "--max-c=2", "--opt", "a", "x.png", "Which?", "--option=-b"])
+    settings = args.settings
+    assert (settings.image, settings.question, settings.option) == ("x.png", "Which?", ["a", "-b"])
+    assert (settings.constrained, settings.max_crops, args.style) == (False, 2, "json")
+    assert parse(["ask", "x.png", "Which?"]).settings.option == []
+
+
+@pytest.mark.parametrize(
+    ("words", "cause"),
+    [
+        ("score a --dataset d", "required: --split"),
+        ("ask a b --model", "expected one argument"),
+        ("ask a b --max-crops many", "invalid int value"),
+        ("ask a b --dtype int8", "invalid choice"),
+        ("label a --out b --split", "expected at least one argument"),
+        ("build cobra --coco a --gqa b", "not allowed with"),
+        ("compare a b --dataset d --split s --json --latex", "not allowed with"),
+        ("inspect a --colour", "unrecognized arguments"),
+    ],
+)
+def test_wrong_usage_exits_with_2(words, cause, capsys):
+    with pytest.raises(SystemExit) as stopped:
+        rivcot(*words.split())
+    assert stopped.value.code == 2 and cause in capsys.readouterr().err

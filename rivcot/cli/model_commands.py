@@ -1,0 +1,93 @@
+"""The commands that run a model."""
+
+import json
+import logging
+from argparse import Namespace
+
+import rivcot
+from modeling_rivcot.question import Question
+from modeling_rivcot.trace import Step, Trace
+
+from .terminal import printable, quiet_libraries
+
+logger = logging.getLogger(__name__)
+
+
+class _Printer:
+    def __init__(self) -> None:
+        self.started = False
+
+    def __call__(self, event: str | Step) -> None:
+        if isinstance(event, str):
+            print(printable(event if self.started else event.lstrip()), end="", flush=True)
+            self.started = True
+        elif event.fault:
+            logger.warning("\nThe model was given a blank crop: %s.", event.fault)
+
+
+def _print_answer(question: Question, trace: Trace) -> None:
+    for letter, option in question.lettered.items():
+        chance = f" {trace.probabilities[letter]:.2f}" if trace.probabilities else ""
+        print(f"{'>' if letter in (trace.answer or ()) else ' '}{chance} ({letter}) {printable(option)}")
+    if trace.votes:
+        print("Votes: " + printable("; ".join(f"{answer}: {count}" for answer, count in trace.votes.items())))
+    if trace.stop_reason != "end":
+        logger.warning("The reasoning stopped early: %s.", trace.stop_reason)
+    if trace.answer is None:
+        logger.warning("The model gave no answer that can be parsed.")
+
+
+def ask(args: Namespace) -> None:
+    settings = args.settings
+    stream = None if args.style == "json" or settings.samples > 1 else _Printer()
+    quiet_libraries()
+    trace = rivcot.ask(**{**vars(settings), "stream": stream})
+    if args.style == "json":
+        print(json.dumps(trace.to_dict()))
+    else:
+        print("" if stream else printable(trace.text))
+        _print_answer(settings.asked(), trace)
+    if settings.save:
+        logger.info("Saved %s.", settings.save)
+
+
+def app(args: Namespace) -> None:
+    quiet_libraries()
+    running = rivcot.app(**vars(args.settings))
+    print(f"* Running on local URL:  {running.url}", flush=True)
+    running.wait()
+
+
+def predict(args: Namespace) -> None:
+    quiet_libraries()
+    if predictions := rivcot.predict(**vars(args.settings)):
+        print(predictions)
+
+
+def check(args: Namespace) -> None:
+    from ..evaluation.checks import write_check
+
+    quiet_libraries()
+    print(write_check(rivcot.check(args.kind, **vars(args.settings)), args.style))
+
+
+def translator(args: Namespace) -> None:
+    quiet_libraries()
+    trained = rivcot.translator(**vars(args.settings))
+    exact = "" if trained.exact_programs is None else f" Exact programs on test: {trained.exact_programs:.3f}."
+    print(f"Wrote {trained.out}.{exact}")
+
+
+def experiment(args: Namespace) -> None:
+    from ..evaluation.tables import write_comparison
+
+    if not args.settings.dry_run:
+        quiet_libraries()
+    result = rivcot.experiment(**vars(args.settings))
+    if result.comparison:
+        print(printable(write_comparison(result.comparison, "text")))
+        return
+    width = max(len(run.name) for run in result.runs)
+    for run in result.runs:
+        print(printable(f"{run.name:<{width}}  seed {run.seed}  {run.state:<10}  {run.folder}"))
+    print(f"{len(result.runs)} runs, {sum(run.state != 'finished' for run in result.runs)} to do.")

@@ -1,0 +1,19 @@
+"""What a terminal or a log can take."""
+
+import re
+import sys
+
+
+def printable(text: str) -> str:
+    """The text without control characters, which a terminal would obey."""
+    return re.sub(r"[\x00-\x08\x0b-\x1f\x7f-\x9f]", "\ufffd", text)
+
+
+def quiet_libraries() -> None:
+    """Keep the libraries' progress bars out of logs and pipes."""
+    if not sys.stderr.isatty():
+        from transformers.utils.logging import disable_progress_bar
+
+        disable_progress_bar()
+        if datasets := sys.modules.get("datasets"):
+            datasets.disable_progress_bars()

@@ -1,0 +1,105 @@
+"""`ask` and `app`: one question at a time."""
+
+from collections.abc import Callable
+from dataclasses import asdict, dataclass, field
+from importlib.util import find_spec
+from pathlib import Path
+from typing import cast
+
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.pictures import PictureSource, load_picture
+from modeling_rivcot.question import Question
+from modeling_rivcot.retrieval import Decoding, Job
+from modeling_rivcot.trace import Trace
+
+from ..storage.outputs import new_file
+from .interface import part_of, setting, workflow
+from .shared_settings import DecodingSettings, ModelSettings
+
+_SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
+
+
+@dataclass(frozen=True)
+class AskSettings(DecodingSettings):
+    image: object = setting(help="a picture's file or http(s) URL", positional=True, type=str)
+    question: str = setting(help="the question's text", positional=True)
+    option: list[str] = setting(
+        [], "the options, one for each flag; with none, the answer is free text", action="append", metavar="TEXT"
+    )
+    save: Path | None = setting(None, "save the picture with its boxes and crops", metavar="FILE.png")
+    stream: Callable[..., object] | None = setting(
+        None, "called with each new piece of text, and with each Step that ends on a box", cmd=False
+    )
+
+    def __post_init__(self) -> None:
+        if self.save and self.save.suffix.lower() not in _SUFFIXES:
+            raise InputError(f"--save needs a name that ends in {', '.join(_SUFFIXES)}")
+        if self.save and isinstance(self.image, str) and self.save.resolve() == Path(self.image).resolve():
+            raise InputError("--save would overwrite the picture itself")
+
+    def asked(self) -> Question:
+        return Question((self.question,), tuple(self.option))
+
+
+@workflow(AskSettings)
+def ask(settings: AskSettings) -> Trace:
+    """Ask a question about a picture.
+
+    The model is loaded for each call. For many questions, keep what `load_model` gives and call its `reason`.
+    """
+    question, decoding = settings.asked(), part_of(settings, Decoding)
+    picture = load_picture(cast(PictureSource, settings.image))  # which refuses what is no picture
+
+    from ..inference.loading import load_model
+    from ..reporting.trace_picture import draw_trace
+
+    model = load_model(settings.model, device=settings.device, dtype=settings.dtype)
+    trace = model.reason(picture, settings.question, settings.option, stream=settings.stream, **asdict(decoding))
+    if settings.save:
+        with new_file(settings.save) as scratch:
+            draw_trace(picture, question, trace).save(scratch)
+    return trace.about(lambda: Job(picture, question))  # so that a notebook can show it
+
+
+@dataclass(frozen=True)
+class AppSettings(ModelSettings):
+    host: str = setting("127.0.0.1", "the address to listen on; only this machine reaches the default")
+    port: int | None = setting(None, "by default the first free one from 7860")
+
+    def __post_init__(self) -> None:
+        if self.port is not None and not 0 < self.port < 2**16:
+            raise InputError(f"--port must be from 1 to 65535, not {self.port}")
+
+
+@dataclass(frozen=True)
+class RunningApp:
+    url: str
+    wait: Callable[[], None] = field(repr=False)  # serves until the process is interrupted
+    close: Callable[[], None] = field(repr=False)
+
+
+@workflow(AppSettings)
+def app(settings: AppSettings) -> RunningApp:
+    """Ask about pictures in the browser, and watch the boxes and crops arrive.
+
+    The page is served in the background. A script that has nothing else to do calls `wait()` on the result.
+    """
+    if not find_spec("gradio"):
+        raise InputError("the app needs Gradio: run `pip install '.[app]'` in your clone of rivcot")
+    from ..inference.loading import load_model
+    from ..reporting.app import LAUNCH, build_app
+
+    model = load_model(settings.model, device=settings.device, dtype=settings.dtype)
+    if model.recipe.layout.given:
+        raise InputError(f"a model in the format {model.recipe.format} needs gold entities, which the app cannot give")
+    page = build_app(model)
+    page.launch(
+        server_name=settings.host,
+        server_port=settings.port,
+        share=False,
+        quiet=True,
+        prevent_thread_lock=True,
+        **LAUNCH,
+    )
+    url = f"{page.protocol}://{page.server_name}:{page.server_port}"
+    return RunningApp(url, page.block_thread, lambda: page.close(verbose=False))

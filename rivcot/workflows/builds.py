@@ -1,0 +1,148 @@
+"""`build`: a dataset from one of the sources."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from dataset_scripts.box_conventions import CONVENTIONS
+from dataset_scripts.sources.table.values import ANSWER_KINDS
+from modeling_rivcot.limits import InputError
+
+from .built_dataset import BuiltDataset, built_dataset
+from .interface import part_of, setting, workflow_of_kinds
+from .pairs import CobraSettings, build_pairs
+
+_OUT = "the dataset's folder"
+
+
+@dataclass(frozen=True)
+class DrivingVqaSettings:
+    """DrivingVQA, or anything in its raw format."""
+
+    source: Path | None = setting(None, "a folder or zip with train.json and test.json (default: download)")
+    out: Path = setting(Path("drivingvqa"), _OUT, metavar="DIR")
+    holdout: float = setting(0.0, "make this last share of the training pictures a validation split", metavar="SHARE")
+
+
+@dataclass(frozen=True)
+class SceneSettings:
+    """Drawn road scenes with exact boxes."""
+
+    out: Path = setting(Path("scenes"), _OUT, metavar="DIR")
+    train: int = setting(400, "scenes in that split")
+    validation: int = setting(50, "scenes in that split")
+    test: int = setting(100, "scenes in that split")
+    seed: int = setting(0, "the seed for drawing")
+
+
+@dataclass(frozen=True)
+class AokvqaSettings:
+    """A-OKVQA, from its JSON with COCO's photos, or from parquet."""
+
+    source: list[Path] = setting([], "files or their folder (default: download)")
+    coco: Path | None = setting(None, "for JSON: the folder with train2017, val2017, test2017", metavar="DIR")
+    direct: bool = setting(False, "ask for direct answers, without the choices")
+    out: Path = setting(Path("aokvqa"), _OUT, metavar="DIR")
+
+
+@dataclass(frozen=True)
+class TableSettings:
+    """Your own CSV, TSV, XLSX, JSON or JSONL file."""
+
+    file: Path = setting(
+        help="with the columns image, question, answer; and perhaps id, split, explanation, entities, context, kind, "
+        "and the options as A, B, ... or as one list, options",
+        positional=True,
+    )
+    out: Path | None = setting(None, f"{_OUT} (default: the file's name without its suffix)", metavar="DIR")
+    images: Path | None = setting(None, "where picture paths start (default: the file's folder)", metavar="DIR")
+    column: list[str] | dict[str, str] = setting(
+        [], "a column's header in the file, such as image=Photo", action="append", type=str, metavar="NAME=HEADER"
+    )
+    boxes: str | None = setting(None, "how boxes are written", choices=tuple(CONVENTIONS), metavar="CONVENTION")
+    answers: str | None = setting(
+        None, "how answers are written, if not as letters or an option's text", choices=ANSWER_KINDS, metavar="KIND"
+    )
+    sheet: str | None = setting(None, "of a workbook with several tables")
+    encoding: str | None = setting(None, "if it is not UTF-8, UTF-16 or Windows-1252")
+    credit: str | None = setting(None, "for the card: who made the pictures and the labels", metavar="TEXT")
+    license: str | None = setting(None, "for the card, such as cc-by-4.0", metavar="ID")
+
+    def headers(self) -> dict[str, str]:
+        if isinstance(self.column, dict):
+            return self.column
+        if wrong := [pair for pair in self.column if "=" not in pair]:
+            raise InputError(f"--column takes NAME=HEADER, such as image=Photo, not {wrong[0]!r}")
+        return dict(pair.split("=", 1) for pair in self.column)
+
+
+@dataclass(frozen=True)
+class VisualCotSettings:
+    """Visual-CoT's JSONL files."""
+
+    files: list[Path] = setting(help="one or more", positional=True, min_length=1, metavar="FILE.jsonl")
+    images: Path | None = setting(None, "where picture paths start (default: the first file's folder)", metavar="DIR")
+    split: str = setting("train", "the split that they make", choices=("train", "validation", "test"))
+    out: Path = setting(Path("visual_cot"), _OUT, metavar="DIR")
+
+
+@dataclass(frozen=True)
+class VstarSettings:
+    """V*Bench, with its options shuffled."""
+
+    source: Path = setting(help="a folder or zip with a JSON file beside each picture", positional=True)
+    seed: int = setting(0, "the seed for shuffling")
+    out: Path = setting(Path("vstar"), _OUT, metavar="DIR")
+
+
+BuildSettings = (
+    DrivingVqaSettings
+    | SceneSettings
+    | AokvqaSettings
+    | TableSettings
+    | VisualCotSettings
+    | VstarSettings
+    | CobraSettings
+)
+SOURCES: dict[str, type[BuildSettings]] = {
+    "drivingvqa": DrivingVqaSettings,
+    "scenes": SceneSettings,
+    "aokvqa": AokvqaSettings,
+    "table": TableSettings,
+    "visual-cot": VisualCotSettings,
+    "vstar": VstarSettings,
+    "cobra": CobraSettings,
+}
+
+
+def _build_table(settings: TableSettings) -> BuiltDataset:
+    from dataset_scripts.sources.table import TableSource
+
+    from ..data.builds import build_table
+
+    table = part_of(settings, TableSource, headers=settings.headers())
+    out = settings.out or Path(settings.file.stem)
+    return built_dataset(out, build_table(table, out, settings.credit, settings.license))
+
+
+@workflow_of_kinds(SOURCES)
+def build(settings: BuildSettings) -> BuiltDataset:
+    """Build a dataset."""
+    from ..data import builds
+
+    match settings:
+        case TableSettings():
+            return _build_table(settings)
+        case CobraSettings():
+            return build_pairs(settings)
+        case DrivingVqaSettings():
+            written = builds.build_drivingvqa(settings.source, settings.out, settings.holdout)
+        case SceneSettings():
+            counts = {"train": settings.train, "validation": settings.validation, "test": settings.test}
+            written = builds.build_scenes(settings.out, counts, settings.seed)
+        case AokvqaSettings():
+            written = builds.build_aokvqa(settings.source, settings.coco, settings.out, settings.direct)
+        case VisualCotSettings():
+            written = builds.build_visual_cot(settings.files, settings.images, settings.split, settings.out)
+        case VstarSettings():
+            written = builds.build_vstar(settings.source, settings.out, settings.seed)
+    return built_dataset(settings.out, written)

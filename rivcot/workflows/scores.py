@@ -1,0 +1,130 @@
+"""`score`, `compare` and `baseline`: how good predictions are."""
+
+import json
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict, dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from modeling_rivcot.limits import InputError
+
+from ..evaluation.metrics import COMPARABLE
+from ..evaluation.results import Comparison, Scores
+from ..storage.outputs import write_lines
+from ..storage.prediction_files import named_files, read_predictions
+from .interface import setting, workflow
+from .shared_settings import DATASET_HELP, JudgeSettings, SplitSettings
+
+if TYPE_CHECKING:
+    from dataset_scripts.reader import Split
+    from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions
+
+    from ..evaluation.grades import Graded
+
+
+@dataclass(frozen=True)
+class ScoreSettings(JudgeSettings, SplitSettings):
+    file: Path = setting(help="one object a line, with id and text", positional=True, metavar="FILE.jsonl")
+
+
+@workflow(ScoreSettings)
+def score(settings: ScoreSettings) -> Scores:
+    """Score a prediction file, with intervals and breakdowns."""
+    from dataset_scripts.reader import open_split
+
+    from ..evaluation import scores
+    from ..evaluation.grades import answer_key, grade
+    from ..evaluation.judge import judged
+
+    judge = settings.judge_options()
+    key = answer_key(open_split(settings.dataset, settings.split).records())
+    graded = grade(read_predictions(settings.file), key)
+    return scores.score(judged(graded, **judge) if judge else graded)
+
+
+@dataclass(frozen=True)
+class CompareSettings(JudgeSettings, SplitSettings):
+    files: list[str] = setting(
+        help="the first is the baseline; files of one NAME are its seeds, and FILE may be a quoted pattern with *",
+        positional=True,
+        metavar="[NAME=]FILE.jsonl",
+    )
+    metric: str = setting("exam_score", "the score whose differences are tested", choices=COMPARABLE)
+    all_pairs: bool = setting(False, "set every system against every other")
+
+
+def graded_systems(
+    files: Mapping[str, Sequence[Path]], split: "Split", judge: "JudgeOptions"
+) -> dict[str, list["Graded"]]:
+    """Every file is read before the judge is paid for any."""
+    from ..evaluation.grades import answer_key, grade
+    from ..evaluation.judge import judged
+
+    key = answer_key(split.records())
+    systems = {}
+    for name, paths in files.items():
+        systems[name] = [grade(read_predictions(path), key, str(path)) for path in paths]
+    if judge:
+        for name, runs in systems.items():
+            systems[name] = [judged(graded, **judge) for graded in runs]
+    return systems
+
+
+@workflow(CompareSettings)
+def compare(settings: CompareSettings) -> Comparison:
+    """Give the paired differences between prediction files."""
+    from dataset_scripts.reader import open_split
+
+    from ..evaluation import comparison
+
+    judge, files = settings.judge_options(), named_files(settings.files)
+    if sum(map(len, files.values())) < 2:
+        raise InputError("give two or more files; `rivcot score` scores one")
+    if settings.metric == "reasoning" and not judge:
+        raise InputError("--metric reasoning needs --judge")
+    systems = graded_systems(files, open_split(settings.dataset, settings.split), judge)
+    return comparison.compare(systems, settings.metric, all_pairs=settings.all_pairs)
+
+
+@dataclass(frozen=True)
+class BaselineSettings:
+    dataset: str = setting(help=DATASET_HELP, positional=True)
+    split: str = setting(help="the split to score")
+    counted_on: str = setting("train", "where the commonest answer is found", metavar="SPLIT")
+    out: Path | None = setting(None, "write the commonest answer as predictions", metavar="FILE.jsonl")
+
+
+@dataclass(frozen=True)
+class Baselines:
+    """Exam scores that need no model."""
+
+    chance: float  # of one letter for each part
+    chance_any_set: float
+    commonest: float | None
+
+    def to_dict(self) -> dict[str, object]:
+        return asdict(self)
+
+
+@workflow(BaselineSettings)
+def baseline(settings: BaselineSettings) -> Baselines:
+    """Give the scores of chance and of the commonest answer."""
+    from dataset_scripts.reader import open_split
+
+    from ..evaluation.baselines import chance, commonest_rows
+    from ..evaluation.grades import answer_key, counts_of, grade
+
+    key = answer_key(open_split(settings.dataset, settings.split).records(pictures=False))
+    try:
+        seen = list(open_split(settings.dataset, settings.counted_on).records(pictures=False))
+        if not any(record.solution.answers for record in seen):
+            raise InputError(f"the split {settings.counted_on} has no answers")
+    except InputError as error:
+        raise InputError(f"{error}; --counted-on names the split in which the commonest answer is found") from None
+    if settings.out and settings.out.suffix == ".parquet":
+        raise InputError("--out is a file of JSON lines, not of the dataset")
+    rows, guessed = commonest_rows(seen, key), chance(key)
+    commonest = counts_of(grade(rows, key).grades, "exam_score").mean
+    if settings.out:
+        write_lines(settings.out, map(json.dumps, rows))
+    return Baselines(guessed["one_letter"], guessed["any_set"], commonest)

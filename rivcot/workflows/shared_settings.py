@@ -1,0 +1,128 @@
+"""The settings that several workflows have in common."""
+
+import os
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from modeling_rivcot.configuration_rivcot import FORMATS
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.retrieval import Decoding
+
+from .interface import part_of, setting
+
+if TYPE_CHECKING:
+    from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions
+
+    from ..labelling.chat import Server
+
+DTYPES = ("float32", "bfloat16", "float16")
+MODEL_HELP = "a checkpoint, an adapter or a Hub name (default: the starter model)"
+DEVICE_HELP = "cpu, cuda, cuda:N or mps (default: the best there is)"
+DATASET_HELP = "a folder that `rivcot build` wrote, or a Hub name"
+_MODEL, _DECODING = "the model", "decoding"
+_SERVER = "through an OpenAI-compatible server (the key is read from OPENAI_API_KEY)"
+_JUDGE = "judging the reasoning (the key is read from OPENAI_API_KEY)"
+_LLM = "a language model in place of the rules (the key is read from OPENAI_API_KEY)"
+
+
+@dataclass(frozen=True)
+class ModelSettings:
+    model: str | None = setting(None, MODEL_HELP, group=_MODEL)
+    device: str | None = setting(None, DEVICE_HELP, group=_MODEL)
+    dtype: str | None = setting(
+        None, "in place of float32 on a CPU and 16 bits elsewhere", choices=DTYPES, group=_MODEL
+    )
+
+
+@dataclass(frozen=True)
+class DecodingSettings(ModelSettings):
+    format: str | None = setting(
+        None, "how to ask a model without a recipe, in place of direct", choices=tuple(FORMATS), group=_MODEL
+    )
+    max_crops: int = setting(Decoding.max_crops, "after this many crops, the model must answer", group=_DECODING)
+    max_new_tokens: int = setting(
+        Decoding.max_new_tokens, "after this many tokens, the model must answer", group=_DECODING
+    )
+    samples: int = setting(Decoding.samples, "sample this many traces and take the majority answer", group=_DECODING)
+    seed: int = setting(Decoding.seed, "the seed for sampling", group=_DECODING)
+    temperature: float | None = setting(None, "by default 0 for one sample, 0.7 for several", group=_DECODING)
+    constrained: bool = setting(
+        True,
+        "without constraints the model may write anything, as in the paper",
+        flag="--no-constraints",
+        group=_DECODING,
+    )
+
+
+@dataclass(frozen=True)
+class EngineSettings(DecodingSettings):
+    """For the workflows that answer a whole split."""
+
+    batch_size: int = setting(Decoding.batch_size, "questions at a time", group=_DECODING)
+    base_url: str | None = setting(
+        None, "such as http://127.0.0.1:8000/v1; the model gives the recipe", metavar="URL", group=_SERVER
+    )
+    served_model: str | None = setting(
+        None, "the model's name on the server; alone, for zero-shot", metavar="NAME", group=_SERVER
+    )
+    timeout: float = setting(300, "seconds for each request", metavar="SECONDS", group=_SERVER)
+    retries: int = setting(4, "for each request", group=_SERVER)
+
+
+@dataclass(frozen=True)
+class SplitSettings:
+    """For the workflows that read prediction files."""
+
+    dataset: str = setting(help=DATASET_HELP)
+    split: str = setting(help="the split that was answered")
+
+
+@dataclass(frozen=True)
+class JudgeSettings:
+    judge: str | None = setting(
+        None, "the judge's name on its server, such as gpt-4o-mini", metavar="MODEL", group=_JUDGE
+    )
+    judge_url: str | None = setting(
+        None, "such as http://127.0.0.1:8000/v1 (default: OpenAI's)", metavar="URL", group=_JUDGE
+    )
+    judge_concurrency: int | None = setting(None, "calls at a time (default: 8)", group=_JUDGE)
+    judge_timeout: float | None = setting(None, "seconds for each call (default: 60)", metavar="SECONDS", group=_JUDGE)
+
+    def judge_options(self) -> "JudgeOptions":
+        """The keywords of the metric `reasoning_judge`; none if nothing is to be judged."""
+        options: JudgeOptions = {}
+        if self.judge_url is not None:
+            options["base_url"] = self.judge_url
+        if self.judge_concurrency is not None:
+            options["concurrency"] = self.judge_concurrency
+        if self.judge_timeout is not None:
+            options["timeout"] = self.judge_timeout
+        if self.judge:
+            options["model"] = self.judge
+        elif options:
+            raise InputError("name the judge's model with --judge")
+        return options
+
+
+@dataclass(frozen=True)
+class LanguageModelSettings:
+    llm: str | None = setting(None, "its name on the server, such as gpt-4o-mini", metavar="MODEL", group=_LLM)
+    base_url: str | None = setting(
+        None, "such as http://127.0.0.1:8000/v1 (default: OpenAI's)", metavar="URL", group=_LLM
+    )
+    text_only: bool = setting(False, "send it no pictures", group=_LLM)
+    concurrency: int = setting(8, "calls at a time", group=_LLM)
+    timeout: float = setting(60, "seconds for each call", metavar="SECONDS", group=_LLM)
+    retries: int = setting(4, "for each call", group=_LLM)
+
+    def server(self) -> "Server | None":
+        from ..labelling.chat import Server
+
+        if self.base_url and not self.llm:
+            raise InputError("--base-url needs --llm, the model's name on that server")
+        return part_of(self, Server, model=self.llm) if self.llm else None
+
+
+def require_one_process(advice: str) -> None:
+    if os.environ.get("WORLD_SIZE", "1") != "1":
+        raise InputError(f"this command runs as one process: {advice}")
