@@ -3,13 +3,13 @@
 import argparse
 from collections.abc import Sequence
 from itertools import islice
-from typing import Any
 
 import torch
 
 from dataset_scripts.reader import open_split
 from dataset_scripts.sources.scenes import scene_records
 from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
 from rivcot.inference.loading import default_dtype, load_model, pick_device
@@ -21,11 +21,11 @@ from .shapes import SHAPES, ScriptedDecoder, random_model, script
 NEAR_TIE = 1e-3  # a lead in logits below which the order of additions can decide
 
 
-def _weights(module: Any) -> int:
+def _weights(module: torch.nn.Module) -> int:
     return sum(layer.weight.numel() for layer in module.modules() if isinstance(layer, torch.nn.Linear))
 
 
-def needed_flops(model: Any, decoder: Decoder, traces: Sequence[Trace]) -> dict[str, float]:
+def needed_flops(model: RivCotModel, decoder: Decoder, traces: Sequence[Trace]) -> dict[str, float]:
     """The multiplications and additions in linear layers and attention that the traces cannot do without."""
     renderer, text, vision = model.renderer, model.config.get_text_config(), model.config.vision_config
     tower, language = (model.get_submodule(name) for name in (renderer.family.tower, renderer.family.language))
@@ -39,7 +39,9 @@ def needed_flops(model: Any, decoder: Decoder, traces: Sequence[Trace]) -> dict[
     }
 
 
-def ours(model: Any, jobs: list[Job], decoding: Decoding, scripts: Any) -> tuple[Measure, Decoder, list[Trace]]:
+def ours(
+    model: RivCotModel, jobs: list[Job], decoding: Decoding, scripts: list[list[list[int]]]
+) -> tuple[Measure, Decoder, list[Trace]]:
     decoder = ScriptedDecoder(model, decoding, scripts) if scripts else Decoder(model, decoding)
     with measured(model.device) as measure:
         traces = dict(decoder.run(jobs))
@@ -47,7 +49,9 @@ def ours(model: Any, jobs: list[Job], decoding: Decoding, scripts: Any) -> tuple
     return measure, decoder, [traces[index] for index in range(len(jobs))]
 
 
-def theirs(model: Any, jobs: list[Job], decoding: Decoding, scripts: Any) -> tuple[Measure, list[Reply]]:
+def theirs(
+    model: RivCotModel, jobs: list[Job], decoding: Decoding, scripts: list[list[list[int]]]
+) -> tuple[Measure, list[Reply]]:
     family = model.renderer.family
     with (
         measured(model.device) as measure,
@@ -59,7 +63,9 @@ def theirs(model: Any, jobs: list[Job], decoding: Decoding, scripts: Any) -> tup
         ),
         timing(model.lm_head, measure, "decode"),
     ):
-        return measure, [paper_loop(model, job, decoding, scripts and scripts[i]) for i, job in enumerate(jobs)]
+        return measure, [
+            paper_loop(model, job, decoding, scripts[i] if scripts else None) for i, job in enumerate(jobs)
+        ]
 
 
 def agreement(traces: Sequence[Trace], replies: Sequence[Reply]) -> str:

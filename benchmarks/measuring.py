@@ -5,15 +5,14 @@ import gc
 import threading
 import time
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
-from typing import Any
 
 import psutil
 import torch
 
-from modeling_rivcot.kernels import linear
+from modeling_rivcot.kernels import fast_linears
 
 
 def now(device: torch.device) -> float:
@@ -61,14 +60,16 @@ def measured(device: torch.device) -> Iterator[Measure]:
 
 
 @contextmanager
-def timing(module: Any, measure: Measure, phase: Any) -> Iterator[None]:
+def timing(
+    module: torch.nn.Module, measure: Measure, phase: str | Callable[[dict[str, torch.Tensor]], str]
+) -> Iterator[None]:
     """Add the time in `module` to a phase: a name, or a function from its keyword arguments to one."""
     started: list[float] = []
 
     def clock() -> float:
         return now(next(module.parameters()).device)
 
-    def after(_module: Any, _args: Any, kwargs: Any, _output: Any) -> None:
+    def after(_module: object, _args: object, kwargs: dict[str, torch.Tensor], _output: object) -> None:
         measure.phases[phase(kwargs) if callable(phase) else phase] += clock() - started.pop()
 
     with (
@@ -84,9 +85,10 @@ def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
     side, best = 2048 if device.type == "cpu" else 8192, 0.0
     layer = torch.nn.Linear(side, side, bias=False, device=device, dtype=dtype)
     x = torch.randn(side, side, device=device, dtype=dtype)
-    for product in (layer, lambda x: linear(layer, x)):
+    for layers in ([], layer):
         for _ in range(8):
             start = now(device)
-            product(x)
+            with fast_linears(layers):
+                layer(x)
             best = max(best, 2 * side**3 / (now(device) - start))
     return best

@@ -6,13 +6,14 @@ key-value cache within a turn. So the ratio measures the loop and nothing else.
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any
 
 import torch
+from transformers import GenerationMixin
 
-from modeling_rivcot.parsing import BOX
+from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.retrieval import Decoding, Job, Retrieval
+from modeling_rivcot.renderer import Tile
+from modeling_rivcot.retrieval import Decoding, Job, Retrieval, Stretch
 
 
 @dataclass(frozen=True)
@@ -21,8 +22,8 @@ class Reply:
     margins: dict[int, float]  # by place in `tokens`: how far the chosen token led the next best
 
 
-def _picture_inputs(model: Any, tiles: list[torch.Tensor]) -> dict[str, Any]:
-    pixels = torch.stack(tiles).to(model.device, model.dtype)
+def _picture_inputs(model: RivCotModel, tiles: list[Tile]) -> dict[str, torch.Tensor]:
+    pixels = torch.stack([tile.pixels for tile in tiles]).to(model.device, model.dtype)
     if model.config.model_type == "idefics3":
         return {"pixel_values": pixels[None]}
     if model.config.model_type != "llava_onevision":
@@ -32,17 +33,20 @@ def _picture_inputs(model: Any, tiles: list[torch.Tensor]) -> dict[str, Any]:
     return {"pixel_values": pixels, "image_sizes": sizes, "batch_num_images": torch.tensor([max(len(tiles), 2)])}
 
 
-def _following(script: list[int], start: int) -> Callable[[Any, Any], list[int]]:
+def _following(script: list[int], start: int) -> Callable[[int, torch.Tensor], list[int]]:
     return lambda _, ids: [script[len(ids) - start]]
 
 
-def paper_loop(model: Any, job: Job, decoding: Decoding, script: list[list[int]] | None = None) -> Reply:
+def paper_loop(model: RivCotModel, job: Job, decoding: Decoding, script: list[list[int]] | None = None) -> Reply:
     renderer, picture = model.renderer, load_picture(job.picture)
-    retrieval = Retrieval(job, picture, renderer.recipe, decoding)
-    ids, tiles = renderer.opening(job.question), [renderer.pixels(picture, crop=False)]
+    retrieval = Retrieval(job, picture, renderer.recipe, decoding, renderer.notation(picture.size))
+    ids, tiles = renderer.first_turn(retrieval, [renderer.scene_tile(picture)])
+    loop = retrieval.loop()
+    next(loop)
     margins: dict[int, float] = {}
     while True:
-        output = model.generate(
+        output = GenerationMixin.generate(
+            model,
             input_ids=torch.tensor([ids], device=model.device),
             attention_mask=torch.ones(1, len(ids), dtype=torch.long, device=model.device),
             **_picture_inputs(model, tiles),
@@ -60,8 +64,8 @@ def paper_loop(model: Any, job: Job, decoding: Decoding, script: list[list[int]]
         written = output.sequences[0, len(ids) : -1].tolist()
         ids += written
         text = renderer.decode(written)
-        if not (box := BOX.search(text)) or retrieval.out_of_crops:
+        if not (box := retrieval.notation.find(text)) or retrieval.out_of_crops:
             return Reply((*ids, renderer.end_id), margins)
-        retrieval.take_box(text, box)
-        tiles += [renderer.pixels(crop, crop=True) for crop in retrieval.hand_over()]
-        ids += renderer.crop_turn()
+        crops = [renderer.crop_tile(crop) for crop in loop.send(Stretch(text, box.corners)).crops]
+        tiles += crops
+        ids += renderer.crop_turn([tile.shape for tile in crops])

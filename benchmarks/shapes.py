@@ -1,7 +1,6 @@
 """LLaVA-OneVision at its real sizes, with random weights and scripted turns. Nothing is downloaded."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from transformers import LlavaOnevisionConfig
@@ -9,11 +8,12 @@ from transformers import LlavaOnevisionConfig
 from dataset_scripts.record import Record
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.conversation import write_prompt, write_turns
-from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.decoder import Decoder, Row
 from modeling_rivcot.families import LlavaOnevision
-from modeling_rivcot.modeling_rivcot import RivCotLlavaOnevision
-from modeling_rivcot.processing_rivcot import Renderer
+from modeling_rivcot.modeling_rivcot import RivCotLlavaOnevision, RivCotModel
+from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.retrieval import Decoding
+from modeling_rivcot.sampling import Choice
 from tests.tiny import tokenizer
 
 _KEYS = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
@@ -21,7 +21,7 @@ SHAPES = {"0.5b": (896, 4864, 24, 14, 2), "7b": (3584, 18944, 28, 28, 4)}
 _SIGLIP = {"hidden_size": 1152, "intermediate_size": 4304, "num_hidden_layers": 26, "num_attention_heads": 16}
 
 
-def random_model(shape: str, records: Sequence[Record], device: torch.device, dtype: torch.dtype) -> Any:
+def random_model(shape: str, records: Sequence[Record], device: torch.device, dtype: torch.dtype) -> RivCotModel:
     """Its tokenizer is trained on the records' text, so that a word is one token, as it is in the real one."""
     recipe = Recipe()
     texts = [write_prompt(record.question, recipe) for record in records]
@@ -45,7 +45,7 @@ def random_model(shape: str, records: Sequence[Record], device: torch.device, dt
     return model
 
 
-def script(model: Any, record: Record) -> list[list[int]]:
+def script(model: RivCotModel, record: Record) -> list[list[int]]:
     """The tokens of each gold turn."""
     turns = write_turns(record.question, record.solution, model.recipe)
     return [[*model.renderer.encode(turn.text), model.renderer.end_id] for turn in turns]
@@ -54,13 +54,13 @@ def script(model: Any, record: Record) -> list[list[int]]:
 class ScriptedDecoder(Decoder):
     """Does all the work of choosing a token, and then takes the script's."""
 
-    def __init__(self, model: Any, decoding: Decoding, scripts: list[list[list[int]]]) -> None:
+    def __init__(self, model: RivCotModel, decoding: Decoding, scripts: list[list[list[int]]]) -> None:
         super().__init__(model, decoding)
         self.scripts = scripts
 
-    def pick(self, rows: Any, logits: torch.Tensor) -> tuple[list[int], list[dict[int, float]]]:
-        _, chances = super().pick(rows, logits)
-        turns = [self.scripts[row.task.index][row.writer.retrieval.turn] for row in rows]
-        return [
-            turn[len(self.renderer.encode(row.writer.text))] for turn, row in zip(turns, rows, strict=True)
-        ], chances
+    def pick(self, rows: list[Row], logits: torch.Tensor) -> list[Choice]:
+        choices = []
+        for row, (_, chances) in zip(rows, super().pick(rows, logits), strict=True):
+            turn = self.scripts[row.task.index][row.state.retrieval.turn]
+            choices.append((turn[len(self.renderer.encode(row.state.text))], chances))
+        return choices

@@ -2,23 +2,25 @@
 
 import json
 from pathlib import Path
-from typing import Any
+from types import ModuleType
 
 from safetensors import SafetensorError, safe_open
+from torch import nn
 
+from .checkpoint_files import Hub
 from .limits import InputError
 
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 
-def adapter_base(folder: Path, hub: dict[str, Any]) -> tuple[str, dict[str, Any]]:
+def adapter_base(folder: Path, hub: Hub) -> tuple[str, dict[str, object]]:
     """The name of the model that the adapter was trained on, and the Hub arguments that fetch it."""
     config = json.loads((folder / ADAPTER_CONFIG).read_text(encoding="utf-8"))
     return config["base_model_name_or_path"], {**hub, "revision": config.get("revision"), "subfolder": ""}
 
 
-def _peft() -> Any:
+def _peft() -> ModuleType:
     try:
         import peft
     except ImportError:
@@ -28,7 +30,7 @@ def _peft() -> Any:
     return peft
 
 
-def check_adapter(adapted: Any, folder: Path) -> None:
+def check_adapter(adapted: nn.Module, folder: Path) -> None:
     """Refuse stored weights that are not exactly those of the PEFT model `adapted`."""
     weights = _peft().get_peft_model_state_dict(adapted, save_embedding_layers=False)
     expected = {key: list(value.shape) for key, value in weights.items()}
@@ -46,7 +48,7 @@ def check_adapter(adapted: Any, folder: Path) -> None:
         )
 
 
-def merge_adapter(model: Any, folder: Path) -> None:
+def merge_adapter(model: nn.Module, folder: Path) -> None:
     """Fold the adapter in `folder` into the weights of `model`."""
     peft = _peft()
     adapted = peft.PeftModel(model, peft.PeftConfig.from_pretrained(str(folder)))

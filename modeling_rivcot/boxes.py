@@ -8,6 +8,7 @@ from random import Random
 from .limits import InputError
 
 Box = tuple[float, float, float, float]
+Size = tuple[int, int]  # width and height, in pixels
 WHOLE: Box = (0.0, 0.0, 1.0, 1.0)
 MIN_CROP_PIXELS = 8
 
@@ -47,7 +48,7 @@ def from_pixel_xywh(xywh: Sequence[float], size: tuple[float, float]) -> Box:
     return clean_box((x / width, y / height, (x + w) / width, (y + h) / height))
 
 
-def to_pixel_xyxy(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
+def to_pixel_xyxy(box: Box, size: Size) -> tuple[int, int, int, int]:
     """The nearest whole pixels.
 
     >>> to_pixel_xyxy((0.1, 0.1, 0.2, 0.2), (1920, 1080))
@@ -84,15 +85,6 @@ def round_box(box: Box, digits: int) -> Box:
     x1, y1 = (min(round(v * grid), grid - 1) for v in box[:2])
     x2, y2 = max(round(box[2] * grid), x1 + 1), max(round(box[3] * grid), y1 + 1)
     return x1 / grid, y1 / grid, x2 / grid, y2 / grid
-
-
-def write_box(box: Box, digits: int) -> str:
-    """The box as the model writes it.
-
-    >>> write_box((0.1, 0.1, 0.2, 0.2), 3)
-    '[0.100, 0.100, 0.200, 0.200]'
-    """
-    return "[" + ", ".join(f"{v:.{digits}f}" for v in round_box(box, digits)) + "]"
 
 
 def at_least(low: float, high: float, length: float, limit: float = 1.0) -> tuple[float, float]:

@@ -1,13 +1,14 @@
 """The recipe that a checkpoint carries, under the key `rivcot` of its `config.json`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields
+from dataclasses import asdict, dataclass, fields, replace
 from typing import Any, Literal
 
 from .boxes import Box, crop_region
 from .limits import InputError
+from .notation import NOTATIONS, Notation, PaperNotation, QwenNotation
 
-CHECKPOINT_VERSION = 1
+CHECKPOINT_VERSION = 2
 DEFAULT_PROMPT = "{context}\n{question}\n{instruction}"
 
 
@@ -65,10 +66,14 @@ class Recipe:
     scene_size: int | None = None  # None: the vision tower's own
     crop_size: int | None = None
     anyres: bool = False  # the scene is followed by its four quarters
+    keep_aspect: bool = False  # a tile has its picture's shape, in at most the tokens of the square
+    notation: str = "paper"
 
     def __post_init__(self) -> None:
         if self.format not in FORMATS:
             raise InputError(f"unknown format {self.format!r}; choose from {', '.join(FORMATS)}")
+        if self.notation not in NOTATIONS:
+            raise InputError(f"unknown notation {self.notation!r}; choose from {', '.join(NOTATIONS)}")
         if "{question}" not in self.prompt:
             raise InputError("the prompt must contain {question}")
         for name, low, high in (("box_digits", 1, 4), ("crop_growth", 0, 10), ("min_crop", 0, 1)):
@@ -79,18 +84,30 @@ class Recipe:
     def layout(self) -> Format:
         return FORMATS[self.format]
 
+    @property
+    def box_notation(self) -> Notation:
+        """For a picture that fills its tile. `Renderer.notation` knows the model's tiles."""
+        return PaperNotation(self.box_digits) if self.notation == "paper" else QwenNotation()
+
+    def changed(self, settings: Mapping[str, Any]) -> "Recipe":
+        """With these settings in place of its own. One that is None stays as it is."""
+        known = [field.name for field in fields(self)]
+        if unknown := sorted(set(settings) - set(known)):
+            raise InputError(f"unknown setting {unknown[0]}; a recipe has {', '.join(known)}")
+        return replace(self, **{name: value for name, value in settings.items() if value is not None})
+
     def region(self, box: Box) -> Box:
         """The part of the picture that is handed over for a written box."""
         return crop_region(box, self.crop_growth, self.min_crop)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         return {"format_version": CHECKPOINT_VERSION, **asdict(self)}
 
     @classmethod
     def from_dict(cls, stored: Mapping[str, Any]) -> "Recipe":
         values = dict(stored)
         version = values.pop("format_version", None)
-        if version != CHECKPOINT_VERSION:
+        if version not in (1, CHECKPOINT_VERSION):  # version 1 lacks the last two settings, and means their defaults
             raise InputError(
                 f"the checkpoint has format version {version}, and this code reads {CHECKPOINT_VERSION}: upgrade rivcot"
             )
@@ -99,7 +116,5 @@ class Recipe:
         return cls(**values)
 
 
-def recipe_of(config: Any, otherwise: Recipe | None = None) -> Recipe:
-    """The recipe in a model's config. A stock model has none, and by default is asked for the answer directly."""
-    stored = getattr(config, "rivcot", None)
-    return Recipe.from_dict(stored) if stored else otherwise or Recipe(format="direct")
+# How a model that we have not trained is asked. If it is to write boxes, it has to be told their scale.
+UNTRAINED = Recipe("direct", DEFAULT_PROMPT + "\n{scale}")

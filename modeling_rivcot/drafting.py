@@ -5,7 +5,8 @@ A pass checks the guesses, so a wrong one costs a little time and changes nothin
 
 from collections.abc import Sequence
 
-from .processing_rivcot import Renderer
+from .notation import DIGITS
+from .renderer import Renderer
 
 _CONTEXT = 3
 _MOST_KEPT = 2**16
@@ -16,7 +17,7 @@ class Drafter:
     def __init__(self, renderer: Renderer, length: int) -> None:
         self.length = length
         self._control = {renderer.end_id, renderer.image_id}
-        self._digits = {renderer.encode(digit)[0] for digit in "0123456789"}
+        self._digits = {renderer.encode(digit)[0] for digit in DIGITS}
         # For each context, the token that last followed it, and whether it did so the time before as well, if any.
         self._following: dict[tuple[int, ...], tuple[int, bool]] = {}
 

@@ -1,18 +1,20 @@
 """One small class per model family. The decoder and the collator know a model only through this interface."""
 
 from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
 from itertools import groupby
-from math import isqrt
-from typing import Any
 
 import numpy as np
 import torch
 from PIL import Image
-from torch import Tensor, nn
+from torch import Tensor
+from transformers import PreTrainedConfig, PreTrainedModel
+from transformers.modeling_outputs import BaseModelOutputWithPooling
+from transformers.models.qwen3_vl.modeling_qwen3_vl import BaseModelOutputWithDeepstackFeatures
 
-from .embedding import Embedded
+from .boxes import Size
 from .limits import InputError
-from .pictures import GREY
+from .tiles import TileShape, centred, fitted_grid
 
 
 class Family(ABC):
@@ -20,70 +22,107 @@ class Family(ABC):
 
     A conversation reads: `first_user`, picture, `after_scene`, prompt, `end`, `assistant`, `reply_lead`, text, `end`;
     then for each crop: `next_user`, picture, `after_crop`, `end`, `assistant`, text, `end`.
+    A `backbone` is the stock model without its output head.
     """
 
-    first_user: str
-    next_user: str
-    assistant: str
-    end: str
+    first_user = "<|im_start|>user\n"
+    next_user = "\n<|im_start|>user\n"
+    assistant = "\n<|im_start|>assistant\n"
+    end = "<|im_end|>"
     image_token = "<image>"
     placeholder = "<image>"  # what a chat template writes, for the stock processor to expand
     before_picture = after_picture = after_scene = after_crop = reply_lead = ""
-    mean = std = (0.5, 0.5, 0.5)
-    tower: str  # the module paths of the vision tower and of the language model
-    language: str
+    tower = "model.vision_tower"  # module paths
+    language = "model.language_model"
 
-    def __init__(self, config: Any) -> None:
+    mean = std = (0.5, 0.5, 0.5)
+    resampling = Image.Resampling.BICUBIC
+    pads_squares = True  # or else stretches the picture
+    pretrained_on_any_shape = True  # so that a stock model keeps aspect ratios by default
+    native_tokens = 0  # up to this many tokens, a scene of no set size keeps its own resolution
+
+    def __init__(self, config: PreTrainedConfig) -> None:
         self.config = config
+        self.vision = config.vision_config
 
     @property
-    def default_size(self) -> int:
-        return int(self.config.vision_config.image_size)
+    @abstractmethod
+    def token_side(self) -> int:
+        """How many pixels a side one token covers."""
+
+    @property
+    @abstractmethod
+    def default_size(self) -> int: ...
+
+    @property
+    def largest_size(self) -> int:
+        return self.default_size
 
     @abstractmethod
-    def token_count(self, size: int) -> int:
-        """How many tokens a tile of `size` pixels a side takes. Refuses a size that the model cannot read."""
+    def encode_image(self, backbone: PreTrainedModel, pixels: Tensor) -> Tensor:
+        """Run the vision tower: [tiles, 3, height, width] to [tiles, patches, features]."""
 
     @abstractmethod
-    def look(self, model: nn.Module, pixels: Tensor) -> Tensor:
-        """Run the vision tower: [tiles, 3, size, size] to [tiles, patches, width]."""
+    def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
+        """Turn the tower's output into token embeddings: [tiles, tokens, hidden]."""
 
-    @abstractmethod
-    def project(self, model: nn.Module, features: Tensor) -> Tensor:
-        """Turn the tower's output into token embeddings: [tiles, tokens, hidden].
+    def tile_shape(self, picture: Size, size: int, keep_aspect: bool = False) -> TileShape:
+        """A square of `size` pixels a side, or the picture's own shape in at most that square's tokens."""
+        step = self.token_side
+        if size % step or not step <= size <= self.largest_size:
+            raise InputError(f"this model reads multiples of {step} pixels up to {self.largest_size}, not {size}")
+        side = size // step
+        if keep_aspect:
+            return self._filled(*fitted_grid(picture, side**2))
+        content = centred(picture, size) if self.pads_squares else (0, 0, size, size)
+        return TileShape(size, size, side, side, side**2, content)
 
-        Each further `hidden` columns are added to the picture's tokens after one more layer (DeepStack).
-        """
+    def native_shape(self, picture: Size) -> TileShape:
+        columns, rows = (max(round(length / self.token_side), 1) for length in picture)
+        if rows * columns > self.native_tokens:
+            rows, columns = fitted_grid(picture, self.native_tokens)
+        return self._filled(rows, columns)
 
-    def tile(self, picture: Image.Image, size: int) -> Image.Image:
-        """Fit a picture on one square tile, padded with grey."""
-        scale = size / max(picture.size)
-        width, height = (max(round(side * scale), 1) for side in picture.size)
-        tile = Image.new("RGB", (size, size), GREY)
-        tile.paste(
-            picture.resize((width, height), Image.Resampling.BICUBIC), ((size - width) // 2, (size - height) // 2)
-        )
-        return tile
+    def _filled(self, rows: int, columns: int) -> TileShape:
+        width, height = columns * self.token_side, rows * self.token_side
+        return TileShape(width, height, rows, columns, rows * columns, (0, 0, width, height))
 
-    def pixels(self, picture: Image.Image, size: int) -> Tensor:
-        """The tower's input for one picture: [3, size, size]."""
-        values = (np.asarray(self.tile(picture, size), dtype=np.float32) / 255 - self.mean) / self.std
+    def pixels(self, picture: Image.Image, shape: TileShape) -> Tensor:
+        """The tower's input for one picture: [3, height, width]."""
+        values = (np.asarray(shape.draw(picture, self.resampling), dtype=np.float32) / 255 - self.mean) / self.std
         return torch.from_numpy(np.ascontiguousarray(values.transpose(2, 0, 1), dtype=np.float32))
 
-    def positions(self, ids: list[int], start: int) -> tuple[Tensor, int]:
-        """The rotary positions of `ids`, which hold whole pictures only, and the position that follows them."""
+    def box_grid(self, scene: TileShape) -> Size:
+        """The bottom right corner of the scene in Qwen's notation."""
+        return 1000, 1000
+
+    def positions(self, ids: Sequence[int], shapes: Iterator[TileShape], start: int) -> tuple[Tensor, int]:
+        """The rotary positions of `ids`, [..., tokens], and the one that follows. `shapes` gives their pictures'."""
         return torch.arange(start, start + len(ids)), start + len(ids)
 
-    def language_inputs(self, embedded: Embedded) -> dict[str, Any]:
-        """The arguments that hand an embedded batch to the stock language model."""
-        return {"inputs_embeds": embedded.embeds}
+    def picture_inputs(self, ids: Tensor, pictures: Sequence[Tensor], cached: int = 0) -> dict[str, object]:
+        """The backbone's arguments that put `pictures`, each [tokens, hidden], in the places of the image tokens.
 
-    def processor_settings(self, size: int) -> dict[str, Any]:
-        """The settings that make the stock processor, as a server uses it, cut the same tile."""
+        `cached` tokens come before `ids` in the stock cache.
+        """
+        return {"mm_encoder_outputs": {"image": BaseModelOutputWithPooling(pooler_output=list(pictures))}}
+
+    def logits(self, model: PreTrainedModel, hidden: Tensor) -> Tensor:
+        return model.lm_head(hidden).float()
+
+    def processor_settings(self, scene_size: int, crop_size: int) -> dict[str, object]:
+        """The settings that make the stock processor, as a server uses it, leave our tiles as they are."""
         return {}
 
 
+def _patches(pixels: Tensor, side: int) -> Tensor:
+    """[tiles, 3, height, width] to [tiles, patches, side * side * 3], in reading order."""
+    return pixels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2)
+
+
 class SmolVlm(Family):
+    """SmolVLM and SmolVLM2, which differ in nothing that concerns a picture."""
+
     first_user = "<|im_start|>User:"
     next_user = "\nUser:"
     assistant = "\nAssistant:"
@@ -93,122 +132,209 @@ class SmolVlm(Family):
     reply_lead = " "
     tower = "model.vision_model"
     language = "model.text_model"
+    resampling = Image.Resampling.LANCZOS
+    pads_squares = pretrained_on_any_shape = False
 
-    def token_count(self, size: int) -> int:
-        step = self.config.vision_config.patch_size * self.config.scale_factor
-        if size % step or not step <= size <= self.default_size:
-            raise InputError(f"this model reads multiples of {step} pixels up to {self.default_size}, not {size}")
-        return int(size // step) ** 2
+    @property
+    def token_side(self) -> int:
+        return int(self.vision.patch_size * self.config.scale_factor)
 
-    def tile(self, picture: Image.Image, size: int) -> Image.Image:
-        # SmolVLM was pretrained on stretched tiles.
-        return picture.resize((size, size), Image.Resampling.LANCZOS)
+    @property
+    def default_size(self) -> int:
+        return int(self.vision.image_size)
 
-    def look(self, model: Any, pixels: Tensor) -> Tensor:
-        return model.model.vision_model(pixel_values=pixels).last_hidden_state
+    def encode_image(self, backbone: PreTrainedModel, pixels: Tensor) -> Tensor:
+        return backbone.vision_model(pixel_values=pixels).last_hidden_state
 
-    def project(self, model: Any, features: Tensor) -> Tensor:
-        return model.model.connector(features)
+    def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
+        # The connector takes only square grids, so it is given the patches of each token as a square of their own.
+        side = self.config.scale_factor
+        blocks = features.unflatten(1, (shape.rows, side, shape.columns, side)).transpose(2, 3)
+        return backbone.connector(blocks.flatten(3, 4).flatten(0, 2).contiguous()).view(len(features), shape.tokens, -1)
 
-    def processor_settings(self, size: int) -> dict[str, Any]:
-        edge = {"longest_edge": size}
-        return {
-            "do_image_splitting": False,
-            "size": edge,
-            "max_image_size": edge,
-            "image_seq_len": self.token_count(size),
-        }
+    def processor_settings(self, scene_size: int, crop_size: int) -> dict[str, object]:
+        edge, tokens = {"longest_edge": scene_size}, (scene_size // self.token_side) ** 2
+        return {"do_image_splitting": False, "size": edge, "max_image_size": edge, "image_seq_len": tokens}
 
 
 class LlavaOnevision(Family):
     first_user = next_user = "<|im_start|>user "
     assistant = "<|im_start|>assistant\n"
-    end = "<|im_end|>"
     after_scene = after_crop = "\n"
-    tower = "model.vision_tower"
-    language = "model.language_model"
+    pretrained_on_any_shape = False
 
-    def token_count(self, size: int) -> int:
+    @property
+    def token_side(self) -> int:
+        return int(self.vision.patch_size)
+
+    @property
+    def default_size(self) -> int:
+        return int(self.vision.image_size)
+
+    def tile_shape(self, picture: Size, size: int, keep_aspect: bool = False) -> TileShape:
+        if keep_aspect:
+            raise InputError("this model reads square tiles only, so it cannot have keep_aspect")
         if size != self.default_size:
             raise InputError(f"this model reads tiles of {self.default_size} pixels only, not {size}")
-        patches = int(size // self.config.vision_config.patch_size) ** 2
-        return patches + (self.config.vision_feature_select_strategy != "default")
+        side = size // self.token_side
+        tokens = side**2 + (self.config.vision_feature_select_strategy != "default")
+        return TileShape(size, size, side, side, tokens, centred(picture, size))
 
-    def look(self, model: Any, pixels: Tensor) -> Tensor:
-        states = model.model.vision_tower(pixels, output_hidden_states=True).hidden_states
+    def encode_image(self, backbone: PreTrainedModel, pixels: Tensor) -> Tensor:
+        states = backbone.vision_tower(pixels, output_hidden_states=True).hidden_states
         layers = self.config.vision_feature_layer
         features = torch.cat([states[i] for i in ([layers] if isinstance(layers, int) else layers)], dim=-1)
         return features[:, 1:] if self.config.vision_feature_select_strategy == "default" else features
 
-    def project(self, model: Any, features: Tensor) -> Tensor:
-        tokens = model.model.multi_modal_projector(features)
-        newline = model.model.image_newline.to(tokens).expand(len(tokens), 1, -1)
+    def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
+        tokens = backbone.multi_modal_projector(features)
+        newline = backbone.image_newline.to(tokens).expand(len(tokens), 1, -1)
         return torch.cat([tokens, newline], dim=1)
 
 
-class Qwen25Vl(Family):
-    first_user = "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\n"
-    next_user = "\n<|im_start|>user\n"
-    assistant = "\n<|im_start|>assistant\n"
-    end = "<|im_end|>"
+class QwenVl(Family):
+    """What Qwen's generations share."""
+
     before_picture, image_token, after_picture = "<|vision_start|>", "<|image_pad|>", "<|vision_end|>"
     placeholder = before_picture + image_token + after_picture
-    mean, std = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
     tower = "model.visual"
-    language = "model.language_model"
+    default_size, largest_size, native_tokens = 448, 4096, 1280
+
+    @property
+    def token_side(self) -> int:
+        return int(self.vision.patch_size * self.vision.spatial_merge_size)
+
+    def encode_image(self, backbone: PreTrainedModel, pixels: Tensor) -> Tensor:
+        count, patch, merge = len(pixels), self.vision.patch_size, self.vision.spatial_merge_size
+        rows, columns = (length // patch for length in pixels.shape[-2:])
+        blocks = pixels.view(count, 3, rows // merge, merge, patch, columns // merge, merge, patch)
+        frames = blocks.permute(0, 2, 5, 3, 6, 1, 4, 7).repeat_interleave(self.vision.temporal_patch_size, dim=5)
+        grid = torch.tensor([[1, rows, columns]] * count, device=pixels.device)
+        output = backbone.visual(frames.reshape(count * rows * columns, -1), grid_thw=grid)
+        levels = [output.pooler_output, *output.get("deepstack_features", ())]
+        return torch.cat([level.to(levels[0].device) for level in levels], dim=-1).unflatten(0, (count, -1))
+
+    def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
+        return features  # the projector is part of the tower
+
+    def positions(self, ids: Sequence[int], shapes: Iterator[TileShape], start: int) -> tuple[Tensor, int]:
+        # Time, row and column. A picture advances the count by its longer side, not by its number of tokens.
+        places: list[tuple[int, int, int]] = []
+        image_id = self.config.image_token_id
+        for is_picture, run in groupby(ids, lambda token: token == image_id):
+            count = len(list(run))
+            if is_picture:
+                shape = next(shapes)
+                places += [(start, start + i // shape.columns, start + i % shape.columns) for i in range(count)]
+                start += max(shape.rows, shape.columns)
+            else:
+                places += [(place, place, place) for place in range(start, start + count)]
+                start += count
+        return torch.tensor(places).T, start
+
+    def processor_settings(self, scene_size: int, crop_size: int) -> dict[str, object]:
+        return {"min_pixels": 1, "size": {"shortest_edge": 1, "longest_edge": self.largest_size**2}}
+
+
+class Qwen25Vl(QwenVl):
+    first_user = "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\n"
+    mean, std = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+
+    def box_grid(self, scene: TileShape) -> Size:
+        return scene.size  # this generation was trained on pixel coordinates
+
+
+class Qwen3Vl(QwenVl):
+    def picture_inputs(self, ids: Tensor, pictures: Sequence[Tensor], cached: int = 0) -> dict[str, object]:
+        # Each further `hidden` columns are added to the picture's tokens after one more layer (DeepStack).
+        first, *deep = torch.cat(list(pictures)).split(self.config.text_config.hidden_size, dim=-1)
+        output = BaseModelOutputWithDeepstackFeatures(pooler_output=[first], deepstack_features=[[d] for d in deep])
+        return {"mm_encoder_outputs": {"image": output}}
+
+
+class Qwen35(QwenVl):
+    assistant = "\n<|im_start|>assistant\n<think>\n\n</think>\n\n"  # the reasoning is the reply itself
+
+
+class Gemma4(Family):
+    first_user = "<bos><|turn>user\n"
+    next_user = "\n<|turn>user\n"
+    assistant = "\n<|turn>model\n"
+    end = "<turn|>"
+    before_picture, image_token, after_picture = "<|image>", "<|image|>", "<image|>"
+    placeholder = image_token
+    mean, std = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
+    _BUDGETS = (70, 140, 280, 560, 1120)  # the numbers of tokens that the stock processor can pad to
+
+    @property
+    def token_side(self) -> int:
+        return int(self.vision.patch_size * self.vision.pooling_kernel_size)
 
     @property
     def default_size(self) -> int:
-        return 448
+        return 16 * self.token_side
 
-    def token_count(self, size: int) -> int:
-        step = self.config.vision_config.patch_size * self.config.vision_config.spatial_merge_size
-        if size % step or not step <= size <= 4096:
-            raise InputError(f"this model reads multiples of {step} pixels up to 4096, not {size}")
-        return int(size // step) ** 2
+    @property
+    def largest_size(self) -> int:
+        return 33 * self.token_side
 
-    def look(self, model: Any, pixels: Tensor) -> Tensor:
-        vision = self.config.vision_config
-        count, patch, merge = len(pixels), vision.patch_size, vision.spatial_merge_size
-        side = pixels.shape[-1] // patch
-        blocks = pixels.view(count, 3, side // merge, merge, patch, side // merge, merge, patch)
-        frames = blocks.permute(0, 2, 5, 3, 6, 1, 4, 7).repeat_interleave(vision.temporal_patch_size, dim=5)
-        grid = torch.tensor([[1, side, side]] * count, device=pixels.device)
-        output = model.model.visual(frames.reshape(count * side * side, -1), grid_thw=grid)
-        features = torch.cat([output.pooler_output, *output.get("deepstack_features", ())], dim=-1)
-        return features.unflatten(0, (count, -1))
+    def encode_image(self, backbone: PreTrainedModel, pixels: Tensor) -> Tensor:
+        patch = self.vision.patch_size
+        rows, columns = (torch.arange(length // patch, device=pixels.device) for length in pixels.shape[-2:])
+        places = torch.cartesian_prod(rows, columns).flip(1).expand(len(pixels), -1, -1)  # x, then y
+        output = backbone.vision_tower(pixel_values=_patches(pixels, patch), pixel_position_ids=places)
+        return output.last_hidden_state.unflatten(0, (len(pixels), -1))
 
-    def project(self, model: Any, features: Tensor) -> Tensor:
-        return features  # the projector is part of the tower
+    def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
+        return backbone.embed_vision(inputs_embeds=features)
 
-    def positions(self, ids: list[int], start: int) -> tuple[Tensor, int]:
-        # Time, row and column. A picture advances the count by its side, not by its number of tokens.
-        places: list[tuple[int, int, int]] = []
-        for is_picture, run in groupby(ids, lambda token: token == self.config.image_token_id):
-            count = len(list(run))
-            side = isqrt(count) if is_picture else count
-            places += [
-                (start, start + i // side, start + i % side) if is_picture else (start + i,) * 3 for i in range(count)
-            ]
-            start += side
-        return torch.tensor(places), start
+    def picture_inputs(self, ids: Tensor, pictures: Sequence[Tensor], cached: int = 0) -> dict[str, object]:
+        # In the larger models, a picture's tokens all attend to each other. That mask counts from the cache's start.
+        is_picture = torch.nn.functional.pad((ids == self.config.image_token_id).int(), (cached, 0))
+        return {**super().picture_inputs(ids, pictures), "mm_token_type_ids": is_picture}
 
-    def processor_settings(self, size: int) -> dict[str, Any]:
-        return {"min_pixels": 1, "size": {"shortest_edge": 1, "longest_edge": 4096**2}}
+    def logits(self, model: PreTrainedModel, hidden: Tensor) -> Tensor:
+        logits, cap = super().logits(model, hidden), self.config.text_config.final_logit_softcapping
+        return torch.tanh(logits / cap) * cap if cap else logits
+
+    def processor_settings(self, scene_size: int, crop_size: int) -> dict[str, object]:
+        tokens = (max(scene_size, crop_size) // self.token_side) ** 2
+        return {"do_resize": False, "max_soft_tokens": min(budget for budget in self._BUDGETS if budget >= tokens)}
 
 
-class Qwen3Vl(Qwen25Vl):
-    first_user = "<|im_start|>user\n"
-    mean = std = (0.5, 0.5, 0.5)
+class Lfm2Vl(Family):
+    first_user = "<|startoftext|><|im_start|>user\n"
+    before_picture, after_picture = "<|image_start|>", "<|image_end|>"
+    resampling = Image.Resampling.BILINEAR
+    default_size, largest_size = 512, 1024
 
-    def language_inputs(self, embedded: Embedded) -> dict[str, Any]:
-        deep = {"visual_pos_masks": embedded.is_picture, "deepstack_visual_embeds": embedded.deep}
-        return {**super().language_inputs(embedded), **deep}
+    @property
+    def token_side(self) -> int:
+        return int(self.vision.patch_size * self.config.downsample_factor)
+
+    def encode_image(self, backbone: PreTrainedModel, pixels: Tensor) -> Tensor:
+        patch = self.vision.patch_size
+        patches = _patches(pixels, patch)
+        grid = torch.tensor([[length // patch for length in pixels.shape[-2:]]] * len(pixels))
+        mask = patches.new_ones(patches.shape[:2], dtype=torch.int32)
+        return backbone.vision_tower(patches, pixel_attention_mask=mask, spatial_shapes=grid).last_hidden_state
+
+    def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
+        grid = features.unflatten(1, (shape.height // self.vision.patch_size, -1))
+        return backbone.multi_modal_projector(grid).flatten(1, 2)
+
+    def processor_settings(self, scene_size: int, crop_size: int) -> dict[str, object]:
+        tokens = (max(scene_size, crop_size) // self.token_side) ** 2
+        return {"do_image_splitting": False, "min_image_tokens": 1, "max_image_tokens": tokens}
 
 
 FAMILIES: dict[str, type[Family]] = {
     "idefics3": SmolVlm,
+    "smolvlm": SmolVlm,
     "llava_onevision": LlavaOnevision,
     "qwen2_5_vl": Qwen25Vl,
     "qwen3_vl": Qwen3Vl,
+    "qwen3_5": Qwen35,
+    "gemma4": Gemma4,
+    "lfm2_vl": Lfm2Vl,
 }

@@ -1,24 +1,6 @@
-"""What may come next inside a box or an answer. Each function maps the text so far to its possible continuations."""
+"""What may come next inside an answer, and the probabilities of its letters."""
 
 from .question import Question
-
-
-def box_continuations(written: str, digits: int) -> list[str]:
-    """Continue what follows a `[` towards four coordinates from 0 to 1, with x1 < x2 and y1 < y2.
-
-    >>> box_continuations("0.25, 0.97, 0.50, 0.9", 2)
-    ['8', '9']
-    """
-    *done, current = written.split(", ")
-    if len(current) == digits + 2:
-        return ["]" if len(done) == 3 else ", "]
-    if len(current) == 1:
-        return ["."]
-    grid = 10**digits
-    low, high = (0, grid - 1) if len(done) < 2 else (int(done[-2].replace(".", "")) + 1, grid)
-    so_far = current.replace(".", "")
-    span = 10 ** (digits - len(so_far))  # how many values share a prefix that is one digit longer
-    return [d for d in "0123456789" if (first := int(so_far + d) * span) <= high and first + span > low]
 
 
 def answer_continuations(written: str, question: Question) -> list[str]:

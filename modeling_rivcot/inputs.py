@@ -1,38 +1,40 @@
 """The shapes in which `reason` takes its questions."""
 
 import weakref
-from collections import deque
 from collections.abc import Callable, Iterable, Mapping
 from typing import Any
 
 from PIL import Image
 
 from .boxes import clean_box
-from .limits import InputError
+from .limits import MAX_PICTURES, InputError
 from .question import Entity, Question
 from .retrieval import Job
-
-_RECENT: deque[Image.Image] = deque(maxlen=8)  # so that a notebook can show a trace whose picture nobody else holds
 
 
 def _is_list(value: object) -> bool:
     return isinstance(value, list | tuple)
 
 
-def _job(row: Any, oracle: bool) -> Job:
-    if not isinstance(row, Mapping) or "image" not in row:
+def job_of(row: object, oracle: bool = False) -> Job:
+    """A row's `image`, or its `images`, is one picture or a list of them."""
+    if not isinstance(row, Mapping) or not {"image", "images"} & row.keys():
         raise InputError("give a picture and a question, or rows with `image` and `question`")
+    given = row["image"] if "image" in row else row["images"]
+    pictures = given if _is_list(given) else [given]
+    if not 1 <= len(pictures) <= MAX_PICTURES:
+        raise InputError(f"a question has from 1 to {MAX_PICTURES} pictures, not {len(pictures)}")
     if oracle and "entities" not in row:
         raise InputError("oracle crops and formats need dataset rows, whose `entities` hold the gold boxes")
     entities = row["entities"] if oracle else ()
     gold = tuple(Entity(entity.get("label") or "", clean_box(entity["box"])) for entity in entities)
-    return Job(row["image"], Question.from_row(row), gold)
+    return Job(pictures[0], Question.from_row(row), gold, more_pictures=tuple(pictures[1:]))
 
 
-def _jobs(rows: Iterable[Any], oracle: bool) -> Iterable[Job]:
+def _jobs(rows: Iterable[object], oracle: bool) -> Iterable[Job]:
     for index, row in enumerate(rows):
         try:
-            yield _job(row, oracle)
+            yield job_of(row, oracle)
         except InputError as error:
             raise InputError(f"question {index}: {error}") from None
 
@@ -51,7 +53,7 @@ def read_jobs(image: Any, question: Any, options: Any, *, oracle: bool) -> Job |
             raise InputError("there are options but no question")
         if hasattr(image, "cast_column") and "image" in image.features:  # a dataset: the decoder reads its pictures
             return _jobs(image.cast_column("image", type(image.features["image"])(decode=False)), oracle)
-        return list(_jobs(image, oracle)) if _is_list(image) else _job(image, oracle)
+        return list(_jobs(image, oracle)) if _is_list(image) else job_of(image, oracle)
 
     nested = _is_list(options) and any(entry is None or _is_list(entry) for entry in options)
     lists: dict[str, Any] = {
@@ -61,7 +63,7 @@ def read_jobs(image: Any, question: Any, options: Any, *, oracle: bool) -> Job |
     }
     shared = {"image": image, "question": question, "options": options}
     if not lists:
-        return _job(shared, oracle)
+        return job_of(shared, oracle)
     if len({len(values) for values in lists.values()}) > 1:
         raise InputError(
             "the lists differ in length: " + ", ".join(f"{len(v)} for {name}" for name, v in lists.items())
@@ -74,7 +76,6 @@ def recall(job: Job) -> Callable[[], Job]:
     """A way back to a job's picture and question, by which traces that are kept do not keep decoded pictures alive."""
     if not isinstance(job.picture, Image.Image):
         return lambda: job
-    _RECENT.append(job.picture)
     picture, question = weakref.ref(job.picture), job.question
     return lambda: Job(picture() or b"", question)
 
@@ -83,4 +84,4 @@ def recall_at(rows: Any, jobs: Iterable[Job], index: int) -> Callable[[], Job | 
     """The same for one of the `jobs` that `rows` gave. A dataset's row is read again; a stream's is gone."""
     if isinstance(jobs, list):
         return recall(jobs[index])
-    return lambda: _job(rows[index], oracle=False) if hasattr(rows, "__len__") else None
+    return lambda: job_of(rows[index], oracle=False) if hasattr(rows, "__len__") else None

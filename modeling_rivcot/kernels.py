@@ -1,21 +1,16 @@
-"""Float32 matrix products on a CPU through oneDNN.
+"""The choice of kernels: oneDNN for float32 products on a CPU, and attention without cuDNN on a GPU."""
 
-PyTorch sends them to MKL, which is slow on AMD processors and leaves their AVX-512 unused. oneDNN is in the same wheel.
-The arithmetic is the same up to the order of additions. `torch.backends.mkldnn.enabled = False` turns this off.
-"""
-
-from collections.abc import Callable
-from contextlib import AbstractContextManager, nullcontext
+from collections.abc import Iterator, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
 from functools import cache
-from typing import Any
 
 import torch
 from torch import Tensor, nn
-from torch.overrides import TorchFunctionMode
+from torch.nn.attention import SDPBackend, sdpa_kernel
 
 
 @cache
-def _available() -> bool:
+def _has_onednn() -> bool:
     return (
         torch.backends.mkldnn.is_available()
         and torch.backends.cpu.get_cpu_capability() in ("AVX2", "AVX512")
@@ -23,32 +18,43 @@ def _available() -> bool:
     )
 
 
-def _product(input: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
-    if (
-        type(weight) in (Tensor, nn.Parameter)
-        and weight.is_cpu
-        and input.dtype == weight.dtype == torch.float32
-        and _available()
-        and torch.backends.mkldnn.enabled
-        and not torch.is_grad_enabled()
-        and not torch.is_autocast_enabled("cpu")
-    ):
-        return torch.ops.mkldnn._linear_pointwise(input, weight, bias, "none", [], "")
-    return nn.functional.linear(input, weight, bias)
+class _OneDnnLinear(nn.Linear):
+    """PyTorch sends these products to MKL, which is slow on AMD processors and leaves their AVX-512 unused.
+
+    oneDNN is in the same wheel, and its arithmetic is the same up to the order of additions.
+    """
+
+    def forward(self, input: Tensor) -> Tensor:
+        weight = self.weight
+        plain = type(weight) is nn.Parameter and weight.is_cpu and input.dtype == weight.dtype == torch.float32
+        if plain and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu"):
+            return torch.ops.mkldnn._linear_pointwise.default(input, weight, self.bias, "none", [], "")
+        return super().forward(input)
 
 
-def linear(module: nn.Module, x: Tensor) -> Tensor:
-    """`module(x)`. Adapted, quantised and offloaded layers are called as they are."""
-    if type(module) is nn.Linear and not hasattr(module, "_hf_hook"):
-        return _product(x, module.weight, module.bias)
-    return module(x)
+def plain_linears(module: nn.Module) -> list[nn.Module]:
+    """The layers that `fast_linears` acts on. `torch.backends.mkldnn.enabled = False` leaves none."""
+    if not _has_onednn() or not torch.backends.mkldnn.enabled:
+        return []
+    return [layer for layer in module.modules() if type(layer) is nn.Linear and layer.weight.is_cpu]
 
 
-class _FastLinears(TorchFunctionMode):
-    def __torch_function__(self, func: Callable[..., Any], types: Any, args: Any = (), kwargs: Any = None) -> Any:
-        return (_product if func is nn.functional.linear else func)(*args, **(kwargs or {}))
+@contextmanager
+def fast_linears(layers: nn.Module | Sequence[nn.Module]) -> Iterator[None]:
+    """Within this block, a module's linear layers, or those that `plain_linears` has listed, use oneDNN."""
+    layers = plain_linears(layers) if isinstance(layers, nn.Module) else layers
+    # Changing their class costs nothing for each call, unlike a torch function mode, which sees every operation.
+    for layer in layers:
+        object.__setattr__(layer, "__class__", _OneDnnLinear)
+    try:
+        yield
+    finally:
+        for layer in layers:
+            object.__setattr__(layer, "__class__", nn.Linear)
 
 
-def fast_linears() -> AbstractContextManager[Any]:
-    """Within this block, and in this thread only, stock modules take the same route."""
-    return _FastLinears() if _available() else nullcontext()
+def attention_for_any_length(device: torch.device) -> AbstractContextManager[object]:
+    """cuDNN builds a graph for each new shape, and nearly every pass of the decoder has one."""
+    if device.type != "cuda":
+        return nullcontext()
+    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])

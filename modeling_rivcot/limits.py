@@ -5,6 +5,8 @@ MAX_PIXELS = 170_000_000
 MAX_QUESTION_CHARS = 20_000
 MAX_OPTIONS = 26
 MAX_CROPS = 64
+MAX_PICTURES = 32  # of one question
+MAX_DOWNLOAD_BYTES = 256 * 2**20
 ANSWER_TOKENS = 64  # what an answer may take beyond `max_new_tokens`
 
 

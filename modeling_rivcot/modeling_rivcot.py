@@ -1,63 +1,124 @@
-"""The model classes: each stock architecture, plus its recipe, its renderer and `reason`."""
+"""The model classes: each stock architecture, plus its recipe, its renderer, `reason` and a `generate` with crops."""
 
 import json
 import logging
+import os
 import shutil
-from collections.abc import Iterator
+import warnings
+from collections import deque
+from collections.abc import Callable, Iterator
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
+from torch import Tensor
 from transformers import (
     AutoConfig,
+    Gemma4ForConditionalGeneration,
     Idefics3ForConditionalGeneration,
+    Lfm2VlForConditionalGeneration,
     LlavaOnevisionForConditionalGeneration,
+    PreTrainedConfig,
+    PreTrainedModel,
     Qwen2_5_VLForConditionalGeneration,
+    Qwen3_5ForConditionalGeneration,
     Qwen3VLForConditionalGeneration,
+    SmolVLMForConditionalGeneration,
 )
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping, register_checkpoint_conversion_mapping
-from transformers.dynamic_module_utils import get_relative_import_files
 
 from .adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, adapter_base, merge_adapter
+from .checkpoint_files import ENTRY_MODULE, HUB_ARGUMENTS, copy_code, find_file
 from .configuration_rivcot import Recipe
 from .decoder import Decoder
+from .embedding import BatchTile, tile_inputs
+from .generation import generate
 from .inputs import read_jobs, recall, recall_at
 from .limits import InputError
-from .processing_rivcot import Renderer, find_file
-from .retrieval import Decoding, Job, Listener
+from .packed_attention import AttentionSwitch
+from .processing_rivcot import Questions, jobs_in
+from .processing_rivcot import RivCotProcessor as RivCotProcessor  # `auto_map` names it here
+from .renderer import Renderer
+from .retrieval import Decoding, Job
 from .streaming import watch
-from .trace import Trace
+from .trace import Step, Trace
+
+if TYPE_CHECKING:  # at run time, each family's class supplies its own stock model
+    from transformers import PreTrainedModel as _Stock
+else:
+    _Stock = object
 
 logger = logging.getLogger(__name__)
-_HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "token", "revision", "subfolder")
+_RECENT_PICTURES = 8
+_NO_CROPS = (
+    "`generate` was given stock tensors alone, so it stops at the first box and no crop will come. For the whole "
+    "reasoning, load the processor with trust_remote_code=True, give it a chat of one question about pictures, and "
+    "pass on all that it returns; or call `model.reason`."
+)
 
 
-class RivCotModel:
-    """What RIV-CoT adds to a stock model. `forward` and `generate` stay as they are."""
+def _take_tiles(backbone: PreTrainedModel, args: tuple[Tensor, ...], kwargs: dict[str, Any]) -> object:
+    """Turn the collator's `tiles`, or the processor's `questions`, into stock arguments.
 
-    config: Any
-    renderer: Renderer
+    It is a hook on the backbone, because TRL's fused loss calls that and not the model's `forward`.
+    """
+    tiles, questions = kwargs.pop("tiles", None), kwargs.pop("questions", None)
+    if questions is not None and kwargs.get("pixel_values") is None:
+        shown = [tile for job in jobs_in(questions) for tile in backbone.renderer.first_turn_of(job)[1]]
+        tiles = [BatchTile(key=str(i), shape=tile.shape, pixels=tile.pixels) for i, tile in enumerate(shown)]
+    if tiles:
+        ids = args[0] if args else kwargs["input_ids"]
+        kwargs.update(tile_inputs(backbone, ids, kwargs.get("attention_mask"), tiles))
+    return args, kwargs
 
-    def __init_subclass__(cls, **kwargs: Any) -> None:
+
+class RivCotModel(_Stock):
+    """What RIV-CoT adds to a stock model, whose layers and `forward` stay as they are."""
+
+    def __init__(self, config: PreTrainedConfig, *args: object, **kwargs: object) -> None:
+        super().__init__(config, *args, **kwargs)
+        self.model.register_forward_pre_hook(_take_tiles, with_kwargs=True)
+        self.attention_switch = AttentionSwitch()
+        self._warned_of_no_crops = False
+        # Held so that a notebook can show a trace whose picture nobody else holds.
+        self._recent_pictures: deque[object] = deque(maxlen=_RECENT_PICTURES)
+
+    def __init_subclass__(cls, **kwargs: object) -> None:
         super().__init_subclass__(**kwargs)
         # transformers skips key renaming for classes from outside the library, which would leave weights random.
-        stock: Any = cls.__bases__[-1]
+        stock: type[PreTrainedModel] = cls.__mro__[cls.__mro__.index(RivCotModel) + 1]
         for name in (stock.__name__, stock.config_class.model_type):
             if (mapping := get_checkpoint_conversion_mapping(name)) is not None:
                 register_checkpoint_conversion_mapping(cls.__name__, mapping, overwrite=True)
                 break
 
     @property
+    def renderer(self) -> Renderer:
+        renderer: Renderer = self.model.renderer
+        return renderer
+
+    @renderer.setter
+    def renderer(self, renderer: Renderer) -> None:
+        self.model.renderer = renderer  # where the backbone's hook finds it
+
+    @property
     def recipe(self) -> Recipe:
         return self.renderer.recipe
 
     def reason(
-        self, image: Any, question: Any = None, options: Any = None, *, stream: Listener | None = None, **decoding: Any
+        self,
+        image: object,
+        question: object = None,
+        options: object = None,
+        *,
+        stream: Callable[[str | Step], object] | None = None,
+        **decoding: Any,
     ) -> Trace | list[Trace]:
         """Answer a question about a picture, reading the crop of each box that is written on the way.
 
         Args:
-            image: A path, a PIL image or bytes. Or, with no `question`, a dataset row, a list of rows or a dataset.
+            image: A path, a URL, a PIL image, an array or bytes. Or, with no `question`, a row, a list of rows or a
+                dataset. For several pictures in one question, give a row whose `images` is a list.
             question: The question's text.
             options: The texts of the options, lettered from A. Without them the answer is free text.
             stream: For one question: called with each new piece of text, and with each `Step` that ends on a box.
@@ -77,8 +138,11 @@ class RivCotModel:
         jobs = read_jobs(image, question, options, oracle=settings.crops == "oracle" or self.recipe.layout.given)
         if stream and (settings.samples > 1 or not isinstance(jobs, Job)):
             raise InputError("only one sample of one question can be streamed")
+        if isinstance(jobs, Job | list):
+            self._recent_pictures.extend(job.picture for job in (jobs if isinstance(jobs, list) else [jobs]))
         if isinstance(jobs, Job):
-            [(_, trace)] = Decoder(self, settings).run([replace(jobs, listener=stream)])
+            listener = (lambda event: event is None or stream(event)) if stream else None
+            trace = dict(Decoder(self, settings).run([replace(jobs, listener=listener)]))[0]
             if trace.error:
                 raise InputError(trace.error)
             return trace.about(recall(jobs))
@@ -88,15 +152,33 @@ class RivCotModel:
                 logger.warning("Question %d was not answered: %s", index, trace.error)
         return [traces[index].about(recall_at(image, jobs, index)) for index in range(len(traces))]
 
-    def watch(self, image: Any, question: Any = None, options: Any = None, **decoding: Any) -> Iterator[Trace]:
+    def watch(
+        self, image: object, question: object = None, options: object = None, **decoding: object
+    ) -> Iterator[Trace]:
         """`reason` about one question, and yield its trace as it grows. Until the last, `stop_reason` is "writing"."""
         return watch(self, image, question, options, **decoding)
 
+    def generate(self, *args: Tensor, questions: Questions | None = None, **kwargs: Any) -> object:
+        """With the inputs of our processor, write the whole reasoning and take its crops. Otherwise as stock."""
+        if questions is None:
+            if self.recipe.layout.crops and not self._warned_of_no_crops:
+                self._warned_of_no_crops = True
+                warnings.warn(_NO_CROPS, stacklevel=2)
+            return super().generate(*args, **kwargs)
+        ids = args[0] if args else kwargs.pop("input_ids" if "input_ids" in kwargs else "inputs")
+        try:
+            return generate(self, jobs_in(questions), ids, **kwargs)
+        finally:
+            if streamer := kwargs.get("streamer"):  # after an error too, or its reader would wait for ever
+                streamer.end()
+
     @classmethod
-    def from_pretrained(cls, pretrained_model_name_or_path: Any, *args: Any, **kwargs: Any) -> Any:
+    def from_pretrained(
+        cls, pretrained_model_name_or_path: str | os.PathLike[str], *args: object, **kwargs: Any
+    ) -> Any:
         """Load a full checkpoint, or an adapter merged into its base, with its tokenizer and recipe."""
         source = str(pretrained_model_name_or_path)
-        hub = {key: kwargs.pop(key) for key in _HUB_ARGUMENTS if key in kwargs}
+        hub = {key: kwargs.pop(key) for key in HUB_ARGUMENTS if key in kwargs}
         wants_info = kwargs.pop("output_loading_info", False)
         kwargs.pop("adapter_kwargs", None)
         if kwargs.get("config") is None:
@@ -107,21 +189,20 @@ class RivCotModel:
         if adapter := find_file(source, ADAPTER_CONFIG, **hub):
             find_file(source, ADAPTER_WEIGHTS, **hub)
             base, base_hub = adapter_base(adapter.parent, hub)
-        stock: Any = super()
-        model, info = stock.from_pretrained(base, *args, output_loading_info=True, **base_hub, **kwargs)
+        model, info = super().from_pretrained(base, *args, output_loading_info=True, **base_hub, **kwargs)
         if missing := sorted(info["missing_keys"]):
             raise InputError(f"{base} lacks {len(missing)} of the model's weights, such as {missing[0]}")
         if adapter:
             merge_adapter(model, adapter.parent)
+        renderer.family.config = model.config  # transformers has copied it
         model.renderer = renderer
         return (model, info) if wants_info else model
 
-    def save_pretrained(self, save_directory: Any, *args: Any, **kwargs: Any) -> None:
+    def save_pretrained(self, save_directory: str | os.PathLike[str], *args: object, **kwargs: object) -> None:
         """Write a folder that reasons by itself: weights, tokenizer, recipe and this code."""
         # `Trainer` resumes without renaming keys, so it would load nothing from weights under their older names.
         kwargs.setdefault("save_original_format", False)
-        stock: Any = super()
-        stock.save_pretrained(save_directory, *args, **kwargs)
+        super().save_pretrained(save_directory, *args, **kwargs)
         if kwargs.get("is_main_process", True):
             self.save_recipe(Path(save_directory))
 
@@ -129,7 +210,7 @@ class RivCotModel:
         """Write all but the weights."""
         config = json.loads(self.config.to_json_string())
         own = MODEL_CLASSES[self.config.model_type]  # FSDP gives `self` a class of its own
-        entry = f"{Path(__file__).stem}.{own.__name__}"
+        entry = f"{ENTRY_MODULE}.{own.__name__}"
         config["auto_map"] = {"AutoModel": entry, "AutoModelForImageTextToText": entry}
         config["architectures"] = [own.__bases__[-1].__name__]  # servers pick their implementation by this
         if (folder / ADAPTER_CONFIG).exists():  # an adapter trained by QLoRA is merged into the unquantised base
@@ -139,8 +220,7 @@ class RivCotModel:
         self.renderer.save_pretrained(folder)
         for weights in folder.glob("*.safetensors"):  # safetensors leaves them readable by their owner alone
             shutil.copymode(folder / "config.json", weights)
-        for file in {__file__, *get_relative_import_files(__file__)}:
-            shutil.copyfile(file, folder / Path(file).name)
+        copy_code(folder)
 
 
 class RivCotSmolVlm(RivCotModel, Idefics3ForConditionalGeneration):
@@ -159,9 +239,29 @@ class RivCotQwen3Vl(RivCotModel, Qwen3VLForConditionalGeneration):
     pass
 
 
-MODEL_CLASSES: dict[str, Any] = {
+class RivCotSmolVlm2(RivCotModel, SmolVLMForConditionalGeneration):
+    pass
+
+
+class RivCotQwen35(RivCotModel, Qwen3_5ForConditionalGeneration):
+    pass
+
+
+class RivCotGemma4(RivCotModel, Gemma4ForConditionalGeneration):
+    pass
+
+
+class RivCotLfm2Vl(RivCotModel, Lfm2VlForConditionalGeneration):
+    pass
+
+
+MODEL_CLASSES: dict[str, type[RivCotModel]] = {
     "idefics3": RivCotSmolVlm,
+    "smolvlm": RivCotSmolVlm2,
     "llava_onevision": RivCotLlavaOnevision,
     "qwen2_5_vl": RivCotQwen25Vl,
     "qwen3_vl": RivCotQwen3Vl,
+    "qwen3_5": RivCotQwen35,
+    "gemma4": RivCotGemma4,
+    "lfm2_vl": RivCotLfm2Vl,
 }

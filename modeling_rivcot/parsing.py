@@ -1,14 +1,11 @@
-"""The one parser of a model's text: its answer and its boxes. It never guesses."""
+"""The one parser of a model's answer. It never guesses."""
 
 import re
-from collections.abc import Iterator
 
+from .notation import without_boxes
 from .question import Question
 
 Answer = list[str] | str | None
-
-_NUMBER = r"\s*(-?(?:\d{1,9}(?:\.\d*)?|\.\d+))\s*"
-BOX = re.compile(r"\[" + ",".join([_NUMBER] * 4) + r"\]")
 
 _NOUN = r"\b(?:answers?(?:\(s\))?|(?:correct|right|best) (?:options?|choices?)|correction)"
 _LABELLED = rf"{_NOUN}(?: is| are)?[ \t]*[:=]"
@@ -27,11 +24,6 @@ _DOUBT = re.compile(r"[ ,]*(?:or\b|/|\?)")
 _WINDOW = 2000
 
 
-def find_boxes(text: str) -> Iterator[list[float]]:
-    """Every `[x1, y1, x2, y2]` in the text, as written."""
-    return ([float(number) for number in match.groups()] for match in BOX.finditer(text))
-
-
 def reasoning_of(text: str) -> str:
     """The text without its list of entities, its boxes and its answer.
 
@@ -40,7 +32,7 @@ def reasoning_of(text: str) -> str:
     """
     text = re.sub(r"(?i)\AEntities:.*", "", text.replace("**", "").strip())
     text = re.sub(rf"(?i)(?:\b(?:the|my|final) )*(?:{_LABELLED}\s*|{_STATED})[^.\n]*\.?", "", text)
-    text = re.sub(rf" ?{BOX.pattern}", "", text).strip().removeprefix("Reasoning:")
+    text = without_boxes(text).strip().removeprefix("Reasoning:")
     return " ".join(text.split())
 
 

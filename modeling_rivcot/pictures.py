@@ -2,35 +2,71 @@
 
 import io
 import os
+import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
-from typing import Any
+from http.client import HTTPException
+from urllib.request import Request, urlopen
 
 import numpy as np
+from numpy.typing import ArrayLike
 from PIL import Image, ImageOps, UnidentifiedImageError
 
-from .boxes import MIN_CROP_PIXELS, Box, at_least, to_pixel_xyxy
-from .limits import MAX_PIXELS, InputError
+from .boxes import MIN_CROP_PIXELS, Box, Size, at_least, to_pixel_xyxy
+from .limits import MAX_DOWNLOAD_BYTES, MAX_PIXELS, InputError
 
-PictureSource = Image.Image | str | os.PathLike[str] | bytes | Mapping[str, Any]
+PictureSource = Image.Image | str | os.PathLike[str] | bytes | Mapping[str, object] | ArrayLike
 GREY = (127, 127, 127)
+_URL = re.compile(r"https?://|data:image/", re.IGNORECASE)
+_TIMEOUT = 30  # seconds without a byte
+
+
+def _download(url: str, name: str) -> bytes:
+    with urlopen(Request(url, headers={"User-Agent": "rivcot"}), timeout=_TIMEOUT) as response:
+        announced = int(response.headers.get("Content-Length", 0))
+        data = response.read(MAX_DOWNLOAD_BYTES + 1) if announced <= MAX_DOWNLOAD_BYTES else b""
+    if max(announced, len(data)) > MAX_DOWNLOAD_BYTES:
+        raise InputError(f"{name} is past the limit of {MAX_DOWNLOAD_BYTES // 2**20} MiB")
+    return bytes(data)
+
+
+def _from_array(array: object) -> Image.Image:
+    """Height, width and channels as NumPy has them, or the channels first as torch has."""
+    values = np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
+    if values.ndim == 3 and values.shape[0] <= 4 and (values.shape[2] > 4 or hasattr(array, "detach")):
+        values = values.transpose(1, 2, 0)
+    if values.ndim == 3 and values.shape[2] == 1:
+        values = values[..., 0]
+    if values.ndim not in (2, 3) or values.shape[2:] > (4,) or not values.size or values.dtype.kind not in "biuf":
+        raise InputError(f"a picture's array holds numbers by height, width and up to 4 channels, not {values.shape}")
+    if values.dtype != np.uint8:
+        top = 65535 if values.dtype == np.uint16 else 1 if values.dtype.kind in "bf" and values.max() <= 1 else 255
+        if not (values.min() >= 0 and values.max() <= top):
+            raise InputError("a picture's array holds values from 0 to 1, or from 0 to 255; undo any normalisation")
+        values = np.round(values * (255 / top)).astype(np.uint8)
+    return Image.fromarray(values)
 
 
 @contextmanager
-def opened(source: PictureSource) -> Iterator[Image.Image]:
+def opened(given: PictureSource) -> Iterator[Image.Image]:
     """The picture as it is stored, not yet decoded. Any failure to read it becomes an `InputError`."""
+    source: object = given
     if isinstance(source, Mapping):  # an undecoded `datasets.Image` cell
         source = source.get("bytes") or source.get("path") or b""
-    if not isinstance(source, Image.Image | str | os.PathLike | bytes):
-        raise InputError(f"a picture is a path, a PIL image or bytes, not {type(source).__name__}")
     name = f"the picture {os.fspath(source)!r:.300}" if isinstance(source, str | os.PathLike) else "the picture"
     too_large = f"{name} is past the limit of {MAX_PIXELS // 10**6} megapixels"
     image = None
     try:
+        if isinstance(source, str) and _URL.match(source):
+            source = _download(source, name)
         if isinstance(source, Image.Image):
             image = source
-        else:
+        elif isinstance(source, str | os.PathLike | bytes):
             image = Image.open(io.BytesIO(source) if isinstance(source, bytes) else source)
+        elif hasattr(source, "__array__"):
+            image = _from_array(source)
+        else:
+            raise InputError(f"a picture is a path, a URL, a PIL image, an array or bytes, not {type(source).__name__}")
         if image.width * image.height > MAX_PIXELS:
             raise InputError(too_large)
         if not image.width or not image.height:
@@ -41,11 +77,10 @@ def opened(source: PictureSource) -> Iterator[Image.Image]:
     except Image.DecompressionBombError:
         raise InputError(too_large) from None
     except FileNotFoundError:
-        hint = "; download it first, addresses are not fetched" if "://" in name else ""
-        raise InputError(f"{name} does not exist{hint}") from None
+        raise InputError(f"{name} does not exist") from None
     except UnidentifiedImageError:
         raise InputError(f"{name} is corrupt, or in a format that Pillow does not read") from None
-    except (OSError, SyntaxError, ValueError) as error:
+    except (OSError, SyntaxError, ValueError, HTTPException) as error:
         raise InputError(f"{name} cannot be read: {error}") from None
     finally:
         if image is not None and image is not source:
@@ -76,12 +111,22 @@ def _to_8_bits(image: Image.Image) -> Image.Image:
     return Image.fromarray(values.round().clip(0, 255).astype(np.uint8))
 
 
+def _crop_corners(picture: Size, region: Box) -> tuple[int, int, int, int]:
+    left, top, right, bottom = to_pixel_xyxy(region, picture)
+    x1, x2 = at_least(left, right, MIN_CROP_PIXELS, picture[0])
+    y1, y2 = at_least(top, bottom, MIN_CROP_PIXELS, picture[1])
+    return int(x1), int(y1), int(x2), int(y2)
+
+
 def cut(picture: Image.Image, region: Box) -> Image.Image:
     """The pixels of `region`, never fewer than `MIN_CROP_PIXELS` a side unless the picture is smaller."""
-    left, top, right, bottom = to_pixel_xyxy(region, picture.size)
-    x1, x2 = at_least(left, right, MIN_CROP_PIXELS, picture.width)
-    y1, y2 = at_least(top, bottom, MIN_CROP_PIXELS, picture.height)
-    return picture.crop((int(x1), int(y1), int(x2), int(y2)))
+    return picture.crop(_crop_corners(picture.size, region))
+
+
+def crop_size(picture: Size, region: Box) -> Size:
+    """The size of what `cut` gives."""
+    left, top, right, bottom = _crop_corners(picture, region)
+    return right - left, bottom - top
 
 
 def shrunk(picture: Image.Image, side: int) -> Image.Image:

@@ -1,25 +1,25 @@
-"""The method at the level of text: which crop follows a box. The decoder and the server client share it."""
+"""The one retrieval loop: the method at the level of text. It runs no model, and any backend can write for it."""
 
 import math
-import re
-from collections.abc import Callable
+from collections.abc import Callable, Generator
 from dataclasses import dataclass, replace
 from random import Random
-from typing import Any
 
 from PIL import Image
 
-from .boxes import Box, clean_box, round_box, shifted
+from .boxes import Box, clean_box, shifted
 from .configuration_rivcot import Recipe
-from .conversation import QUARTERS, prompt_regions
+from .conversation import ANSWER_MARK, QUARTERS, prompt_regions, write_prompt
 from .limits import MAX_CROPS, InputError
+from .notation import Notation
 from .parsing import parse_answer
 from .pictures import PictureSource, blank, cut, load_picture
 from .question import Entity, Question
 from .trace import Crop, Step, Trace
 
 CROP_MODES = ("predicted", "oracle", "blank", "other")
-Listener = Callable[[str | Step], object]
+# Gets each new piece of text and each step. None says that the text starts again, which happens only in a batch.
+Listener = Callable[[str | Step | None], object]
 
 
 @dataclass(frozen=True)
@@ -49,13 +49,18 @@ class Decoding:
         for name, (low, high) in ranges.items():
             if not isinstance(value := getattr(self, name), int) or not low <= value <= high:
                 raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
-        if not isinstance(self.heat, int | float) or not 0 <= self.heat <= 100 or (self.samples > 1 and not self.heat):
+        temperature = self.sampling_temperature
+        if (
+            not isinstance(temperature, int | float)
+            or not 0 <= temperature <= 100
+            or (self.samples > 1 and not temperature)
+        ):
             raise InputError("temperature must be a number from 0 to 100, and above 0 for several samples")
         if not isinstance(self.shift, int | float) or not 0 <= self.shift <= 10:
             raise InputError(f"shift must be a number from 0 to 10, not {self.shift!r}")
 
     @property
-    def heat(self) -> float:
+    def sampling_temperature(self) -> float:
         return self.temperature if self.temperature is not None else 0.7 if self.samples > 1 else 0.0
 
 
@@ -77,64 +82,121 @@ class Job:
     listener: Listener | None = None
     other: "Job | None" = None  # whose picture the crops come from, if they are to be another's
     examples: Examples | None = None
+    more_pictures: tuple[PictureSource, ...] = ()  # shown after `picture`, to which the boxes refer
+    draw: int = 0  # jobs that are otherwise the same sample differently if this differs
+
+
+@dataclass(frozen=True)
+class Stretch:
+    """What a backend has written since its last report: up to a box, the end of the turn, or a limit."""
+
+    text: str
+    box: Box | None = None  # the corners on which it ends, as written
+    limit: str | None = None  # the stop reason, if a limit has cut it off
+    room_for_crops: bool = True
+
+
+@dataclass(frozen=True)
+class Order:
+    """What the backend does next: start a turn after `crops`, make the model `answer`, or else let it go on."""
+
+    crops: tuple[Image.Image, ...] = ()
+    answer: bool = False
 
 
 class Retrieval:
-    """The steps of one conversation so far, and the crops that answer its boxes."""
+    """One conversation: its steps so far, and the crops that answer its boxes."""
 
-    def __init__(self, job: Job, picture: Image.Image, recipe: Recipe, decoding: Decoding) -> None:
-        self.job, self.picture, self.recipe, self.decoding = job, picture, recipe, decoding
+    def __init__(self, job: Job, picture: Image.Image, recipe: Recipe, decoding: Decoding, notation: Notation) -> None:
+        self.job, self.picture, self.recipe, self.decoding, self.notation = job, picture, recipe, decoding, notation
         self.steps: list[Step] = []
         self.turn = 0
+        self.turn_text = ""
         self.waiting: list[tuple[Crop, Image.Image]] = []  # of the boxes in this turn
+        self._stop_reason = "end"
         self._crops: list[Crop] = []
         self._text, self._untaken = "", ""  # all that was written; and the part of it that no step holds yet
         self._unused = [entity.box for entity in job.gold] if decoding.crops == "oracle" else []
 
+        examples = job.examples or Examples(())
+        self.prompt = examples.lead + write_prompt(job.question, recipe, job.gold, notation) + examples.tail
+        self.beside_scene = () if decoding.blind else self._first_crops()
+
     @property
     def takes_boxes(self) -> bool:
         layout = self.recipe.layout
-        return layout.writes_boxes and not (layout.crops_after_list and self.turn)
+        return layout.writes_boxes and self._stop_reason == "end" and not (layout.crops_after_list and self.turn)
 
     @property
     def out_of_crops(self) -> bool:
         return self.recipe.layout.crops and len(self.steps) >= self.decoding.max_crops
 
-    def beside_scene(self) -> list[Image.Image]:
-        """The pictures that the first turn shows after the scene."""
-        if self.decoding.blind:
-            return []
-        for index, region in enumerate(prompt_regions(self.recipe, self.job.gold)):
-            quarter = self.recipe.anyres and index < len(QUARTERS)  # part of the scene, whatever the crops are
-            self.waiting.append((Crop(0, region), cut(self.picture, region)) if quarter else self._cut(region))
-        return self._release()
+    def loop(self) -> Generator[Order, Stretch, Trace]:
+        """Yields each order for the backend, is sent what the model then wrote, and returns the trace."""
+        order = Order()
+        while True:
+            stretch = yield order
+            self._take(stretch)
+            if stretch.box and not self.recipe.layout.crop_after_each_box:
+                order = Order()
+            elif self.waiting and stretch.room_for_crops and (stretch.box or ANSWER_MARK not in self.turn_text):
+                order = Order(crops=self._end_turn())
+            else:
+                break
+        answered = ANSWER_MARK in self.turn_text and parse_answer(self.turn_text, self.job.question)
+        if stretch.limit and not answered:
+            self._take((yield Order(answer=True)))
+        return self._trace()
 
-    def take_box(self, text: str, written: re.Match[str]) -> Step:
-        """Add the step `text`, which ends on a box. If the format has crops, the box's crop waits."""
+    def _take(self, stretch: Stretch) -> None:
+        self._add(stretch.text)
+        if stretch.limit and self._stop_reason == "end":
+            self._stop_reason = stretch.limit
+        if stretch.box:
+            self._take_box(stretch.box)
+
+    def _add(self, text: str) -> None:
+        self._text += text
+        self._untaken += text
+        self.turn_text += text
+
+    def _take_box(self, corners: Box) -> None:
+        """End a step on this box. If the format has crops, the box's crop waits."""
         try:
-            box, fault = clean_box([float(number) for number in written.groups()]), None
+            box, fault = clean_box(corners), None
         except InputError as error:
             box, fault = None, str(error)
         region, cropped = None, self.recipe.layout.crops
         if cropped:
             shown = self._gold_for(box) or box
-            self.waiting.append(self._cut(shown and self.recipe.region(shown)))
-            region = self.waiting[-1][0].region
-        self.steps.append(Step(self._untaken + text, box, region, fault, cropped))
-        self._text, self._untaken = self._text + text, ""
-        return self.steps[-1]
+            crop, pixels = self._cut(shown and self.recipe.region(shown))
+            self.waiting.append((crop, pixels))
+            region = crop.region
+        self.steps.append(Step(self._untaken, box, region, fault, cropped))
+        self._untaken = ""
+        self.tell(self.steps[-1])
 
-    def hand_over(self, rest: str = "") -> list[Image.Image]:
-        """End the turn, in which `rest` follows the last box, and give the crops that waited."""
-        self._text += rest
-        self._untaken += rest
-        self.turn += 1
+    def tell(self, event: str | Step | None) -> None:
+        if self.job.listener:
+            self.job.listener(event)
+
+    def _end_turn(self) -> tuple[Image.Image, ...]:
+        if self.recipe.layout.crops_after_list:  # parts the two turns in the trace; the model never sees it
+            self._add("\n")
+            self.tell("\n")
+        self.turn, self.turn_text = self.turn + 1, ""
         return self._release()
 
-    def _release(self) -> list[Image.Image]:
+    def _first_crops(self) -> tuple[Image.Image, ...]:
+        for index, region in enumerate(prompt_regions(self.recipe, self.job.gold, self.notation)):
+            quarter = self.recipe.anyres and index < len(QUARTERS)  # part of the scene, whatever the crops are
+            self.waiting.append((Crop(0, region), cut(self.picture, region)) if quarter else self._cut(region))
+        return self._release()
+
+    def _release(self) -> tuple[Image.Image, ...]:
         waiting, self.waiting = self.waiting, []
         self._crops += [replace(crop, at=len(self._text.strip())) for crop, _ in waiting]
-        return [picture for _, picture in waiting]
+        return tuple(pixels for _, pixels in waiting)
 
     def _cut(self, region: Box | None) -> tuple[Crop, Image.Image]:
         decoding, index = self.decoding, len(self._crops) + len(self.waiting)
@@ -154,13 +216,11 @@ class Retrieval:
             return None
         gold = min(self._unused, key=lambda gold: math.dist(gold, box or gold))
         self._unused.remove(gold)
-        return round_box(gold, self.recipe.box_digits)
+        return self.notation.snap(gold)
 
-    def trace(self, rest: str, stop_reason: str, **extra: Any) -> Trace:
-        """The result, in which `rest` follows the last box or crop."""
+    def _trace(self) -> Trace:
         served = len(self.steps) - len(self.waiting)
         unserved = [replace(step, region=None, cropped=False) for step in self.steps[served:]]
-        steps = (*self.steps[:served], *unserved, Step(self._untaken + rest))
-        text = (self._text + rest).strip()
-        answer = parse_answer(text, self.job.question)
-        return Trace(text, answer, steps, stop_reason, crops=tuple(self._crops), **extra)
+        steps = (*self.steps[:served], *unserved, Step(self._untaken))
+        text = self._text.strip()
+        return Trace(text, parse_answer(text, self.job.question), steps, self._stop_reason, crops=tuple(self._crops))

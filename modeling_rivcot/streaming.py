@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from queue import SimpleQueue
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from .inputs import read_jobs
 from .limits import InputError
@@ -11,12 +11,15 @@ from .pictures import load_picture
 from .retrieval import Job
 from .trace import Crop, Step, Trace
 
+if TYPE_CHECKING:
+    from .modeling_rivcot import RivCotModel
+
 
 class _LeftError(Exception):
     """Nobody is watching any more."""
 
 
-def watch(model: Any, image: Any, question: Any, options: Any, **decoding: Any) -> Iterator[Trace]:
+def watch(model: "RivCotModel", image: object, question: object, options: object, **decoding: Any) -> Iterator[Trace]:
     if not isinstance(job := read_jobs(image, question, options, oracle=False), Job):
         raise InputError("only one question can be watched")
     shown = Job(load_picture(job.picture), job.question)

@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
@@ -13,6 +13,9 @@ from .limits import InputError
 from .parsing import Answer
 from .pictures import PictureSource, blank, cut, load_picture
 from .trace_html import STYLE, as_text, trace_html
+
+if TYPE_CHECKING:
+    from .retrieval import Job
 
 
 @dataclass(frozen=True)
@@ -40,7 +43,7 @@ class Crop:
     region: Box | None  # None: blank, or cut from another picture
     foreign: bool = False
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         region = self.region and [round(value, 5) for value in self.region]
         return {"at": self.at, "region": region, **({"foreign": True} if self.foreign else {})}
 
@@ -61,24 +64,24 @@ class Trace:
     def boxes(self) -> list[Box]:
         return [step.box for step in self.steps if step.box is not None]
 
-    def about(self, job: Callable[[], Any]) -> "Trace":
+    def about(self, job: Callable[[], "Job | None"]) -> "Trace":
         """Tell the trace where its picture and question are found, should it be shown. This is no part of its value."""
         object.__setattr__(self, "_job", job)
         return self
 
-    def __getstate__(self) -> dict[str, Any]:
+    def __getstate__(self) -> dict[str, object]:
         return {name: value for name, value in vars(self).items() if name != "_job"}
 
     def _repr_html_(self) -> str:
         job = vars(self)["_job"]() if "_job" in vars(self) else None
         try:
-            picture = job and load_picture(job.picture)
+            picture = load_picture(job.picture) if job else None
         except InputError:  # it never was readable, or its file has gone since
             picture = None
         asked = f'<p class="rv-asked">{as_text(write_question(job.question))}</p>' if job else ""
         return f"<style>{STYLE}</style>{asked}" + trace_html(picture, self.error or self.text, self.boxes, self.crops)
 
-    def to_dict(self) -> dict[str, Any]:
+    def to_dict(self) -> dict[str, object]:
         """The trace as JSON values, as a prediction row and `ask --json` hold it."""
         optional = {
             "probabilities": self.probabilities and {key: round(p, 3) for key, p in self.probabilities.items()},

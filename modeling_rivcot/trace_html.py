@@ -5,15 +5,18 @@ import io
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from html import escape
-from typing import Any
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
 from .boxes import Box, clean_box, crop_region
 from .limits import InputError
-from .parsing import BOX
+from .notation import find_boxes
 from .pictures import blank, cut, shrunk
 from .question import Entity
+
+if TYPE_CHECKING:
+    from .trace import Crop
 
 SCENE_PIXELS, CROP_PIXELS = 560, 160
 _MOST_BOXES = 100  # drawn of one text
@@ -76,22 +79,24 @@ def trace_html(
     picture: Image.Image | None,
     text: str,
     boxes: Sequence[Box],
-    crops: Sequence[Any] | None,
+    crops: Sequence["Crop"] | None,
     gold: Sequence[Entity] = (),
     source: Source = _inline,
 ) -> str:
     """`crops` are the `Crop`s that the model was handed. If they are unknown, each box's region is shown as such."""
-    written, valid = list(BOX.finditer(text))[:_MOST_BOXES], {}
+    written, valid = list(find_boxes(text))[:_MOST_BOXES], {}
     for index, match in enumerate(written):
         with suppress(InputError):
-            valid[index] = clean_box([float(number) for number in match.groups()])
+            valid[index] = clean_box(match.corners)
+    if len(written) == len(boxes):  # the model's own notation has read them, on a scale that the text does not show
+        valid = dict(enumerate(boxes))
     drawn = dict(zip(valid if len(valid) == len(boxes) else range(_MOST_BOXES), boxes, strict=False))
 
     tiles: dict[int, list[str]] = {}
     if picture and crops is None:
         for index, box in valid.items():
             tile = _tile(picture, crop_region(box, 0.5, 0), "around the box", index, source)
-            tiles.setdefault(written[index].end(), []).append(tile)
+            tiles.setdefault(written[index].end, []).append(tile)
     elif picture and crops:
         beside_scene = sum(crop.at == 0 for crop in crops)
         for index, crop in enumerate(crops[:_MOST_BOXES], -beside_scene):
@@ -99,8 +104,8 @@ def trace_html(
             tile = _tile(picture, crop.region, caption, None if index < 0 else index, source)
             tiles.setdefault(min(crop.at, len(text)), []).append(tile)
 
-    colours = {match.start(): _colour(index if index in valid else None) for index, match in enumerate(written)}
-    cuts = sorted({0, len(text), *tiles, *(edge for match in written for edge in match.span())})
+    colours = {match.start: _colour(index if index in valid else None) for index, match in enumerate(written)}
+    cuts = sorted({0, len(text), *tiles, *(edge for match in written for edge in (match.start, match.end))})
     pieces = []
     for start, end in zip(cuts, [*cuts[1:], len(text)], strict=True):
         piece = as_text(text[start:end])

@@ -20,11 +20,11 @@ class Scripted(Decoder):
 
     def pick(self, rows, logits):
         for row, scores in zip(rows, logits, strict=True):
-            self.seen.append((row.task.index, len(row.writer.ids), scores.clone()))
-            script, turn = self.scripts[row.task.index], row.writer.retrieval.turn
+            self.seen.append((row.task.index, len(row.state.ids), scores.clone()))
+            script, turn = self.scripts[row.task.index], row.state.retrieval.turn
             text = (self.renderer.family.reply_lead if turn == 0 else "") + script[min(turn, len(script) - 1)]
-            if text.startswith(row.writer.text):
-                scores[[*self.renderer.encode(text[len(row.writer.text) :]), self.renderer.end_id][0]] += 1000
+            if text.startswith(row.state.text):
+                scores[[*self.renderer.encode_reply(text[len(row.state.text) :]), self.renderer.end_id][0]] += 1000
         return super().pick(rows, logits)
 
     def traces(self, jobs):

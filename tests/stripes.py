@@ -10,6 +10,7 @@ from modeling_rivcot.question import Entity, Passage, Question, Solution
 
 OPTIONS = ("Flat", "Up")
 _SIDE, _MARK = 512, 16
+PICTURE = (_SIDE, _SIDE)
 _SCENES = (("red", [(64, 64)]), ("blue", [(384, 128)]), ("green", [(128, 384), (256, 64), (384, 256)]), ("white", []))
 
 

@@ -6,29 +6,45 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, train
 
 from modeling_rivcot.configuration_rivcot import Recipe
 
-FAMILIES = ("idefics3", "llava_onevision", "qwen2_5_vl", "qwen3_vl")
+FAMILIES = ("idefics3", "smolvlm", "llava_onevision", "qwen2_5_vl", "qwen3_vl", "qwen3_5", "gemma4", "lfm2_vl")
 SIZE = 32
 CONTROL = [
     *("<|im_start|>", "<|im_end|>", "<end_of_utterance>", "<image>", "<video>", "<fake_token_around_image>"),
     *("<global-img>", "<|vision_start|>", "<|vision_end|>", "<|image_pad|>", "<|video_pad|>"),
 ]
+_GEMMA = {"image_token": "<|image|>", "boi_token": "<|image>", "eoi_token": "<image|>"}
+_GEMMA.update(audio_token="<|audio|>", boa_token="<|audio>", eoa_token="<audio|>")
+_BOX_TAGS = ["<|box_start|>", "<|box_end|>"]
+_OWN_CONTROL = {
+    **dict.fromkeys(("qwen2_5_vl", "qwen3_vl", "qwen3_5"), _BOX_TAGS),
+    "gemma4": ["<bos>", "<|turn>", "<turn|>", "<|video|>", *_GEMMA.values()],
+    "lfm2_vl": ["<|startoftext|>", "<|image_start|>", "<|image_end|>"],
+}
+_ENDS = {"idefics3": "<end_of_utterance>", "smolvlm": "<end_of_utterance>", "gemma4": "<turn|>"}
 _TEXT = """Reasoning: The sign [0.1, 0.2]. It shows stripes that lie flat, or stand up], and the mark ["x"] is plain.
 Answer(s): A, B, C, D. Explain what decides it, giving a box after each thing that you look at. Finish with the letter
 of every right option. Which way do they run? (A) Flat (B) Up. user assistant Answer(s):
 """
 
 
-def tokenizer(end, texts=(_TEXT,)):
-    """Splits like Qwen2's: digits alone, and runs of punctuation together, so that `].` is one token."""
+def tokenizer(end, texts=(_TEXT,), family=None):
+    """Splits like Qwen2's: digits alone, and runs of punctuation together, so that `].` is one token.
+
+    LFM2's takes up to three digits together.
+    """
+    digits = r"\p{N}{1,3}" if family == "lfm2_vl" else r"\p{N}"
+    texts = [*texts, "100 250 00"] if family == "lfm2_vl" else texts
     backend = Tokenizer(models.BPE())
-    split = pre_tokenizers.Split(Regex(r" ?\p{L}+|\p{N}| ?[^\s\p{L}\p{N}]+\n*|\s*\n+|\s+"), "isolated")
+    split = pre_tokenizers.Split(Regex(r" ?\p{L}+|" + digits + r"| ?[^\s\p{L}\p{N}]+\n*|\s*\n+|\s+"), "isolated")
     backend.pre_tokenizer = pre_tokenizers.Sequence([split, pre_tokenizers.ByteLevel(False, use_regex=False)])
     backend.decoder = decoders.ByteLevel()
     alphabet = pre_tokenizers.ByteLevel.alphabet()
     backend.train_from_iterator(texts, trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False))
-    backend.add_special_tokens(CONTROL)
+    backend.add_special_tokens(CONTROL + _OWN_CONTROL.get(family, []))
     backend.add_tokens(["<tool_call>"])  # added, but not marked as special
-    return hf.TokenizersBackend(tokenizer_object=backend, eos_token=end, pad_token=end, padding_side="right")
+    backend.add_tokens(["<think>", "</think>"] if family in ("qwen3_vl", "qwen3_5") else [])
+    named = {"extra_special_tokens": _GEMMA} if family == "gemma4" else {}
+    return hf.TokenizersBackend(tokenizer_object=backend, eos_token=end, pad_token=end, padding_side="right", **named)
 
 
 def _parts(family, words, tied):
@@ -58,6 +74,36 @@ def _parts(family, words, tied):
             pad_token_id=None,
         )
         return config, hf.Idefics3Processor(hf.Idefics3ImageProcessor(), words)
+    if family == "smolvlm":
+        config = hf.SmolVLMConfig(
+            text_config={**text, "model_type": "llama"},
+            vision_config=siglip,
+            scale_factor=2,
+            image_token_id=token("<image>"),
+            pad_token_id=None,
+        )
+        return config, hf.SmolVLMProcessor(hf.SmolVLMImageProcessor(), words, hf.SmolVLMVideoProcessor())
+    if family == "gemma4":
+        # As in the released models: a window, layers that share keys, inputs for each layer, and capped logits.
+        text.update(num_hidden_layers=4, layer_types=["sliding_attention", "full_attention"] * 2, sliding_window=24)
+        text.update(head_dim=16, global_head_dim=32, num_kv_shared_layers=2, final_logit_softcapping=3.0)
+        text.update(vocab_size_per_layer_input=text["vocab_size"], hidden_size_per_layer_input=8, pad_token_id=0)
+        vision.update(num_hidden_layers=2, num_attention_heads=2, num_key_value_heads=2, head_dim=16)
+        config = hf.Gemma4Config(
+            text_config={**text, "use_bidirectional_attention": "vision"},
+            vision_config={**vision, "pooling_kernel_size": 2, "position_embedding_size": 256},
+            image_token_id=token("<|image|>"),
+        )
+        images = hf.Gemma4ImageProcessor(patch_size=8, pooling_kernel_size=2)
+        return config, hf.Gemma4Processor(hf.Gemma4AudioFeatureExtractor(), images, words, hf.Gemma4VideoProcessor())
+    if family == "lfm2_vl":
+        config = hf.Lfm2VlConfig(
+            text_config={**text, "layer_types": ["conv", "full_attention"], "block_auto_adjust_ff_dim": False},
+            vision_config={**vision, "num_hidden_layers": 2, "num_attention_heads": 2, "vision_use_head": False},
+            image_token_id=token("<image>"),
+            projector_hidden_size=64,
+        )
+        return config, hf.Lfm2VlProcessor(hf.Lfm2VlImageProcessor(encoder_patch_size=8), words)
     if family == "llava_onevision":
         grid = [[SIZE, 2 * SIZE], [2 * SIZE, 2 * SIZE]]
         config = hf.LlavaOnevisionConfig(
@@ -83,17 +129,24 @@ def _parts(family, words, tied):
         vision.update(window_size=16, fullatt_block_indexes=[1])
         config = hf.Qwen2_5_VLConfig(text_config={**text, "rope_parameters": rope}, vision_config=vision, **ids)
         return config, hf.Qwen2_5_VLProcessor(hf.Qwen2VLImageProcessor(patch_size=8), words, hf.Qwen2VLVideoProcessor())
-    vision.update(deepstack_visual_indexes=[0], num_position_embeddings=16)
-    config = hf.Qwen3VLConfig(
-        text_config={**text, "rope_parameters": rope, "head_dim": 16}, vision_config=vision, **ids
-    )
     images = hf.Qwen2VLImageProcessor(patch_size=8, image_mean=[0.5] * 3, image_std=[0.5] * 3)
+    text.update(rope_parameters=rope, head_dim=16)
+    vision.update(num_position_embeddings=16)
+    if family == "qwen3_5":
+        text.update(
+            layer_types=["linear_attention", "full_attention"], linear_key_head_dim=16, linear_value_head_dim=16
+        )
+        text.update(linear_num_key_heads=2, linear_num_value_heads=4)
+        rope.update(partial_rotary_factor=0.5, mrope_section=[2, 1, 1])
+        config = hf.Qwen3_5Config(text_config=text, vision_config=vision, **ids)
+    else:
+        config = hf.Qwen3VLConfig(text_config=text, vision_config={**vision, "deepstack_visual_indexes": [0]}, **ids)
     return config, hf.Qwen3VLProcessor(images, words, hf.Qwen3VLVideoProcessor())
 
 
 def save_stock_model(folder, family, tied=False):
     """A checkpoint as the Hub holds one, written by the stock classes, with a recipe that fits its size."""
-    words = tokenizer("<end_of_utterance>" if family == "idefics3" else "<|im_end|>")
+    words = tokenizer(_ENDS.get(family, "<|im_end|>"), family=family)
     config, processor = _parts(family, words, tied)
     config.tie_word_embeddings = tied
     config.rivcot = Recipe(scene_size=SIZE).to_dict()

@@ -34,7 +34,7 @@ class EditChecker:
             texts = [f"a photo of {words}." for words in (change.before, change.after)]
             padding = {"padding": "max_length", "max_length": length, "truncation": True}
             inputs = self.processor(images=crops, text=texts, return_tensors="pt", **padding).to(self.device)
-            with fast_linears():
+            with fast_linears(self.model):
                 if self.model(**inputs).logits_per_image.argmax(1).tolist() != [0, 1]:
                     return False
         return True

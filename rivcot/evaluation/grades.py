@@ -12,7 +12,8 @@ import numpy as np
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box, clean_box
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.parsing import find_boxes, normalise, parse_answer
+from modeling_rivcot.notation import find_boxes
+from modeling_rivcot.parsing import normalise, parse_answer
 from modeling_rivcot.question import Question, reordered
 
 from ..storage import metric_modules
@@ -90,7 +91,7 @@ class Grade:
         boxes, invalid = [], 0
         if listed is not None:
             invalid = min(max(self.row.get("invalid_boxes") or 0, 0), len(self.text))
-        for written in listed if listed is not None else find_boxes(self.text):
+        for written in listed if listed is not None else (box.corners for box in find_boxes(self.text)):
             try:
                 boxes.append(clean_box(written))
             except InputError:

@@ -7,8 +7,8 @@ from pathlib import Path
 import torch
 
 from modeling_rivcot.adapters import ADAPTER_CONFIG
+from modeling_rivcot.checkpoint_files import find_file
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.processing_rivcot import find_file
 
 from ..inference.loading import load_config, load_weights
 from ..storage.outputs import new_folder, write_lines

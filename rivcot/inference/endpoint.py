@@ -8,27 +8,30 @@ from collections.abc import Iterable, Iterator
 from concurrent.futures import FIRST_COMPLETED, Future, ThreadPoolExecutor, wait
 from contextlib import closing
 from itertools import islice
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 from PIL import Image
 
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import ANSWER_MARK, write_prompt
+from modeling_rivcot.conversation import ANSWER_MARK
 from modeling_rivcot.limits import ANSWER_TOKENS, InputError
-from modeling_rivcot.parsing import BOX, parse_answer
 from modeling_rivcot.pictures import load_picture, shrunk
-from modeling_rivcot.retrieval import Decoding, Examples, Job, Retrieval
+from modeling_rivcot.retrieval import Decoding, Examples, Job, Retrieval, Stretch
+from modeling_rivcot.tiles import TileShape
 from modeling_rivcot.trace import Trace, failed
 
 from .chat_client import CallError, ChatClient
 
 if TYPE_CHECKING:
-    from modeling_rivcot.processing_rivcot import Renderer
+    from modeling_rivcot.renderer import Renderer
 
 # This many questions refused in a row, and the fault lies with the server or the model's name, not with a question.
 _REFUSALS = 3
 _LONGEST_SIDE = 2048  # of a picture for a model whose tiles we do not know
 _ANY_CONTROL_TOKEN = r"<\|[^|\s]{1,40}\|>|<image>"
+_ANSWER_NOW = f'Give only your answer, after "{ANSWER_MARK}".'
+Part = dict[str, object]
+Message = dict[str, object]
 
 
 class ServerError(InputError):
@@ -52,8 +55,10 @@ class Endpoint:
     ) -> None:
         """Without a `renderer`, pictures are sent whole, for the server to tile."""
         self.client = ChatClient(base_url, timeout, retries)
-        if decoding.heat:
+        if decoding.sampling_temperature:
             raise InputError("--base-url decodes greedily; sampling needs the model in this process")
+        if renderer and recipe.keep_aspect and not renderer.family.pretrained_on_any_shape:
+            raise InputError("this model has keep_aspect, and a server would make its tiles square: drop --base-url")
         self.name, self.renderer, self.recipe, self.decoding = name, renderer, recipe, decoding
         added = renderer.tokenizer.added_tokens_decoder.values() if renderer else ()
         self.control_token = re.compile("|".join(re.escape(str(token)) for token in added) or _ANY_CONTROL_TOKEN)
@@ -101,77 +106,73 @@ class Endpoint:
                 return str(error)
         return None
 
-    def _picture(self, picture: Image.Image, *, crop: bool, size: int | None = None) -> dict[str, Any]:
-        encoded, kind = io.BytesIO(), "png" if self.renderer else "jpeg"
-        if renderer := self.renderer:
-            tile = renderer.family.tile(picture, size or (renderer.crop_size if crop else renderer.scene_size))
-            tile.save(encoded, kind, compress_level=1)
+    def _part(self, picture: Image.Image, shape: TileShape | None, longest: int | None = None) -> Part:
+        encoded, kind = io.BytesIO(), "png" if shape else "jpeg"
+        if shape and self.renderer:
+            shape.draw(picture, self.renderer.family.resampling).save(encoded, kind, compress_level=1)
         else:
-            shrunk(picture, size or _LONGEST_SIDE).save(encoded, kind, quality=95)
+            shrunk(picture, longest or _LONGEST_SIDE).save(encoded, kind, quality=95)
         url = f"data:image/{kind};base64," + base64.b64encode(encoded.getvalue()).decode()
         return {"type": "image_url", "image_url": {"url": url}}
 
+    def _scene(self, picture: Image.Image) -> Part:
+        return self._part(picture, self.renderer.scene_shape(picture.size) if self.renderer else None)
+
+    def _crop(self, crop: Image.Image) -> Part:
+        return self._part(crop, self.renderer.crop_shape(crop.size) if self.renderer else None)
+
+    def _example(self, part: str | bytes, examples: Examples) -> Part:
+        if isinstance(part, str):
+            return _text(part)
+        picture = load_picture(part)
+        shape = self.renderer.example_shape(examples, picture.size) if self.renderer else None
+        return self._part(picture, shape, examples.size)
+
     def _answer(self, job: Job) -> Trace:
         examples = job.examples or Examples(())
-        prompt = examples.lead + write_prompt(job.question, self.recipe, job.gold) + examples.tail
         try:
-            # A server tokenises the prompt with its control tokens, so there they would not stay text.
-            if token := self.control_token.search(
-                "".join([prompt, *(p for p in examples.parts if isinstance(p, str))])
-            ):
-                raise InputError(f"the question contains {token[0]}, which a server would read as a control token")
-            retrieval = Retrieval(job, load_picture(job.picture), self.recipe, self.decoding)
-            beside = [self._picture(picture, crop=True) for picture in retrieval.beside_scene()]
-            scene = [] if self.decoding.blind else [self._picture(retrieval.picture, crop=False)]
-            before = [
-                _text(part)
-                if isinstance(part, str)
-                else self._picture(load_picture(part), crop=True, size=examples.size)
-                for part in examples.parts
-            ]
-            return self._converse(retrieval, [_message("user", *before, *scene, *beside, _text(prompt))])
+            picture = load_picture(job.picture)
+            notation = self.renderer.notation(picture.size) if self.renderer else self.recipe.box_notation
+            retrieval = Retrieval(job, picture, self.recipe, self.decoding, notation)
+            self._check_text([retrieval.prompt, *(part for part in examples.parts if isinstance(part, str))])
+            scenes = [] if self.decoding.blind else [picture, *map(load_picture, job.more_pictures)]
+            content = [self._example(part, examples) for part in examples.parts]
+            content += [*map(self._scene, scenes), *map(self._crop, retrieval.beside_scene), _text(retrieval.prompt)]
+            return self._converse(retrieval, [_message("user", *content)])
         except ServerError:
             raise
         except InputError as error:
             return failed(error)
 
-    def _converse(self, retrieval: Retrieval, messages: list[Any]) -> Trace:
-        budget, layout, reason = self.decoding.max_new_tokens, self.recipe.layout, "end"
-        while True:
-            text, used, cut_short = self._complete(messages, budget)
-            budget -= used
-            if layout.crop_after_each_box and retrieval.steps and text[:1].isalnum():
-                text = " " + text  # some servers strip the space with which a turn resumes
-            taken = 0
-            for box in BOX.finditer(text) if retrieval.takes_boxes else ():
-                if retrieval.out_of_crops:
-                    text, reason = text[: box.start()].rstrip(" "), "max_crops"
-                    break
-                retrieval.take_box(text[taken : box.end()], box)
-                taken = box.end()
-                if layout.crop_after_each_box:
-                    text = text[:taken]
-                    break
-            answered = layout.crops_after_list and ANSWER_MARK in text
-            if retrieval.waiting and budget > 0 and not answered:
-                crops = retrieval.hand_over(text[taken:] + "\n" * layout.crops_after_list)
-                messages.append(_message("assistant", _text(text)))
-                messages.append(_message("user", *(self._picture(crop, crop=True) for crop in crops)))
-                continue
-            if cut_short or (retrieval.waiting and not answered):
-                reason = "max_new_tokens" if reason == "end" else reason
-            if reason != "end":
-                text += self._last_word(retrieval, messages, text)
-            return retrieval.trace(text[taken:], reason)
+    def _check_text(self, texts: list[str]) -> None:
+        """A server tokenises the prompt with its control tokens, so there they would not stay text."""
+        for token in self.control_token.findall("".join(texts)):
+            if token not in self.recipe.box_notation.tags:  # the instruction shows them, and they part no turns
+                raise InputError(f"the question contains {token}, which a server would read as a control token")
 
-    def _last_word(self, retrieval: Retrieval, messages: list[Any], text: str) -> str:
-        """A chat server cannot be made to continue a turn, so at a limit the answer is asked for in a new one."""
-        if ANSWER_MARK in text and parse_answer(text, retrieval.job.question) is not None:
-            return ""
-        request = _message("user", _text(f'Give only your answer, after "{ANSWER_MARK}".'))
-        return "\n" + self._complete([*messages, _message("assistant", _text(text)), request], ANSWER_TOKENS)[0]
+    def _converse(self, retrieval: Retrieval, messages: list[Message]) -> Trace:
+        """Write for the retrieval loop. A server writes a whole turn at once, which the loop gets box by box."""
+        loop, budget = retrieval.loop(), self.decoding.max_new_tokens
+        order, said, unread, cut_short = next(loop), "", None, False
+        try:
+            while True:
+                if order.answer:  # a chat server cannot be made to continue a turn, so it is asked in a new one
+                    messages += [_message("assistant", _text(said)), _message("user", _text(_ANSWER_NOW))]
+                    order = loop.send(Stretch("\n" + self._complete(messages, ANSWER_TOKENS)[0]))
+                    continue
+                if order.crops:
+                    messages += [_message("assistant", _text(said)), _message("user", *map(self._crop, order.crops))]
+                if order.crops or unread is None:
+                    reply, used, cut_short = self._complete(messages, budget)
+                    budget, said, unread = budget - used, "", _restored(reply, retrieval)
+                stretch = _next_stretch(retrieval, unread or "", cut_short, budget > 0)
+                said, unread = said + stretch.text, (unread or "")[len(stretch.text) :]
+                order = loop.send(stretch)
+        except StopIteration as finished:
+            trace: Trace = finished.value
+            return trace
 
-    def _complete(self, messages: list[Any], max_tokens: int) -> tuple[str, int, bool]:
+    def _complete(self, messages: list[Message], max_tokens: int) -> tuple[str, int, bool]:
         """One turn: its text, its number of tokens, and whether the limit cut it."""
         if self._stopping.is_set():
             raise ServerError("the run was interrupted")
@@ -184,9 +185,26 @@ class Endpoint:
         return reply.text, max(used, 1), reply.cut_short
 
 
-def _text(text: str) -> dict[str, str]:
+def _restored(reply: str, retrieval: Retrieval) -> str:
+    """Servers leave out tags, and some strip the space with which a turn resumes."""
+    resumes = retrieval.recipe.layout.crop_after_each_box and retrieval.steps and reply[:1].isalnum()
+    return retrieval.notation.retag(" " + reply if resumes else reply)
+
+
+def _next_stretch(retrieval: Retrieval, unread: str, cut_short: bool, has_tokens: bool) -> Stretch:
+    box = retrieval.notation.find(unread) if retrieval.takes_boxes else None
+    if box and retrieval.out_of_crops:
+        return Stretch(unread[: box.start].rstrip(" "), None, "max_crops", has_tokens)
+    if box:
+        starved = retrieval.recipe.layout.crop_after_each_box and not has_tokens
+        return Stretch(unread[: box.end], box.corners, "max_new_tokens" if starved else None, has_tokens)
+    starved = bool(retrieval.waiting) and not has_tokens and ANSWER_MARK not in retrieval.turn_text + unread
+    return Stretch(unread, None, "max_new_tokens" if cut_short or starved else None, has_tokens)
+
+
+def _text(text: str) -> Part:
     return {"type": "text", "text": text}
 
 
-def _message(role: str, *content: dict[str, Any]) -> dict[str, Any]:
+def _message(role: str, *content: Part) -> Message:
     return {"role": role, "content": list(content)}

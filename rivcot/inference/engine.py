@@ -5,9 +5,9 @@ from collections import Counter
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
-from modeling_rivcot.configuration_rivcot import Recipe, recipe_of
+from modeling_rivcot.configuration_rivcot import UNTRAINED, Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
@@ -15,6 +15,12 @@ from modeling_rivcot.trace import Trace
 from ..storage.resources import model_identity, model_source
 
 if TYPE_CHECKING:
+    from transformers import PreTrainedConfig
+
+    from modeling_rivcot.modeling_rivcot import RivCotModel
+    from modeling_rivcot.renderer import Renderer
+    from modeling_rivcot.tile_encoder import TileEncoder
+
     from .endpoint import Endpoint
 
 
@@ -30,6 +36,7 @@ class Engine:
     served_model: str | None = None
     timeout: float = 300
     retries: int = 4
+    notation: str | None = None  # as `format`
 
     def __post_init__(self) -> None:
         if self.served_model and not self.base_url:
@@ -41,56 +48,62 @@ class Engine:
         self.served_model = self.served_model or self.model if self.base_url else None
 
     @property
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, object]:
         """All that the answers depend on, apart from the questions and the decoding."""
         model = self._source and model_identity(self._source)
-        return {"model": model, "served_model": self.served_model, "dtype": self.dtype, "format": self.format}
+        return {"model": model, "served_model": self.served_model, "dtype": self.dtype, **self._asking}
+
+    @property
+    def _asking(self) -> dict[str, object]:
+        return {"format": self.format, "notation": self.notation}
 
     @cached_property
-    def _config(self) -> Any:
-        from .loading import load_config
+    def _config(self) -> "PreTrainedConfig":
+        from .loading import load_config, set_recipe
 
         config = load_config(str(self._source))
-        recipe = recipe_of(config, Recipe(self.format or "direct"))
-        if self.format not in (None, recipe.format):
-            raise InputError(f"this model was trained in the format {recipe.format}; --format is for stock models")
-        config.rivcot = recipe.to_dict()
+        set_recipe(config, self._asking)
         return config
 
     @property
     def recipe(self) -> Recipe:
-        return recipe_of(self._config) if self._source else Recipe(self.format or "direct")
+        if not self._source:
+            return UNTRAINED.changed(self._asking)
+        from modeling_rivcot.renderer import recipe_of
+
+        return recipe_of(self._config)
 
     @cached_property
-    def _loaded(self) -> tuple[Any, Any]:
+    def _loaded(self) -> tuple["RivCotModel", "TileEncoder"]:
         from modeling_rivcot.tile_encoder import TileEncoder
 
-        from .loading import default_dtype, load_weights, pick_device
+        from .loading import load_onto, pick_device
 
-        device = pick_device(self.device)
-        if device.type == "cuda" and device.index is None:
-            device = pick_device(f"cuda:{os.environ.get('LOCAL_RANK', 0)}")
-        model = load_weights(str(self._source), self._config, dtype=self.dtype or default_dtype(device)).to(device)
+        device = self.device
+        if device in (None, "cuda") and pick_device(device).type == "cuda":
+            device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+        model = load_onto(str(self._source), self._config, device, self.dtype)
         return model, TileEncoder(model, Counter())
 
     @cached_property
-    def renderer(self) -> Any:
+    def renderer(self) -> "Renderer | None":
         """None for a server's model that we know only by name."""
         if not self._source:
             return None
-        from modeling_rivcot.processing_rivcot import Renderer
+        from modeling_rivcot.renderer import Renderer
 
         return Renderer.from_pretrained(self._source, self._config)
 
     def refusal(self, job: Job, decoding: Decoding) -> str | None:
         """Why the job's prompt does not fit, if it does not. A server has to be asked the question."""
-        if self.base_url:
+        if self.base_url or not self.renderer:
             return self._endpoint(decoding).refusal(job)
-        from modeling_rivcot.generation_state import RESERVE
-
-        length = len(self.renderer.opening(job.question, job.gold, examples=job.examples))
-        room = self._config.get_text_config().max_position_embeddings - RESERVE
-        return None if length < room else f"it takes {length} tokens, and the model has room for {room}"
+        try:
+            ids, _ = self.renderer.first_turn_of(job)
+        except InputError:  # an unreadable picture is reported when its question is answered
+            return None
+        room = self.renderer.room
+        return None if len(ids) < room else f"it takes {len(ids)} tokens, and the model has room for {room}"
 
     def run(self, jobs: Iterable[Job], decoding: Decoding) -> Iterable[tuple[int, Trace]]:
         if not self.base_url:

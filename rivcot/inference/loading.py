@@ -2,20 +2,21 @@
 
 import os
 import re
+from collections.abc import Mapping
 from pathlib import Path
-from typing import Any
 
 import torch
 from safetensors import SafetensorError
-from transformers import AutoConfig
+from transformers import AutoConfig, PreTrainedConfig
 
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.modeling_rivcot import MODEL_CLASSES
+from modeling_rivcot.modeling_rivcot import MODEL_CLASSES, RivCotModel
+from modeling_rivcot.renderer import recipe_of
 
 from ..storage.resources import model_source
 
 
-def load_config(source: str, revision: str | None = None) -> Any:
+def load_config(source: str, revision: str | None = None) -> PreTrainedConfig:
     if Path(source).is_dir():
         if not (Path(source) / "config.json").is_file():
             raise InputError(f"{source} is not a model folder: it has no config.json")
@@ -32,11 +33,32 @@ def load_config(source: str, revision: str | None = None) -> Any:
     return config
 
 
-def load_weights(source: str, config: Any, **kwargs: Any) -> Any:
+def set_recipe(config: PreTrainedConfig, settings: Mapping[str, object]) -> None:
+    """Give a stock model a recipe. A trained model keeps its own, and refuses any other."""
+    recipe = recipe_of(config)
+    wanted = recipe.changed(settings)
+    if not getattr(config, "rivcot", None):
+        if any(value is not None for value in settings.values()):
+            config.rivcot = wanted.to_dict()
+    elif other := [name for name in settings if getattr(wanted, name) != getattr(recipe, name)]:
+        name = other[0]
+        raise InputError(f"this model was trained in the {name} {getattr(recipe, name)}; --{name} is for stock models")
+
+
+def load_weights(source: str, config: PreTrainedConfig, **kwargs: object) -> RivCotModel:
     try:
-        return MODEL_CLASSES[config.model_type].from_pretrained(source, config=config, **kwargs)
+        model: RivCotModel = MODEL_CLASSES[config.model_type].from_pretrained(source, config=config, **kwargs)
     except (OSError, SafetensorError) as error:
         raise InputError(f"cannot load the model {source!r}: {str(error).splitlines()[0]}") from None
+    return model
+
+
+def load_onto(source: str, config: PreTrainedConfig, device: str | None, dtype: str | None) -> RivCotModel:
+    """The device `auto` spreads the model over all GPUs, and what does not fit on them over the CPU."""
+    place = pick_device(None if device == "auto" else device)
+    # Loading straight onto a GPU spares the CPU's memory a copy of the weights.
+    device_map = "auto" if device == "auto" else None if place.type == "cpu" else place
+    return load_weights(source, config, dtype=dtype or default_dtype(place), device_map=device_map)
 
 
 def pick_device(name: str | None = None) -> torch.device:
@@ -57,11 +79,20 @@ def default_dtype(device: torch.device) -> torch.dtype:
 
 
 def load_model(
-    model: str | os.PathLike[str] | None = None, *, device: str | None = None, dtype: str | None = None
-) -> Any:
+    model: str | os.PathLike[str] | None = None,
+    *,
+    device: str | None = None,
+    dtype: str | None = None,
+    **recipe: object,
+) -> RivCotModel:
     """A checkpoint, an adapter or a stock Hub model, ready to `reason`. By default the starter model.
 
-    `device` defaults to the machine's accelerator, and `dtype` to float32 on a CPU and to 16 bits elsewhere.
+    Args:
+        device: By default the machine's accelerator. `auto` spreads the model over all GPUs.
+        dtype: By default float32 on a CPU, and 16 bits elsewhere.
+        **recipe: For a stock model, the keys of the recipe by which it is asked, such as `format="rivcot"`.
     """
-    source, place = model_source(model), pick_device(device)
-    return load_weights(source, load_config(source), dtype=dtype or default_dtype(place)).to(place)
+    source = model_source(model)
+    config = load_config(source)
+    set_recipe(config, recipe)
+    return load_onto(source, config, device, dtype)

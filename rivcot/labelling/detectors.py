@@ -76,7 +76,7 @@ class Detector:
         asked = [index for index, own in enumerate(labels) if own]
         run, found = self._dino if self.kind == "grounding-dino" else self._owl, {}
         if asked:
-            with fast_linears():
+            with fast_linears(self.model):
                 results = run([pictures[i] for i in asked], [list(dict.fromkeys(labels[i])) for i in asked])
             found = dict(zip(asked, results, strict=True))
         return [found.get(index, []) for index in range(len(pictures))]

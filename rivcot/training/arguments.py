@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, fields, replace
+from dataclasses import dataclass, field
 from difflib import get_close_matches
 from typing import TYPE_CHECKING, Any, NoReturn
 
@@ -14,6 +14,7 @@ from trl import ModelConfig, SFTConfig, TrlParser
 
 from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.notation import NOTATIONS
 
 from ..storage.resources import find_config
 
@@ -65,9 +66,11 @@ class RecipeArguments:
     scene_size: int | None = _setting(None, "Pixels a side of the scene's tile.")
     crop_size: int | None = _setting(None, "Pixels a side of a crop's tile.")
     anyres: bool | None = _setting(None, "Show the scene's four quarters after it, as tiles of crop_size.")
+    keep_aspect: bool | None = _setting(None, "A tile has its picture's shape, in at most the tokens of the square.")
+    notation: str | None = _setting(None, f"How a box is written: {' or '.join(NOTATIONS)}.")
 
     def over(self, recipe: Recipe) -> Recipe:
-        return replace(recipe, **{f.name: value for f in fields(self) if (value := getattr(self, f.name)) is not None})
+        return recipe.changed(vars(self))
 
 
 _METRICS = ("exam_score", "loss", "mean_token_accuracy")

@@ -11,9 +11,10 @@ from tqdm import tqdm
 
 from dataset_scripts.reader import Split
 from dataset_scripts.record import Record
+from modeling_rivcot.boxes import Size
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.processing_rivcot import IGNORED, Renderer
+from modeling_rivcot.renderer import IGNORED, Renderer
 
 from .samples import Augmentation, Sample, drill, make_sample
 
@@ -30,7 +31,7 @@ class Corpus:
 
     def _sample(self, record: Record, row: Mapping[str, Any]) -> Sample:
         seed = f"{self.seed}/{row['table']}/{record.id}/{row['copy']}"
-        sample = make_sample(record, self.renderer.recipe, self.tables[row["table"]][1], seed)
+        sample = make_sample(record, (row["width"], row["height"]), self.renderer, self.tables[row["table"]][1], seed)
         return drill(sample) if row["drill"] else sample
 
     def __getitem__(self, row: Mapping[str, Any]) -> tuple[Record, Sample]:
@@ -41,7 +42,7 @@ class Corpus:
         """The pointer rows for some (name, split, copies). Unusable records are named, counted and left out."""
         rows: list[dict[str, Any]] = []
         too_long: list[tuple[int, str]] = []
-        readable: set[bytes] = set()
+        sizes: dict[bytes, Size] = {}
         for name, split, copies in splits:
             table = Dataset.from_parquet([str(path) for path in split.files], cache_dir=str(self.scratch))
             table = table.cast_column("image", Image(decode=False))
@@ -49,10 +50,9 @@ class Corpus:
             records = tqdm(split.records(), f"Checking {name}", len(table), leave=False, disable=None)
             for index, record in enumerate(records):
                 try:
-                    if (digest := hashlib.sha256(record.image).digest()) not in readable:
-                        load_picture(record.image)
-                        readable.add(digest)
-                    measured = [row for copy in range(copies) for row in self._rows(record, index, copy)]
+                    if (digest := hashlib.sha256(record.image).digest()) not in sizes:
+                        sizes[digest] = load_picture(record.image).size
+                    measured = [row for copy in range(copies) for row in self._rows(record, sizes[digest], index, copy)]
                 except InputError as error:
                     logger.warning("Skipped row %s of %s: %s", record.id, name, error)
                     self.skipped += 1
@@ -70,8 +70,9 @@ class Corpus:
             raise InputError(f"no row of {', '.join(name for name, _, _ in splits)} can be trained on")
         return Dataset.from_list(rows)
 
-    def _rows(self, record: Record, index: int, copy: int) -> list[dict[str, Any]]:
-        whole = self._measure(record, {"table": len(self.tables) - 1, "index": index, "copy": copy, "drill": False})
+    def _rows(self, record: Record, size: Size, index: int, copy: int) -> list[dict[str, Any]]:
+        place = {"table": len(self.tables) - 1, "index": index, "copy": copy}
+        whole = self._measure(record, {**place, "width": size[0], "height": size[1], "drill": False})
         drills = self.tables[-1][1].box_drills
         if drills and len(self._sample(record, whole).turns) == 1:  # no turn ends on a box
             drills = 0
@@ -79,6 +80,6 @@ class Corpus:
 
     def _measure(self, record: Record, row: dict[str, Any]) -> dict[str, Any]:
         sample = self._sample(record, row)
-        ids, labels = self.renderer.conversation(sample.question, sample.turns, sample.entities)
+        ids, labels = self.renderer.conversation(sample.question, sample.turns, sample.entities, sample.size)
         supervised = len(labels) - labels.count(IGNORED)
         return {**row, "length": len(ids), "supervised": supervised, "pictures": 1 + len(sample.regions)}

@@ -8,13 +8,14 @@ from safetensors.torch import load_file, save_file
 from torch import Tensor
 
 from modeling_rivcot.boxes import Box
+from modeling_rivcot.tiles import TileShape
 
 from ..storage.outputs import new_file
 
 
-def tile_key(image: bytes, window: Box, region: Box | None) -> str:
+def tile_key(image: bytes, window: Box, region: Box | None, shape: TileShape) -> str:
     """Names a tile by what it shows, so that questions about one picture share it."""
-    return hashlib.sha256(image + repr((window, region)).encode()).hexdigest()
+    return hashlib.sha256(image + repr((window, region, shape)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

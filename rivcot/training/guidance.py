@@ -4,16 +4,15 @@ From cross-entropy alone, a model that was never trained on boxes is slow to get
 It has to find out at once which token to attend to and how to read a place from it. Guidance supervises each.
 """
 
-import re
 from collections.abc import Sequence
-from math import isqrt
 from typing import Any
 
 import torch
 from torch import Tensor
 
-from modeling_rivcot.parsing import BOX
-from modeling_rivcot.processing_rivcot import IGNORED, Renderer
+from modeling_rivcot.notation import DIGITS, PaperNotation, find_boxes
+from modeling_rivcot.renderer import IGNORED, Renderer
+from modeling_rivcot.tiles import TileShape
 
 # Beside a weight of 1 for the cross-entropy of any other token.
 DIGIT_ENTROPY, DISTANCE, ATTENTION = 0.3, 3.0, 1.0
@@ -21,9 +20,9 @@ _IN_CONVERSATION = 0.25  # drills take the full weights; beside an answer they w
 _NEXT_DECIMAL = 0.2  # each further decimal's distance counts this much less
 
 
-def mark_digits(renderer: Renderer, ids: list[int], labels: list[int]) -> list[tuple[int, int, int]]:
+def mark_digits(renderer: Renderer, scene: TileShape, ids: list[int], labels: list[int]) -> list[tuple[int, int, int]]:
     """For each decimal of a box: its place in `ids`, which decimal it is, and the scene token at the box's centre."""
-    first, side = ids.index(renderer.image_id), isqrt(renderer.family.token_count(renderer.scene_size))
+    first = ids.index(renderer.image_id)
     owners, text = [], ""  # the token that each character of the supervised text came from
     for place, label in enumerate(labels):
         if label != IGNORED:
@@ -31,12 +30,14 @@ def mark_digits(renderer: Renderer, ids: list[int], labels: list[int]) -> list[t
             owners += [place] * len(piece)
             text += piece
     marks = []
-    for box in BOX.finditer(text):
-        x1, y1, x2, y2 = map(float, box.groups())
-        column, row = (min(max(int((low + high) / 2 * side), 0), side - 1) for low, high in ((x1, x2), (y1, y2)))
-        for decimals in re.finditer(r"(?<=\.)\d+", box[0]):
-            places = owners[box.start() + decimals.start() : box.start() + decimals.end()]
-            marks += [(place, decimal, first + row * side + column) for decimal, place in enumerate(places)]
+    for box in find_boxes(text):
+        x1, y1, x2, y2 = box.corners
+        column = min(max(int((x1 + x2) / 2 * scene.columns), 0), scene.columns - 1)
+        row = min(max(int((y1 + y2) / 2 * scene.rows), 0), scene.rows - 1)
+        for decimals in PaperNotation.decimals(text, box):
+            marks += [
+                (owners[at], decimal, first + row * scene.columns + column) for decimal, at in enumerate(decimals)
+            ]
     return marks
 
 
@@ -46,7 +47,7 @@ def guidance_loss(
     """What guidance adds to the summed loss. A row of `marks` is (sample, is a drill, place, decimal, scene token)."""
     samples, drills, places, decimals, cells = marks.T
     weights = torch.where(drills.bool(), 1.0, _IN_CONVERSATION)
-    digits = torch.tensor([model.renderer.encode(digit)[0] for digit in "0123456789"], device=logits.device)
+    digits = torch.tensor([model.renderer.encode(digit)[0] for digit in DIGITS], device=logits.device)
     # The squared gap between the cumulative distributions: a near miss costs less than a far one.
     gap = logits[:, digits].softmax(-1).cumsum(-1) - (targets[:, None] == digits).cumsum(-1)
     distance = (gap.square().sum(-1) * _NEXT_DECIMAL**decimals * weights).sum()

@@ -7,12 +7,30 @@ import torch
 from torch import Tensor
 from torch.nn.functional import cross_entropy
 
-from modeling_rivcot.embedding import embed, look, project
-from modeling_rivcot.kernels import fast_linears
-from modeling_rivcot.processing_rivcot import IGNORED
+from modeling_rivcot.embedding import BatchTile, encode_images
+from modeling_rivcot.renderer import IGNORED
 
 from .features import FeatureCache
 from .guidance import guidance_loss
+
+
+def _through_cache(model: Any, cache: FeatureCache, tiles: Sequence[BatchTile]) -> list[BatchTile]:
+    """The same tiles, all with their features."""
+    features = {tile["key"]: tile["features"] for tile in tiles if "features" in tile}
+    fresh: dict[str, BatchTile] = {}
+    for tile in tiles:
+        if tile["key"] in features:
+            continue
+        # The collator runs ahead, so a tile may have been encoded since it looked.
+        if (found := cache.get(tile["key"])) is not None:
+            features[tile["key"]] = found.to(model.device)
+        else:
+            fresh[tile["key"]] = tile
+    pixels, shapes = [tile["pixels"] for tile in fresh.values()], [tile["shape"] for tile in fresh.values()]
+    for key, encoded in zip(fresh, encode_images(model.model, pixels, shapes), strict=True):
+        features[key] = encoded
+        cache.put(key, encoded)
+    return [BatchTile(key=tile["key"], shape=tile["shape"], features=features[tile["key"]]) for tile in tiles]
 
 
 def supervised_loss(
@@ -20,37 +38,24 @@ def supervised_loss(
     cache: FeatureCache | None,
     input_ids: Tensor,
     labels: Tensor,
-    positions: Tensor,
-    tiles: Sequence[dict[str, Any]],
+    attention_mask: Tensor,
+    tiles: Sequence[BatchTile],
     marks: Tensor | None = None,
 ) -> dict[str, Tensor]:
     """The summed loss of a collated batch, and how many of its supervised tokens the model ranks first."""
-    family = model.renderer.family
-    features = {tile["key"]: tile["features"] for tile in tiles if "features" in tile}
-    fresh = {tile["key"]: tile["pixels"] for tile in tiles if tile["key"] not in features}
-    if cache:  # the collator runs ahead, so a tile may have been encoded since it looked
-        features.update({key: found.to(model.device) for key in fresh if (found := cache.get(key)) is not None})
-        fresh = {key: pixels for key, pixels in fresh.items() if key not in features}
-    frozen = not any(parameter.requires_grad for parameter in model.get_submodule(family.tower).parameters())
-    with torch.set_grad_enabled(torch.is_grad_enabled() and not frozen), fast_linears():
-        encoded = look(model, list(fresh.values()))
-    for key, seen in zip(fresh, encoded, strict=True):
-        features[key] = seen
-        if cache:
-            cache.put(key, seen)
-
-    embedded = embed(model, input_ids, project(model, [features[tile["key"]] for tile in tiles]))
-    language = model.get_submodule(family.language)
-    output = language(
-        **family.language_inputs(embedded),
-        position_ids=positions.movedim(-1, 0) if positions.ndim == 3 else positions,
-        attention_mask=torch.ones_like(input_ids),  # without one, the padding's positions read as packed sequences
+    output = model.model(
+        input_ids=input_ids,
+        # Padding on the right needs no mask under causal attention, which is faster without one.
+        attention_mask=torch.ones_like(attention_mask),
+        tiles=_through_cache(model, cache, tiles) if cache else tiles,
         use_cache=False,
         output_attentions=marks is not None,
     )
     supervised = labels[:, 1:] != IGNORED
     targets = labels[:, 1:][supervised]
-    logits = model.lm_head(output.last_hidden_state[:, :-1][supervised]).float()  # [supervised tokens, vocabulary]
+    logits = model.renderer.family.logits(
+        model, output.last_hidden_state[:, :-1][supervised]
+    )  # [supervised tokens, vocabulary]
     entropy = cross_entropy(logits, targets, reduction="none")
     loss = entropy.sum()
     if marks is not None:

@@ -10,9 +10,10 @@ from transformers.utils import is_bitsandbytes_available
 from trl import get_peft_config, get_quantization_config
 
 from modeling_rivcot.adapters import ADAPTER_CONFIG
-from modeling_rivcot.configuration_rivcot import Recipe, recipe_of
+from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.families import FAMILIES, SmolVlm
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.renderer import recipe_of
 
 from ..inference.loading import load_config, load_weights
 from ..storage.resources import model_source
@@ -48,6 +49,8 @@ def prepare_model(settings: Settings) -> Any:
             raise InputError(
                 "box_guidance needs SmolVLM, whose tokens cover the picture evenly and hold one digit each"
             )
+        if model.recipe.notation != "paper":
+            raise InputError("box_guidance needs the notation paper")
         model.get_submodule(model.renderer.family.language).set_attn_implementation("eager")  # to see its weights
     if not options.use_peft:
         model.get_submodule(tower).requires_grad_(tower_learns)

@@ -6,11 +6,11 @@ from random import Random
 from PIL import Image
 
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import WHOLE, Box, clean_box, to_pixel_xyxy
-from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.boxes import WHOLE, Box, Size, clean_box, to_pixel_xyxy
 from modeling_rivcot.conversation import Turn, prompt_regions, write_turns
 from modeling_rivcot.pictures import GREY
 from modeling_rivcot.question import Entity, Question, reordered
+from modeling_rivcot.renderer import Renderer
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,7 @@ class Sample:
     question: Question
     turns: list[Turn]
     window: Box  # the part of the picture that is the scene; it may reach past the edges
+    size: Size  # of the scene, in pixels
     entities: tuple[Entity, ...] = ()  # for a prompt that gives them
     beside_scene: tuple[Box, ...] = ()
     is_drill: bool = False
@@ -37,7 +38,8 @@ class Sample:
         return [*self.beside_scene, *(region for turn in self.turns for region in turn.regions)]
 
 
-def make_sample(record: Record, recipe: Recipe, augmentation: Augmentation, seed: str) -> Sample:
+def make_sample(record: Record, picture: Size, renderer: Renderer, augmentation: Augmentation, seed: str) -> Sample:
+    """`picture` is the size of the record's upright picture."""
     rng = Random(seed)
     question, solution, window = record.question, record.solution, WHOLE
     if rng.random() < augmentation.shuffle_options and question.options:
@@ -51,10 +53,12 @@ def make_sample(record: Record, recipe: Recipe, augmentation: Augmentation, seed
         window = _window([entity.box for entity in solution.entities], augmentation.zoom, rng)
         entities = tuple(Entity(entity.label, _within(entity.box, window)) for entity in solution.entities)
         solution = replace(solution, entities=entities)
-    turns = write_turns(question, solution, recipe)
+    size, recipe = _scene_size(picture, window), renderer.recipe
+    notation = renderer.notation(size)
+    turns = write_turns(question, solution, recipe, notation)
     if jitter := augmentation.crop_jitter:
         turns = [Turn(turn.text, tuple(_jittered(region, jitter, rng) for region in turn.regions)) for turn in turns]
-    return Sample(question, turns, window, solution.entities, prompt_regions(recipe, solution.entities))
+    return Sample(question, turns, window, size, solution.entities, prompt_regions(recipe, solution.entities, notation))
 
 
 def drill(sample: Sample) -> Sample:
@@ -67,10 +71,15 @@ def scene_of(picture: Image.Image, window: Box) -> Image.Image:
     """The picture through the window, grey where the window reaches past it."""
     if window == WHOLE:
         return picture
-    left, top, right, bottom = to_pixel_xyxy(window, picture.size)
-    scene = Image.new("RGB", (max(right - left, 1), max(bottom - top, 1)), GREY)
+    left, top, _, _ = to_pixel_xyxy(window, picture.size)
+    scene = Image.new("RGB", _scene_size(picture.size, window), GREY)
     scene.paste(picture, (-left, -top))
     return scene
+
+
+def _scene_size(picture: Size, window: Box) -> Size:
+    left, top, right, bottom = to_pixel_xyxy(window, picture)
+    return max(right - left, 1), max(bottom - top, 1)
 
 
 def _window(boxes: list[Box], zoom: float, rng: Random) -> Box:

@@ -12,7 +12,7 @@ from trl import SFTTrainer
 
 from modeling_rivcot.adapters import check_adapter
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.processing_rivcot import IGNORED
+from modeling_rivcot.renderer import IGNORED
 
 from .arguments import wants_exam_score
 from .collator import CropCollator

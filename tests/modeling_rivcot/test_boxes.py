@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeling_rivcot.boxes import clean_box, crop_region, from_pixel_xywh, round_box, to_pixel_xyxy, write_box
+from modeling_rivcot.boxes import clean_box, crop_region, from_pixel_xywh, round_box, to_pixel_xyxy
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.parsing import find_boxes
+from modeling_rivcot.notation import PaperNotation
 from modeling_rivcot.pictures import cut
 
 from ..stripes import noise
@@ -62,6 +62,7 @@ def test_region_holds_its_box_and_stays_inside(box, growth, min_side):
 
 @given(boxes, st.integers(1, 4))
 def test_a_written_box_reads_back_and_has_an_area(box, digits):
-    [read] = find_boxes(write_box(box, digits))
+    notation = PaperNotation(digits)
+    read = list(notation.find(notation.write(box)).corners)
     assert tuple(read) == round_box(box, digits)
     assert read[0] < read[2] <= 1 and read[1] < read[3] <= 1

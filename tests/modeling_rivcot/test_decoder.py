@@ -7,6 +7,7 @@ from datasets import Dataset, DatasetDict
 from dataset_scripts.record import record_features
 from modeling_rivcot import decoder as decoder_module
 from modeling_rivcot import kernels
+from modeling_rivcot.backends import PackedBackend
 from modeling_rivcot.conversation import write_turns
 from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.limits import InputError
@@ -95,7 +96,7 @@ def test_samples_share_the_prompt_and_the_majority_wins(learnt, model):
     one, five = Decoder(learnt, Decoding()), Decoder(learnt, Decoding(samples=5, temperature=0.01))
     greedy, voted = (dict(decoder.run(JOBS[:1]))[0] for decoder in (one, five))
     assert (voted.tokens, voted.votes) == (greedy.tokens, {"A": 5})
-    assert five.counts["tokens"] <= 5 * one.counts["tokens"] - 4 * len(learnt.renderer.opening(JOBS[0].question))
+    assert five.counts["tokens"] <= 5 * one.counts["tokens"] - 4 * len(learnt.renderer.first_turn_of(JOBS[0])[0])
     for trace in model.reason(ROWS, samples=5, max_new_tokens=5):
         assert trace.votes[", ".join(trace.answer)] == max(trace.votes.values())
 
@@ -103,14 +104,14 @@ def test_samples_share_the_prompt_and_the_majority_wins(learnt, model):
 @pytest.mark.parametrize("samples", [1, 3])
 def test_out_of_memory_lowers_the_batch_and_goes_on(learnt, monkeypatch, caplog, samples):
     expected = learnt.reason(ROWS, samples=samples)
-    run_pass, room = decoder_module.run_pass, 2
+    logits, room = PackedBackend.logits, 2
 
-    def tight(model, cache, spans, *args):
-        if len(spans) > room and any(span.start > 60 for span in spans):
-            torch.empty(2**50, device=model.device)
-        return run_pass(model, cache, spans, *args)
+    def tight(backend, feeds):
+        if len(feeds) > room and any(feed.span.start > 60 for feed in feeds):
+            torch.empty(2**50, device=backend.device)
+        return logits(backend, feeds)
 
-    monkeypatch.setattr(decoder_module, "run_pass", tight)
+    monkeypatch.setattr(PackedBackend, "logits", tight)
     assert tokens(learnt.reason(ROWS, samples=samples, batch_size=8)) == tokens(expected)
     assert "batch size of 2" in caplog.text
     room = 0
@@ -174,13 +175,21 @@ def test_16_bits(overfit, learnt, dtype):
     assert [trace.text for trace in load_model(overfit, dtype=dtype).reason(ROWS)] == expected
 
 
-def test_the_fast_product_is_the_plain_one():
+@pytest.mark.skipif(not kernels.plain_linears(torch.nn.Linear(1, 1)), reason="needs oneDNN and AVX2")
+def test_the_fast_product_is_taken_and_is_the_plain_one():
     layer, x = torch.nn.Linear(48, 20), torch.randn(2, 7, 48)[:, ::2]
-    with torch.no_grad():
-        expected = layer(x)
-        with kernels.fast_linears():
-            torch.testing.assert_close(layer(x), expected)
-        torch.testing.assert_close(kernels.linear(layer, x), expected)
+
+    def run():
+        with torch.no_grad(), torch.profiler.profile(activities=[torch.profiler.ProfilerActivity.CPU]) as profile:
+            result = layer(x)
+        return result, "mkldnn::_linear_pointwise" in {event.name for event in profile.events()}
+
+    with kernels.fast_linears(layer):
+        fast, by_onednn = run()
+        assert layer(x).grad_fn is not None  # training takes the plain route
+    plain, still = run()
+    assert by_onednn and not still and type(layer) is torch.nn.Linear
+    torch.testing.assert_close(fast, plain)
 
 
 @pytest.mark.parametrize("decoding", [{}, {"constrained": False}, {"samples": 3}], ids=str)

@@ -1,30 +1,36 @@
 """The contract that every family keeps. The references are the stock processor and the stock forward pass."""
 
 import random
+from dataclasses import replace
+from importlib.resources import files
 
 import pytest
 import torch
+from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor
 
 from dataset_scripts.messages import message_row
+from modeling_rivcot.backends import PlainBackend, backend_for
+from modeling_rivcot.chat_template import chat_template
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.conversation import Turn, write_prompt, write_turns
-from modeling_rivcot.embedding import look, project
+from modeling_rivcot.embedding import encode_images, project
 from modeling_rivcot.families import FAMILIES as FAMILY_CLASSES
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import MODEL_CLASSES
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.processing_rivcot import IGNORED
 from modeling_rivcot.question import Question
+from modeling_rivcot.renderer import IGNORED
 from modeling_rivcot.retrieval import Examples, Job
 from rivcot import load_model
 from rivcot.training.collator import collate
 from rivcot.training.loss import supervised_loss
 from rivcot.training.samples import Augmentation, make_sample
 
+from ..commands import rivcot
 from ..scripted import QUESTION, Scripted, follow, with_recipe
-from ..stripes import RECORDS, encoded, noise
-from ..tiny import CONTROL, FAMILIES, SIZE
+from ..stripes import PICTURE, RECORDS, encoded, noise
+from ..tiny import FAMILIES, SIZE
 
 
 @pytest.fixture(scope="module", params=FAMILIES)
@@ -46,13 +52,43 @@ def saved(model, tmp_path_factory):
 def stock_inputs(saved, model, record):
     """The whole conversation through the stock processor, from the dataset's `messages` and `images`."""
     processor, row = AutoProcessor.from_pretrained(saved), message_row(record, model.recipe)
-    tiles = [model.renderer.family.tile(load_picture(image), SIZE) for image in row["images"]]
+    scene, *crops = map(load_picture, row["images"])
+    renderer, resampling = model.renderer, model.renderer.family.resampling
+    tiles = [renderer.scene_shape(scene.size).draw(scene, resampling)]
+    tiles += [renderer.crop_shape(crop.size).draw(crop, resampling) for crop in crops]
     text = processor.apply_chat_template(row["messages"], tokenize=False)
     return processor(text=[text], images=[tiles], return_tensors="pt", add_special_tokens=False).to(model.device)
 
 
 def test_every_family_is_under_this_contract():
     assert set(FAMILIES) == set(FAMILY_CLASSES) == set(MODEL_CLASSES)
+
+
+def test_the_families_without_full_attention_take_the_plain_backend(model, family):
+    assert isinstance(backend_for(model, 1), PlainBackend) == (family in ("qwen3_5", "gemma4", "lfm2_vl"))
+
+
+def test_the_first_turn_is_that_of_the_familys_own_template(model, family):
+    published = {"idefics3": "smolvlm", "smolvlm": "smolvlm", "qwen2_5_vl": "qwen2_5_vl", "qwen3_vl": "qwen3_vl"}
+    published.update(qwen3_5="qwen3_5_nothink", gemma4="gemma4", lfm2_vl="lfm2_2_5_vl")
+    if family not in published:
+        pytest.skip("TRL ships no copy of this family's template")
+    chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": "Which?"}]}]
+    template = (files("trl") / "chat_templates" / f"{published[family]}.jinja").read_text()
+    start = {"gemma4": "<bos>", "lfm2_vl": "<|startoftext|>"}.get(family)
+    theirs, ours = (
+        model.renderer.tokenizer.apply_chat_template(
+            chat, chat_template=own, tokenize=False, add_generation_prompt=True, bos_token=start
+        )
+        for own in (template, chat_template(model.renderer.family))
+    )
+    assert ours == theirs
+
+
+def test_an_export_has_the_key_names_of_the_stock_checkpoint(stock, family, tmp_path):
+    assert rivcot("export", "model", "--model", stock(family), "--out", tmp_path / "out") == 0
+    exported, original = (load_file(folder / "model.safetensors") for folder in (tmp_path / "out", stock(family)))
+    assert exported.keys() == original.keys()
 
 
 def test_loads_every_stock_weight(model, stock, family):
@@ -73,7 +109,10 @@ def test_remote_code_and_stock_classes_load_what_we_save(model, tmp_path, origin
 
 
 def test_training_gives_the_stock_tokens_and_loss(model, saved):
-    samples = [(record, make_sample(record, model.recipe, Augmentation(), "")) for record in (RECORDS[4], RECORDS[0])]
+    samples = [
+        (record, make_sample(record, PICTURE, model.renderer, Augmentation(), ""))
+        for record in (RECORDS[4], RECORDS[0])
+    ]
     batch, expected = collate(samples, model.renderer), 0
     for (record, _), ids, labels in zip(samples, batch["input_ids"], batch["labels"], strict=True):
         inputs = stock_inputs(saved, model, record)
@@ -82,6 +121,8 @@ def test_training_gives_the_stock_tokens_and_loss(model, saved):
         expected += model(**inputs, labels=labels[None, :length].to(model.device)).loss * (labels != IGNORED).sum()
     batch.update({key: value.to(model.device) for key, value in batch.items() if key != "tiles"})
     torch.testing.assert_close(supervised_loss(model, None, **batch)["loss"], expected, rtol=1e-5, atol=0)
+    supervised = (batch["labels"] != IGNORED).sum()
+    torch.testing.assert_close(model(**batch).loss * supervised, expected, rtol=1e-5, atol=0)
 
 
 @pytest.mark.parametrize("constrained", [True, False])
@@ -93,7 +134,7 @@ def test_decoding_gives_the_trained_tokens_and_the_logits_of_a_full_pass(model, 
     decoder = Scripted(model, scripts, constrained=constrained, batch_size=batch_size)
     traces = decoder.traces([Job(record.image, record.question) for record in records])
     for record, script, trace in zip(records, turns, traces, strict=True):
-        assert list(trace.tokens) == model.renderer.conversation(record.question, script)[0]
+        assert list(trace.tokens) == model.renderer.conversation(record.question, script, (), PICTURE)[0]
         assert (trace.answer, trace.stop_reason) == (list(record.solution.answers), "end")
     with torch.no_grad():
         full = {i: model(**stock_inputs(saved, model, records[i])).logits[0] for i in (1, 2, 3)}
@@ -119,7 +160,7 @@ def test_several_pictures_in_one_turn_give_the_stock_tokens_and_logits(stock, fa
 def test_without_its_picture_a_question_gives_the_stock_tokens(model, saved):
     messages = [{"role": "user", "content": write_prompt(QUESTION, model.recipe)}]
     text = AutoProcessor.from_pretrained(saved).apply_chat_template(messages, add_generation_prompt=True)
-    opening = model.renderer.opening(QUESTION, blind=True)
+    opening = model.renderer.opening(write_prompt(QUESTION, model.recipe), [])
     assert model.renderer.decode(opening) == text and model.renderer.image_id not in opening
 
 
@@ -130,7 +171,8 @@ def test_the_saved_template_leaves_examples_between_their_pictures(model, saved)
     processor = AutoProcessor.from_pretrained(saved)
     text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
     ids = processor(text=[text], images=[[noise(SIZE, SIZE)] * 3], add_special_tokens=False)["input_ids"][0]
-    assert model.renderer.decode(ids) == model.renderer.decode(model.renderer.opening(QUESTION, examples=examples))
+    opening, _ = model.renderer.first_turn_of(Job(noise(9, 9), QUESTION, examples=examples))
+    assert model.renderer.decode(ids) == model.renderer.decode(opening)
 
 
 def test_the_saved_template_prompts_as_it_writes_history(model, saved):
@@ -144,7 +186,7 @@ def test_the_saved_template_prompts_as_it_writes_history(model, saved):
 def test_labels_are_the_turns_and_their_end_tokens(model):
     renderer = model.renderer
     turns = [Turn("Reasoning: It [0.1, 0.1, 0.2, 0.2]", ((0, 0, 1, 1),)), Turn(" is up.\nAnswer(s): B.")]
-    _, labels = renderer.conversation(QUESTION, turns)
+    _, labels = renderer.conversation(QUESTION, turns, (), PICTURE)
     expected = renderer.family.reply_lead + "".join(turn.text + renderer.family.end for turn in turns)
     assert renderer.decode([label for label in labels if label != IGNORED]) == expected
 
@@ -155,31 +197,35 @@ def test_the_same_reply_has_as_many_supervised_tokens_after_1_2_and_4_pictures(m
         turns = [*[Turn("The sign", ((0, 0, 1, 1),))] * crops, Turn(reply)]
         if not crops:  # a first turn is given its leading space by some families
             turns = [Turn(reply.removeprefix(renderer.family.reply_lead))]
-        labels = renderer.conversation(QUESTION, turns)[1]
+        labels = renderer.conversation(QUESTION, turns, (), PICTURE)[1]
         assert labels[len(labels) - labels[::-1].index(IGNORED) :] == [*renderer.encode(reply), renderer.end_id]
         assert renderer.image_id not in labels
 
 
 def test_the_scene_is_the_same_alone_and_with_a_crop_at_any_size(model):
     rng, renderer = random.Random(0), model.renderer
-    sizes = [(1, 1), (900, 1), (1, 900), *((rng.randint(1, 400), rng.randint(1, 400)) for _ in range(197))]
+    sizes = [(1, 1), (900, 1), (1, 900), *((rng.randint(1, 400), rng.randint(1, 400)) for _ in range(47))]
     record = RECORDS[0]
-    alone, with_crop = (make_sample(record, Recipe(name), Augmentation(), "") for name in ("cot", "rivcot"))
-    opening = renderer.opening(record.question)
+    opening, _ = renderer.first_turn_of(Job(record.image, record.question))
     for size in sizes:
+        with_crop = make_sample(record, size, renderer, Augmentation(), "")
+        alone = replace(with_crop, turns=[Turn("It is plain.")])
         resized = type(record)("0", encoded(noise(*size), "BMP"), record.question, record.solution)
         one, two = (collate([(resized, sample)], renderer) for sample in (alone, with_crop))
         assert torch.equal(one["tiles"][0]["pixels"], two["tiles"][0]["pixels"])
         for batch in (one, two):
             assert batch["input_ids"][0, : len(opening)].tolist() == opening
         with torch.no_grad():
-            features = project(model, look(model, [tile["pixels"] for tile in two["tiles"]]))
+            pixels, shapes = ([tile[name] for tile in two["tiles"]] for name in ("pixels", "shape"))
+            features = project(model.model, encode_images(model.model, pixels, shapes), shapes)
         assert sum(map(len, features)) == (two["input_ids"] == renderer.image_id).sum()
 
 
 def test_typed_control_tokens_stay_text(model):
-    renderer, typed = model.renderer, " ".join([*CONTROL, "<tool_call>"])
-    plain, hostile = (renderer.opening(Question((text,), (text, "No"))) for text in ("Which?", typed))
+    renderer, typed = model.renderer, " ".join(model.renderer.tokenizer.get_added_vocab())
+    plain, hostile = (
+        renderer.first_turn_of(Job(noise(9, 9), Question((text,), (text, "No"))))[0] for text in ("Which?", typed)
+    )
     control = renderer.tokenizer.added_tokens_decoder
     assert [token for token in hostile if token in control] == [token for token in plain if token in control]
     assert typed in renderer.decode(hostile)

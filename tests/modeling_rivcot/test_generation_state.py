@@ -5,6 +5,7 @@ import torch
 
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Question
+from modeling_rivcot.retrieval import Job
 from modeling_rivcot.trace import Step
 
 from ..scripted import QUESTION, follow
@@ -58,12 +59,12 @@ def test_a_token_that_runs_past_the_bracket_is_cut(model, constrained):
 
 def test_control_tokens_are_never_written(model):
     control = [*model.renderer.tokenizer.added_tokens_decoder, model.lm_head.out_features - 1]
-    control.remove(model.renderer.end_id)
+    control = sorted(set(control) - set(model.renderer.encode_reply("<think></think>")) - {model.renderer.end_id})
     model.lm_head.bias = torch.nn.Parameter(torch.zeros_like(model.lm_head.weight[:, 0]))
     model.lm_head.bias.data[control] = 1e4
     for constrained in (True, False):
         trace = model.reason(noise(9, 9), "Which?", max_new_tokens=10, max_crops=0, constrained=constrained)
-        written = trace.tokens[len(model.renderer.opening(Question(("Which?",)))) :]
+        written = trace.tokens[len(model.renderer.first_turn_of(Job(noise(9, 9), Question(("Which?",))))[0]) :]
         assert len(written) > 5 and not set(written) & set(control)
 
 

@@ -2,8 +2,8 @@ from itertools import combinations, product
 
 import pytest
 
-from modeling_rivcot.boxes import write_box
-from modeling_rivcot.grammar import OptionProbabilities, answer_continuations, box_continuations
+from modeling_rivcot.grammar import OptionProbabilities, answer_continuations
+from modeling_rivcot.notation import PaperNotation
 from modeling_rivcot.question import Question
 
 TWO_PARTS = Question(("One?", "Two?"), ("Yes", "No", "Yes", "No"))
@@ -18,15 +18,15 @@ def sentences(continuations, last, written=""):
 
 def test_the_grammar_allows_exactly_the_boxes_that_training_writes():
     spans = list(combinations([i / 10 for i in range(11)], 2))
-    valid = {write_box((x1, y1, x2, y2), 1)[1:] for (x1, x2), (y1, y2) in product(spans, spans)}
-    assert sentences(lambda written: box_continuations(written, 1), "]") == valid
+    valid = {PaperNotation(1).write((x1, y1, x2, y2))[1:] for (x1, x2), (y1, y2) in product(spans, spans)}
+    assert sentences(PaperNotation(1).continuations, "]") == valid
 
 
 @pytest.mark.parametrize(
     ("written", "allowed"), [("0.999, 0.000, ", "1"), ("0.999, 0.000, 1.0", "0"), ("0.457, 0.000, 0.45", "89")]
 )
 def test_three_digits(written, allowed):
-    assert box_continuations(written, 3) == list(allowed)
+    assert PaperNotation(3).continuations(written) == list(allowed)
 
 
 def test_every_part_gets_a_letter():

@@ -10,7 +10,8 @@ from string import ascii_uppercase
 from typing import Any
 
 from modeling_rivcot.limits import MAX_CROPS, MAX_QUESTION_CHARS, InputError
-from modeling_rivcot.parsing import BOX, normalise
+from modeling_rivcot.notation import find_boxes
+from modeling_rivcot.parsing import normalise
 from modeling_rivcot.question import Entity, Passage, Question, Solution
 
 from ...box_conventions import Frame, stored_picture
@@ -214,7 +215,7 @@ def record_of(
         raise InputError(f"it has {len(entities)} entities; the limit is {MAX_CROPS}")
 
     explanation, steps = text_of(cells.get("explanation"), "explanation"), list[Passage]()
-    if raw and BOX.search(explanation):
+    if raw and any(find_boxes(explanation)):
         steps, unmatched = split_mentions(explanation, raw, 2.0 if str(convention).startswith("pixel") else 0.005)
         explanation = "".join(step.text for step in steps)
         if unmatched:

@@ -7,7 +7,7 @@ from itertools import count
 import pytest
 
 from dataset_scripts.messages import message_row
-from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
+from modeling_rivcot.configuration_rivcot import FORMATS, UNTRAINED
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Question
 
@@ -125,7 +125,7 @@ def test_one_bad_question_costs_one_row(predict, tmp_path):
 @pytest.mark.parametrize("name", FORMATS)
 def test_any_server_is_sent_the_conversation_of_each_format(name, tmp_path):
     record, requests = RECORDS[4], []
-    expected = message_row(record, Recipe(name))["messages"]
+    expected = message_row(record, replace(UNTRAINED, format=name))["messages"]
 
     def reply(request):
         requests.append(request)
@@ -140,6 +140,7 @@ def test_any_server_is_sent_the_conversation_of_each_format(name, tmp_path):
         return [[part.get("text") for part in message["content"]] for message in messages]
 
     assert texts(requests[-1]["messages"]) == texts(expected[:-1])
+    assert ("from 0 at the top left to 1" in texts(requests[0]["messages"])[0][-1]) == FORMATS[name].boxes
     scene = base64.b64decode(requests[0]["messages"][0]["content"][0]["image_url"]["url"].partition(",")[2])
     assert (requests[0]["model"], load_picture(scene).size) == ("any", (512, 512))
     [row] = read_rows(tmp_path / "rows.jsonl")

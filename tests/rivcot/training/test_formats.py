@@ -5,7 +5,7 @@ from modeling_rivcot.conversation import write_turns
 from rivcot import load_model
 
 from ...commands import flags, rivcot, save_dataset
-from ...stripes import RECORDS
+from ...stripes import PICTURE, RECORDS
 
 LEARNT = [RECORDS[i] for i in (0, 5, 6)]  # with 1, 3 and 0 entities
 
@@ -18,7 +18,9 @@ def test_a_tiny_model_learns_each_format_and_decodes_the_trained_tokens(stock, t
     model = load_model(tmp_path / "run", dtype="float32")
     assert (model.recipe.format, model.recipe.anyres) == (name, anyres)
     trained = [
-        model.renderer.conversation(r.question, write_turns(r.question, r.solution, model.recipe), r.solution.entities)
+        model.renderer.conversation(
+            r.question, write_turns(r.question, r.solution, model.recipe), r.solution.entities, PICTURE
+        )
         for r in LEARNT
     ]
     for constrained in (True, False):

@@ -1,14 +1,14 @@
 import pytest
 import torch
 
-from modeling_rivcot.configuration_rivcot import Recipe
 from rivcot import load_model
 from rivcot.training.collator import collate
 from rivcot.training.guidance import guidance_loss
 from rivcot.training.samples import Augmentation, drill, make_sample
 
 from ...commands import flags, rivcot
-from ...stripes import RECORDS
+from ...scripted import with_recipe
+from ...stripes import PICTURE, RECORDS
 
 
 @pytest.fixture
@@ -17,7 +17,7 @@ def model(stock):
 
 
 def test_marks_point_at_the_decimals_and_at_the_token_under_the_box(model):
-    whole = make_sample(RECORDS[4], Recipe(box_digits=2), Augmentation(), "")
+    whole = make_sample(RECORDS[4], PICTURE, with_recipe(model, box_digits=2).renderer, Augmentation(), "")
     batch = collate([(RECORDS[4], drill(whole)), (RECORDS[4], whole)], model.renderer, guided=True)
     samples, drills, places, decimals, cells = batch["marks"].T
     assert (

@@ -1,36 +1,42 @@
 import pytest
 import torch
 
-from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.parsing import find_boxes, parse_answer
+from modeling_rivcot.notation import find_boxes
+from modeling_rivcot.parsing import parse_answer
 from modeling_rivcot.pictures import cut, load_picture
-from modeling_rivcot.processing_rivcot import IGNORED
+from modeling_rivcot.renderer import IGNORED
 from rivcot.training.collator import collate
 from rivcot.training.sampler import GroupedOrder
 from rivcot.training.samples import Augmentation, make_sample, scene_of
 
-from ...stripes import RECORDS
+from ...stripes import PICTURE, RECORDS
 
 
 def test_padding_is_not_supervised_though_it_is_the_end_token(model):
     renderer = model.renderer
     assert renderer.tokenizer.pad_token_id == renderer.end_id
-    batch = collate([(r, make_sample(r, model.recipe, Augmentation(), "")) for r in (RECORDS[4], RECORDS[0])], renderer)
+    batch = collate(
+        [(r, make_sample(r, PICTURE, renderer, Augmentation(), "")) for r in (RECORDS[4], RECORDS[0])], renderer
+    )
     assert (batch["labels"] == renderer.end_id).sum(1).tolist() == [4, 2]
     assert (batch["input_ids"][1, -9:] == renderer.end_id).all() and (batch["labels"][1, -9:] == IGNORED).all()
     assert torch.equal(batch["labels"][batch["labels"] != IGNORED], batch["input_ids"][batch["labels"] != IGNORED])
 
 
 @pytest.mark.parametrize("seed", "abcdefghijkl")
-def test_augmented_boxes_crops_and_answers_stay_true(seed):
+def test_augmented_boxes_crops_and_answers_stay_true(model, seed):
     record, augmentation = RECORDS[5], Augmentation(0.4, 0.2, True, 0.3)
-    sample = make_sample(record, Recipe(), augmentation, seed)
+    sample = make_sample(record, PICTURE, model.renderer, augmentation, seed)
     assert (
-        sample == make_sample(record, Recipe(), augmentation, seed) != make_sample(record, Recipe(), augmentation, "")
+        sample
+        == make_sample(record, PICTURE, model.renderer, augmentation, seed)
+        != make_sample(record, PICTURE, model.renderer, augmentation, "")
     )
     scene, text = scene_of(load_picture(record.image), sample.window), "".join(turn.text for turn in sample.turns)
     for box, region in zip(find_boxes(text), sample.regions, strict=True):
-        in_box, in_crop = ({c: n for n, c in cut(scene, area).getcolors()}[255, 255, 255] for area in (box, region))
+        in_box, in_crop = (
+            {c: n for n, c in cut(scene, area).getcolors()}[255, 255, 255] for area in (box.corners, region)
+        )
         assert in_box >= 105 and in_crop >= 96  # of the mark's 128 white pixels; jitter may cut its edge
     answer = parse_answer(text, sample.question)
     assert (sample.question.options["AB".index(answer[0])] if sample.question.options else answer) == "Up"

@@ -1,0 +1,125 @@
+"""The two ways to run a model's own layers on the new tokens of several rows."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Sequence
+from copy import deepcopy
+from dataclasses import dataclass
+from itertools import accumulate
+from typing import TYPE_CHECKING, Generic, TypeVar
+
+import torch
+from torch import Tensor
+from transformers import DynamicCache
+
+from .embedding import input_device
+from .kernels import fast_linears, plain_linears
+from .packed_attention import PackedPass, Prefix, SlotCache, Span
+
+if TYPE_CHECKING:
+    from .modeling_rivcot import RivCotModel
+
+Saved = TypeVar("Saved")
+
+
+@dataclass(frozen=True)
+class Feed:
+    """The new tokens of one row."""
+
+    span: Span
+    ids: list[int]
+    positions: Tensor  # [..., tokens]
+    pictures: list[Tensor]  # [image tokens, hidden] each
+    drafted: int = 0  # how many of the last tokens are guesses
+
+
+class Backend(ABC, Generic[Saved]):
+    """Holds the caches of up to `slots` conversations."""
+
+    takes_drafts: bool  # whether tokens can be taken back out of a cache
+
+    def __init__(self, model: "RivCotModel", slots: int) -> None:
+        self.model, self.slots, self.family = model, slots, model.renderer.family
+        self.device = input_device(model)
+        self._linears = plain_linears(model.get_submodule(self.family.language)) + plain_linears(model.lm_head)
+
+    @abstractmethod
+    def _hidden_states(self, feeds: Sequence[Feed]) -> Tensor:
+        """The last layer's output at the places that `logits` is asked for."""
+
+    @abstractmethod
+    def save(self, slot: int, length: int) -> Saved:
+        """A copy of a slot's cache, which holds `length` tokens apart from any guesses."""
+
+    @abstractmethod
+    def restore(self, slot: int, saved: Saved) -> None: ...
+
+    def logits(self, feeds: Sequence[Feed]) -> Tensor:
+        """After each feed's last sure token and after each guess, feed by feed: [places, vocabulary]."""
+        with fast_linears(self._linears):
+            return self.family.logits(self.model, self._hidden_states(feeds))
+
+    def _forward(self, feeds: Sequence[Feed], cached: int, **arguments: object) -> Tensor:
+        """Run the backbone on the feeds, end to end as one sequence: [tokens, hidden]."""
+        ids = torch.tensor([[token for feed in feeds for token in feed.ids]], device=self.device)
+        positions = torch.cat([feed.positions for feed in feeds], dim=-1).unsqueeze(-2).to(self.device)
+        if pictures := [picture for feed in feeds for picture in feed.pictures]:
+            arguments.update(self.family.picture_inputs(ids, pictures, cached))
+        return self.model.model(input_ids=ids, position_ids=positions, **arguments).last_hidden_state[0]
+
+
+class PackedBackend(Backend[Prefix]):
+    """All rows in one pass, for models with full attention in every layer."""
+
+    takes_drafts = True
+
+    def __init__(self, model: "RivCotModel", slots: int) -> None:
+        super().__init__(model, slots)
+        self._cache = SlotCache(slots)
+        self._config = model.get_submodule(self.family.language).config
+
+    def _hidden_states(self, feeds: Sequence[Feed]) -> Tensor:
+        packed = PackedPass(self._cache, [feed.span for feed in feeds])
+        with self.model.attention_switch.packed(self._config):
+            hidden = self._forward(feeds, 0, use_cache=False, packed_pass=packed)
+        places: list[int] = []
+        for end, feed in zip(accumulate(len(feed.ids) for feed in feeds), feeds, strict=True):
+            places += range(end - 1 - feed.drafted, end)
+        return hidden[places]
+
+    def save(self, slot: int, length: int) -> Prefix:
+        return self._cache.copy_out(slot, length)
+
+    def restore(self, slot: int, saved: Prefix) -> None:
+        self._cache.copy_in(slot, saved)
+
+
+class PlainBackend(Backend[DynamicCache]):
+    """One row at a time on the stock cache, which also knows sliding windows, convolutions and recurrent states."""
+
+    takes_drafts = False
+
+    def __init__(self, model: "RivCotModel", slots: int) -> None:
+        super().__init__(model, slots)
+        self._caches: dict[int, DynamicCache] = {}
+
+    def _hidden_states(self, feeds: Sequence[Feed]) -> Tensor:
+        last = []
+        for feed in feeds:
+            if not feed.span.start:
+                self._caches[feed.span.slot] = DynamicCache(config=self.model.config.get_text_config())
+            hidden = self._forward([feed], feed.span.start, use_cache=True, cache=self._caches[feed.span.slot])
+            last.append(hidden[-1])
+        return torch.stack(last)
+
+    def save(self, slot: int, length: int) -> DynamicCache:
+        return deepcopy(self._caches[slot])
+
+    def restore(self, slot: int, saved: DynamicCache) -> None:
+        self._caches[slot] = deepcopy(saved)
+
+
+def backend_for(model: "RivCotModel", slots: int) -> PackedBackend | PlainBackend:
+    config = model.config.get_text_config()
+    windowed = "sliding_attention" if getattr(config, "sliding_window", None) else "full_attention"
+    kinds = set(getattr(config, "layer_types", None) or [windowed])
+    return PackedBackend(model, slots) if kinds == {"full_attention"} else PlainBackend(model, slots)

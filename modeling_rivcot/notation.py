@@ -1,0 +1,175 @@
+"""What a box looks like in text. A notation writes a box, finds it again, and gives its grammar."""
+
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from .boxes import Box, Size, round_box
+from .tiles import TileShape
+
+NOTATIONS = ("paper", "qwen")
+DIGITS = "0123456789"
+_START, _END = "<|box_start|>", "<|box_end|>"
+_NUMBER = r"\s*-?(?:\d{1,9}(?:\.\d*)?|\.\d+)\s*"
+_BRACKETED = rf"\[{_NUMBER},{_NUMBER},{_NUMBER},{_NUMBER}\]"
+_CORNERS = rf"\({_NUMBER},{_NUMBER}\), ?\({_NUMBER},{_NUMBER}\)"
+_TAGGED = re.escape(_START) + _CORNERS + re.escape(_END)
+_ANY_BOX = re.compile(f"{_BRACKETED}|{_TAGGED}")
+
+
+@dataclass(frozen=True)
+class WrittenBox:
+    """Where a box stands in a text, and its corners on the picture. They may be out of order or out of bounds."""
+
+    start: int
+    end: int
+    corners: Box
+
+
+def _numbers(written: str) -> Box:
+    a, b, c, d = map(float, re.findall(_NUMBER, written))
+    return a, b, c, d
+
+
+class Notation(ABC):
+    pattern: re.Pattern[str]
+    opener: str  # from here on, a constrained model must write a valid box
+    closers: tuple[str, ...]
+    gap: str  # between a thing's name and its box
+    tags: tuple[str, ...] = ()  # control tokens that the model may write
+    example: str  # for the prompt
+
+    @property
+    @abstractmethod
+    def scale(self) -> str:
+        """A sentence that tells an untrained model what the numbers mean."""
+
+    @abstractmethod
+    def write(self, box: Box) -> str: ...
+
+    @abstractmethod
+    def continuations(self, written: str) -> list[str]:
+        """What may come next after `opener` and `written`, on the way to a box with x1 < x2 and y1 < y2."""
+
+    def _on_picture(self, numbers: Box) -> Box:
+        return numbers
+
+    def find(self, text: str, start: int = 0) -> WrittenBox | None:
+        match = self.pattern.search(text, start)
+        return WrittenBox(match.start(), match.end(), self._on_picture(_numbers(match[0]))) if match else None
+
+    def snap(self, box: Box) -> Box:
+        """The box as it reads once it has been written."""
+        x1, y1, x2, y2 = (min(max(value, 0.0), 1.0) for value in self._on_picture(_numbers(self.write(box))))
+        return x1, y1, x2, y2
+
+    def retag(self, text: str) -> str:
+        """A server's reply, with the tags that it leaves out put back."""
+        return text
+
+
+@dataclass(frozen=True)
+class PaperNotation(Notation):
+    """Fractions of the picture, whatever its tile looks like.
+
+    >>> PaperNotation(3).write((0.1, 0.1, 0.2, 0.2))
+    '[0.100, 0.100, 0.200, 0.200]'
+    >>> PaperNotation(2).continuations("0.25, 0.97, 0.50, 0.9")
+    ['8', '9']
+    """
+
+    digits: int = 3
+
+    pattern = re.compile(_BRACKETED)
+    opener, closers, gap = "[", ("]",), " "
+    example = "[x1, y1, x2, y2]"
+
+    @property
+    def scale(self) -> str:
+        return "A box's numbers are fractions of the picture's width and height, from 0 at the top left to 1."
+
+    def write(self, box: Box) -> str:
+        return "[" + ", ".join(f"{value:.{self.digits}f}" for value in round_box(box, self.digits)) + "]"
+
+    def continuations(self, written: str) -> list[str]:
+        *done, current = written.split(", ")
+        if len(current) == self.digits + 2:
+            return ["]" if len(done) == 3 else ", "]
+        if len(current) == 1:
+            return ["."]
+        grid = 10**self.digits
+        low, high = (0, grid - 1) if len(done) < 2 else (int(done[-2].replace(".", "")) + 1, grid)
+        so_far = current.replace(".", "")
+        span = 10 ** (self.digits - len(so_far))  # how many values share a prefix that is one digit longer
+        return [digit for digit in DIGITS if low - span < int(so_far + digit) * span <= high]
+
+    @staticmethod
+    def decimals(text: str, box: WrittenBox) -> list[range]:
+        """Where in the text each coordinate's decimals stand."""
+        return [range(*match.span()) for match in re.compile(r"(?<=\.)\d+").finditer(text, box.start, box.end)]
+
+
+@dataclass(frozen=True)
+class QwenNotation(Notation):
+    """Whole numbers on a grid over the tile, padding included, because the tile is what a grounding model sees.
+
+    Qwen's models also write the four numbers as a JSON list, which is read on the same grid.
+
+    >>> QwenNotation().write((0.1, 0.1, 0.2, 0.25))
+    '<|box_start|>(100,100),(200,250)<|box_end|>'
+    >>> QwenNotation().find('{"bbox_2d": [100, 100, 200, 250]}').corners
+    (0.1, 0.1, 0.2, 0.25)
+    """
+
+    grid: Size = (1000, 1000)
+    tile: TileShape | None = None  # None: the model is sent the picture as it is
+
+    pattern = _ANY_BOX
+    opener, closers, gap = _START, (_END, "]"), ""
+    tags = (_START, _END, "<|object_ref_start|>", "<|object_ref_end|>")
+    example = f"{_START}(x1,y1),(x2,y2){_END}"
+
+    @property
+    def scale(self) -> str:
+        return "A box's numbers run from (0,0) at the top left to ({},{}) at the bottom right.".format(*self.grid)
+
+    def _on_grid(self, box: Box) -> list[int]:
+        shown = self.tile.to_tile(box) if self.tile else box
+        width, height = self.grid
+        x1, y1 = min(round(shown[0] * width), width - 1), min(round(shown[1] * height), height - 1)
+        return [x1, y1, max(round(shown[2] * width), x1 + 1), max(round(shown[3] * height), y1 + 1)]
+
+    def write(self, box: Box) -> str:
+        return _START + "({},{}),({},{})".format(*self._on_grid(box)) + _END
+
+    def _on_picture(self, numbers: Box) -> Box:
+        x1, y1, x2, y2 = (value / side for value, side in zip(numbers, self.grid * 2, strict=True))
+        return self.tile.to_picture((x1, y1, x2, y2)) if self.tile else (x1, y1, x2, y2)
+
+    def continuations(self, written: str) -> list[str]:
+        if not written:
+            return ["("]
+        *done, current = re.split(r"\D+", written[1:])
+        place, axis = len(done), len(done) % 2
+        whole = self._on_grid((0.0, 0.0, 1.0, 1.0))  # the padding is out of bounds
+        low = whole[axis] if place < 2 else int(done[axis]) + 1
+        high = whole[axis + 2] - (place < 2)
+        valid = [str(number) for number in range(low, high + 1)]
+        longer = {number[len(current)] for number in valid if number.startswith(current) and number != current}
+        separator = (",", "),(", ",", ")" + _END)[place]
+        return sorted(longer) + [separator] * (current in valid)
+
+    def retag(self, text: str) -> str:
+        return re.sub(f"(?:{re.escape(_START)})?({_CORNERS})(?:{re.escape(_END)})?", rf"{_START}\1{_END}", text)
+
+
+def find_boxes(text: str) -> Iterator[WrittenBox]:
+    """The boxes in a text whose recipe is unknown: bracketed ones as fractions, tagged ones on a grid of 1000."""
+    for match in _ANY_BOX.finditer(text):
+        notation = QwenNotation() if match[0].startswith(_START) else PaperNotation()
+        yield WrittenBox(match.start(), match.end(), notation._on_picture(_numbers(match[0])))
+
+
+def without_boxes(text: str) -> str:
+    return re.sub(f" ?(?:{_ANY_BOX.pattern})", "", text)

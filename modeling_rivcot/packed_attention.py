@@ -1,0 +1,179 @@
+"""Attention over rows that are at different points of their conversations.
+
+The rows' new tokens are packed end to end, so the model's linear layers see no padding. Each row keeps its keys and
+values in one slot of a preallocated cache. The model's own layers call `packed_attention` through transformers'
+`AttentionInterface`.
+"""
+
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from itertools import accumulate
+
+import torch
+from torch import Tensor, nn
+from torch.nn.functional import scaled_dot_product_attention
+from transformers import AttentionInterface, PreTrainedConfig
+
+_NAME = "rivcot_packed"
+_GROWTH = 128  # the cache grows by this many positions at a time
+_SHORT = 4  # rows with up to this many new tokens share one attention call
+Prefix = dict[int, tuple[Tensor, Tensor]]  # for each layer, the keys and values of a slot's first tokens
+
+
+@dataclass(frozen=True)
+class Span:
+    """Where a row's new tokens go: its cache slot, how many tokens that holds, and how many are added."""
+
+    slot: int
+    start: int
+    length: int
+
+    @property
+    def end(self) -> int:
+        return self.start + self.length
+
+
+class SlotCache:
+    """Keys and values, [slots, heads, capacity, head width] for each layer. Allocated as the first pass needs it."""
+
+    def __init__(self, slots: int) -> None:
+        self.slots, self.capacity = slots, 0
+        self._layers: dict[int, tuple[Tensor, Tensor]] = {}
+
+    def reserve(self, length: int) -> None:
+        if length > self.capacity:
+            capacity = (length // _GROWTH + 1) * _GROWTH
+            padding = (0, 0, 0, capacity - self.capacity)
+            for index, (keys, values) in self._layers.items():
+                self._layers[index] = nn.functional.pad(keys, padding), nn.functional.pad(values, padding)
+            self.capacity = capacity
+
+    def layer(self, index: int, like: Tensor) -> tuple[Tensor, Tensor]:
+        if index not in self._layers:  # zeros, because a masked NaN would still spread
+            shape = self.slots, like.shape[1], self.capacity, like.shape[3]
+            self._layers[index] = like.new_zeros(shape), like.new_zeros(shape)
+        return self._layers[index]
+
+    def copy_out(self, slot: int, length: int) -> Prefix:
+        layers = self._layers.items()
+        return {index: (k[slot, :, :length].clone(), v[slot, :, :length].clone()) for index, (k, v) in layers}
+
+    def copy_in(self, slot: int, prefix: Prefix) -> None:
+        for index, saved in prefix.items():
+            for whole, part in zip(self._layers[index], saved, strict=True):
+                whole[slot, :, : part.shape[1]] = part
+
+
+class _Layout:
+    """Where each packed token lies in the cache, and what it may attend to. Built once a pass for each device.
+
+    Query heads that share a key head are stacked as extra tokens, so the cache is never copied.
+    """
+
+    def __init__(self, spans: Sequence[Span], group: int, like: Tensor) -> None:
+        def tensor(values: list[int]) -> Tensor:
+            return torch.tensor(values, dtype=torch.long, device=like.device)
+
+        def mask(places: Tensor, length: int) -> Tensor:
+            future = torch.arange(length, device=like.device) > places[..., None]
+            return like.new_zeros(future.shape).masked_fill_(future, -torch.inf)
+
+        self.slots = tensor([span.slot for span in spans for _ in range(span.length)])
+        self.places = tensor([place for span in spans for place in range(span.start, span.end)])
+        placed = list(zip(accumulate((span.length for span in spans), initial=0), spans, strict=False))
+        short = [(at, span) for at, span in placed if span.length <= _SHORT and len(spans) > 1]
+
+        self.alone: list[tuple[int, Span, Tensor | None]] = []
+        for at, span in placed:
+            if (at, span) not in short:
+                masked = span.start and span.length > 1
+                places = self.places[at : at + span.length]
+                self.alone.append((at, span, mask(places.repeat(group), span.end) if masked else None))
+
+        self.short = tensor([at + i for at, span in short for i in range(span.length)])
+        if short:
+            # A grid of [slot, new token]. Idle cells look at position 0 and are not read back.
+            self.grid = max(span.slot for _, span in short) + 1, max(span.length for _, span in short)
+            self.cells = self.slots[self.short], tensor([i for _, span in short for i in range(span.length)])
+            self.reach = max(span.end for _, span in short)
+            places = self.places.new_zeros(self.grid).index_put_(self.cells, self.places[self.short])
+            self.mask = mask(places.repeat_interleave(group, dim=1), self.reach)[:, None]
+
+    def attend(self, queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
+        """`queries` is [1, heads, tokens, head width], and the result [1, tokens, heads, head width]."""
+        _, heads, tokens, size = queries.shape
+        out = queries.new_empty(tokens, heads, size)
+        for at, span, mask in self.alone:
+            k, v = keys[span.slot, None, :, : span.end], values[span.slot, None, :, : span.end]
+            q = queries[:, :, at : at + span.length]
+            if span.start:
+                seen = scaled_dot_product_attention(q.reshape(1, k.shape[1], -1, size), k, v, mask, scale=scale)
+            else:
+                seen = scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale, enable_gqa=True)
+            out[at : at + span.length] = seen.reshape(heads, -1, size).transpose(0, 1)
+        if len(self.short):
+            slots, width = self.grid
+            q = queries.new_zeros(slots, width, heads, size)
+            q.index_put_(self.cells, queries[0].transpose(0, 1)[self.short])
+            q = q.view(slots, width, keys.shape[1], -1, size).transpose(1, 2).flatten(2, 3)
+            k, v = keys[:slots, :, : self.reach], values[:slots, :, : self.reach]
+            seen = scaled_dot_product_attention(q, k, v, self.mask, scale=scale)
+            out[self.short] = seen.unflatten(2, (width, -1)).transpose(1, 2)[self.cells].flatten(1, 2)
+        return out[None]
+
+
+class PackedPass:
+    """What the attention layers of one forward pass share."""
+
+    def __init__(self, cache: SlotCache, spans: Sequence[Span]) -> None:
+        cache.reserve(max(span.end for span in spans))
+        self._cache, self._spans = cache, spans
+        self._layouts: dict[torch.device, _Layout] = {}
+
+    def attend(self, layer: int, query: Tensor, key: Tensor, value: Tensor, scale: float) -> Tensor:
+        if query.device not in self._layouts:
+            self._layouts[query.device] = _Layout(self._spans, query.shape[1] // key.shape[1], value)
+        layout = self._layouts[query.device]
+        keys, values = self._cache.layer(layer, value)
+        # Under autocast the rotary embedding leaves queries and keys wider than the values.
+        keys[layout.slots, :, layout.places] = key[0].transpose(0, 1).to(value.dtype)
+        values[layout.slots, :, layout.places] = value[0].transpose(0, 1)
+        return layout.attend(query.to(value.dtype), keys, values, scale)
+
+
+def packed_attention(
+    module: nn.Module,
+    query: Tensor,
+    key: Tensor,
+    value: Tensor,
+    attention_mask: Tensor | None,
+    *,
+    scaling: float,
+    packed_pass: PackedPass,
+    **_: object,
+) -> tuple[Tensor, None]:
+    return packed_pass.attend(getattr(module, "layer_idx"), query, key, value, scaling), None  # noqa: B009 (for mypy)
+
+
+AttentionInterface.register(_NAME, packed_attention)
+
+
+class AttentionSwitch:
+    """Gives a model packed attention for one pass, and its own back afterwards. Threads take turns."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+
+    def __reduce__(self) -> tuple[type["AttentionSwitch"], tuple[()]]:
+        return AttentionSwitch, ()  # a lock cannot be copied, and a copy of the model needs one of its own
+
+    @contextmanager
+    def packed(self, config: PreTrainedConfig) -> Iterator[None]:
+        with self._lock:
+            own, config._attn_implementation = config._attn_implementation, _NAME
+            try:
+                yield
+            finally:
+                config._attn_implementation = own

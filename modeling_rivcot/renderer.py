@@ -1,0 +1,250 @@
+"""The one renderer: conversations to token ids and pictures to tiles, for training and decoding alike."""
+
+import json
+import re
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+import torch
+from PIL import Image
+from tokenizers import Tokenizer
+from torch import Tensor
+from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
+
+from .adapters import ADAPTER_CONFIG, adapter_base
+from .boxes import Box, Size
+from .chat_template import chat_template
+from .checkpoint_files import ENTRY_MODULE, find_file
+from .configuration_rivcot import UNTRAINED, Recipe
+from .conversation import Turn, prompt_regions, write_prompt
+from .families import FAMILIES, Family
+from .limits import ANSWER_TOKENS, InputError
+from .notation import Notation, QwenNotation
+from .pictures import crop_size, load_picture
+from .question import Entity, Question
+from .retrieval import Decoding, Examples, Job, Retrieval
+from .tiles import TileShape
+
+IGNORED = -100
+PROCESSOR_FILE = "processor_config.json"
+# Carried from checkpoint to checkpoint as plain JSON, because the stock processors need torchvision and we do not.
+_STOCK_FILES = (PROCESSOR_FILE, "preprocessor_config.json", "video_preprocessor_config.json")
+_THINKING_TAGS = ("<think>", "</think>")
+_SQUARE = (1, 1)
+Settings = Mapping[str, object]
+
+
+@dataclass(frozen=True)
+class Tile:
+    shape: TileShape
+    pixels: Tensor  # [3, height, width]
+
+
+def recipe_of(config: PreTrainedConfig, stock: Recipe = UNTRAINED) -> Recipe:
+    """The recipe in a model's config.
+
+    A stock model has none. It gets `stock`, with the kind of tile that it was pretrained on.
+    """
+    if stored := getattr(config, "rivcot", None):
+        return Recipe.from_dict(stored)
+    keep_aspect = FAMILIES[config.model_type].pretrained_on_any_shape
+    return stock.changed({"keep_aspect": keep_aspect})
+
+
+class Renderer:
+    """Builds a conversation piece by piece, so the decoder's tokens are the trained tokens."""
+
+    def __init__(
+        self, tokenizer: PreTrainedTokenizerBase, family: Family, recipe: Recipe, stock_files: Mapping[str, Settings]
+    ) -> None:
+        self.tokenizer, self.family, self.recipe, self.stock_files = tokenizer, family, recipe, stock_files
+        self.scene_size = family.default_size if recipe.scene_size is None else recipe.scene_size
+        self.crop_size = self.scene_size if recipe.crop_size is None else recipe.crop_size
+        self.image_id, self.end_id = self._single(family.image_token), self._single(family.end)
+        self.scene_shape(_SQUARE)  # a size that the family cannot read is refused now
+        self.largest_crop = self.crop_shape(_SQUARE)
+
+        # The same vocabulary without its added tokens: no text that a person types can become a control token.
+        backend = tokenizer.backend_tokenizer
+        self._plain = Tokenizer(backend.model)
+        self._plain.normalizer, self._plain.pre_tokenizer = backend.normalizer, backend.pre_tokenizer
+
+        added, notation = tokenizer.get_added_vocab(), recipe.box_notation
+        if notation.opener in notation.tags and notation.opener not in added:
+            raise InputError(f"the notation {recipe.notation} needs a model with the token {notation.opener}")
+        self._tags = {tag: added[tag] for tag in (*notation.tags, *_THINKING_TAGS) if tag in added}
+        self._banned: dict[tuple[int, torch.device], Tensor] = {}
+        self._markup_ids: dict[str, list[int]] = {}
+
+    @classmethod
+    def from_pretrained(cls, source: str, config: PreTrainedConfig, **hub: object) -> "Renderer":
+        """Read the tokenizer of a checkpoint or, if it is an adapter without one, of its base."""
+        adapter = find_file(source, ADAPTER_CONFIG, **hub)
+        if adapter and not find_file(source, "tokenizer_config.json", **hub):
+            source, hub = adapter_base(adapter.parent, hub)
+        paths = {name: find_file(source, name, **hub) for name in _STOCK_FILES}
+        files = {name: json.loads(path.read_text(encoding="utf-8")) for name, path in paths.items() if path}
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False, **hub)
+        return cls(tokenizer, FAMILIES[config.model_type](config), recipe_of(config), files)
+
+    def save_pretrained(self, folder: Path) -> None:
+        """Write the tokenizer, our processor's name, and settings with which the stock one cuts the same tiles."""
+        self.tokenizer.chat_template = chat_template(self.family)
+        self.tokenizer.save_pretrained(folder)
+        settings = self.family.processor_settings(self.scene_size, self.crop_size)
+        files = {name: _updated(stored, settings) for name, stored in self.stock_files.items()}
+        files.setdefault(PROCESSOR_FILE, {})["auto_map"] = {"AutoProcessor": f"{ENTRY_MODULE}.RivCotProcessor"}
+        for name, values in files.items():
+            (folder / name).write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
+
+    @property
+    def room(self) -> int:
+        """The model's context, less what is kept free for closing a box and answering."""
+        return int(self.family.config.get_text_config().max_position_embeddings) - 2 * ANSWER_TOKENS
+
+    def scene_shape(self, picture: Size) -> TileShape:
+        if self.recipe.keep_aspect and self.recipe.scene_size is None and self.family.native_tokens:
+            return self.family.native_shape(picture)
+        return self.family.tile_shape(picture, self.scene_size, self.recipe.keep_aspect)
+
+    def crop_shape(self, crop: Size) -> TileShape:
+        return self.family.tile_shape(crop, self.crop_size, self.recipe.keep_aspect)
+
+    def region_shapes(self, picture: Size, regions: Sequence[Box]) -> list[TileShape]:
+        return [self.crop_shape(crop_size(picture, region)) for region in regions]
+
+    def example_shape(self, examples: Examples, picture: Size = _SQUARE) -> TileShape:
+        """Always a square, so that a prompt's length is known without its pictures."""
+        return self.family.tile_shape(picture, examples.size or self.crop_size)
+
+    def tile(self, picture: Image.Image, shape: TileShape) -> Tile:
+        return Tile(shape, self.family.pixels(picture, shape))
+
+    def scene_tile(self, picture: Image.Image) -> Tile:
+        return self.tile(picture, self.scene_shape(picture.size))
+
+    def crop_tile(self, crop: Image.Image) -> Tile:
+        return self.tile(crop, self.crop_shape(crop.size))
+
+    def notation(self, picture: Size) -> Notation:
+        """How boxes are written on a picture of this size."""
+        if self.recipe.notation == "paper":
+            return self.recipe.box_notation
+        scene = self.scene_shape(picture)
+        return QwenNotation(self.family.box_grid(scene), scene)
+
+    def _single(self, token: str) -> int:
+        ids = self.tokenizer.encode(token, add_special_tokens=False)
+        if len(ids) != 1:
+            raise InputError(f"the model's tokenizer has no token {token}, which its family needs")
+        return int(ids[0])
+
+    def _markup(self, text: str) -> list[int]:
+        if text not in self._markup_ids:
+            self._markup_ids[text] = self.tokenizer.encode(text, add_special_tokens=False)
+        return self._markup_ids[text]
+
+    def _pictures(self, header: str, shapes: Sequence[TileShape], between: str) -> list[int]:
+        ids: list[int] = []
+        for index, shape in enumerate(shapes):
+            ids += self._markup((between if index else header) + self.family.before_picture)
+            ids += [self.image_id] * shape.tokens + self._markup(self.family.after_picture)
+        return ids
+
+    def encode(self, text: str) -> list[int]:
+        """Tokenise text that is only text."""
+        return list(self._plain.encode(text, add_special_tokens=False).ids)
+
+    def encode_reply(self, text: str) -> list[int]:
+        """Tokenise the model's own text, in which its tags are tokens."""
+        pieces = re.split(f"({'|'.join(map(re.escape, self._tags))})", text) if self._tags else [text]
+        ids: list[int] = []
+        for piece in pieces:
+            ids += [self._tags[piece]] if piece in self._tags else self.encode(piece)
+        return ids
+
+    def decode(self, ids: Sequence[int]) -> str:
+        return str(self.tokenizer.backend_tokenizer.decode(list(ids), skip_special_tokens=False))
+
+    def banned(self, width: int, device: torch.device) -> Tensor:
+        """Of `width` logits, those that are never chosen: unused rows, and control tokens but tags and the end."""
+        if (width, device) not in self._banned:
+            unused = range(self.tokenizer.backend_tokenizer.get_vocab_size(with_added_tokens=False), width)
+            added = self.tokenizer.added_tokens_decoder.items()
+            # Some vocabularies list ordinary text, such as a run of line breaks, among their added tokens.
+            control = [id_ for id_, token in added if token.special or self.encode(token.content) != [id_]]
+            ids = {*unused, *control} - {self.end_id, *self._tags.values()}
+            self._banned[width, device] = torch.tensor(sorted(i for i in ids if i < width), device=device)
+        return self._banned[width, device]
+
+    @cached_property
+    def digits_in_a_token(self) -> int:
+        """Most tokenizers take digits one by one, and some up to three together."""
+        return max(len(self.decode([token]).strip()) for token in self.encode("100 250 000"))
+
+    @cached_property
+    def box_closers(self) -> dict[str, list[int]]:
+        """The tokens that close a box in the middle of a turn, where the closer and a comma are often one token."""
+        notation, vocabulary = self.recipe.box_notation, self._plain.get_vocab().items()
+        tokens = [id_ for name, id_ in vocabulary if name.startswith(notation.closers) and notation.opener not in name]
+        return {self.decode([token]): [token] for token in sorted(tokens)}
+
+    def preamble(self, examples: Examples) -> list[int]:
+        """The start of a first turn that has examples, up to its scene."""
+        ids, picture = [*self._markup(self.family.first_user)], self._pictures("", [self.example_shape(examples)], "")
+        for part in examples.parts:
+            ids += self.encode(part) if isinstance(part, str) else picture
+        return ids
+
+    def opening(self, prompt: str, shapes: Sequence[TileShape], examples: Examples | None = None) -> list[int]:
+        """Any examples, the scene with any tiles beside it, the prompt, and the start of the model's first turn."""
+        family = self.family
+        if not shapes:
+            ids = self._markup(family.first_user) + self.encode(family.reply_lead + prompt)
+        else:
+            ids = self.preamble(examples) if examples else []
+            ids += self._pictures("" if examples else family.first_user, shapes, family.after_scene)
+            ids += self.encode(family.after_scene + prompt)
+        return [*ids, self.end_id, *self._markup(family.assistant)]
+
+    def first_turn(self, retrieval: Retrieval, scenes: Sequence[Tile]) -> tuple[list[int], list[Tile]]:
+        """The tokens with which a job starts, and their tiles apart from those of its examples."""
+        tiles = [] if retrieval.decoding.blind else [*scenes, *map(self.crop_tile, retrieval.beside_scene)]
+        return self.opening(retrieval.prompt, [tile.shape for tile in tiles], retrieval.job.examples), tiles
+
+    def first_turn_of(self, job: Job) -> tuple[list[int], list[Tile]]:
+        """The same for a job whose pictures are still to be loaded."""
+        pictures = [load_picture(source) for source in (job.picture, *job.more_pictures)]
+        retrieval = Retrieval(job, pictures[0], self.recipe, Decoding(), self.notation(pictures[0].size))
+        return self.first_turn(retrieval, [self.scene_tile(picture) for picture in pictures])
+
+    def crop_turn(self, shapes: Sequence[TileShape]) -> list[int]:
+        """From the end of one turn of the model to the start of its next."""
+        family = self.family
+        pictures = self._pictures(family.next_user, shapes, family.after_crop)
+        return [self.end_id, *pictures, *self.encode(family.after_crop), self.end_id, *self._markup(family.assistant)]
+
+    def conversation(
+        self, question: Question, turns: Sequence[Turn], entities: Sequence[Entity], picture: Size
+    ) -> tuple[list[int], list[int]]:
+        """Token ids and labels. Only the model's turns and their end tokens are supervised."""
+        notation = self.notation(picture)
+        beside = self.region_shapes(picture, prompt_regions(self.recipe, entities, notation))
+        prompt = write_prompt(question, self.recipe, entities, notation)
+        ids = self.opening(prompt, [self.scene_shape(picture), *beside])
+        labels = [IGNORED] * len(ids)
+        for index, turn in enumerate(turns):
+            written = self.encode_reply(turn.text if index else self.family.reply_lead + turn.text)
+            closing = self.crop_turn(self.region_shapes(picture, turn.regions)) if turn.regions else [self.end_id]
+            ids += written + closing
+            labels += [*written, self.end_id, *[IGNORED] * (len(closing) - 1)]
+        return ids, labels
+
+
+def _updated(stored: Settings, settings: Settings) -> dict[str, object]:
+    values = {key: settings.get(key, value) for key, value in stored.items() if key != "chat_template"}
+    if isinstance(nested := values.get("image_processor"), dict):
+        values["image_processor"] = _updated(nested, settings)
+    return values

@@ -1,0 +1,62 @@
+"""Choosing each row's next token from the model's logits."""
+
+import hashlib
+from collections.abc import Callable, Sequence
+
+import torch
+from torch import Tensor
+
+from .generation_state import GenerationState
+from .limits import InputError
+from .renderer import Renderer, Tile
+from .retrieval import Decoding, Job
+from .tile_encoder import digest
+
+Warper = Callable[[Tensor], Tensor]  # narrows one row's scores before sampling, as top-k does
+Choice = tuple[int, dict[int, float]]  # the token and, where it is constrained, the allowed tokens' probabilities
+
+
+def seeded_generator(decoding: Decoding, job: Job, scene: Tile, sample: int) -> torch.Generator | None:
+    """Seeded by the question itself, so its place in a batch, a shard or a resumed run does not matter."""
+    if not decoding.sampling_temperature:
+        return None
+    name = digest(scene) + repr((decoding.seed + job.draw, sample, job.question)).encode()
+    return torch.Generator().manual_seed(int.from_bytes(hashlib.sha256(name).digest()[:7], "big"))
+
+
+def choose(
+    renderer: Renderer,
+    states: Sequence[GenerationState],
+    generators: Sequence[torch.Generator | None],
+    logits: Tensor,
+    warper: Warper | None = None,
+) -> list[Choice]:
+    """A row without a generator is decoded greedily. `logits`, [rows, vocabulary], is changed in place."""
+    logits.index_fill_(1, renderer.banned(logits.shape[1], logits.device), -torch.inf)
+    if unfinished := [i for i, state in enumerate(states) if not state.may_end]:
+        logits[unfinished, renderer.end_id] = -torch.inf
+    best, greedy = (values.tolist() for values in logits.max(dim=1))
+    if not all(-torch.inf < value < torch.inf for value in best):
+        raise InputError("the model's logits are not finite: its weights are broken, or its dtype is too narrow")
+
+    # One transfer from the device serves all constrained rows.
+    allowed = [state.allowed for state in states]
+    rows = [i for i, tokens in enumerate(allowed) for _ in tokens]
+    columns = [token for tokens in allowed for token in tokens]
+    constrained = (logits[rows, columns].cpu() if rows else torch.empty(0)).split([len(tokens) for tokens in allowed])
+
+    choices: list[Choice] = []
+    for i, (state, generator, tokens) in enumerate(zip(states, generators, allowed, strict=True)):
+        scores = constrained[i] if tokens or not generator else logits[i].cpu()
+        if generator:
+            tempered = scores / state.retrieval.decoding.sampling_temperature
+            place = int(
+                torch.multinomial((warper(tempered) if warper else tempered).softmax(0), 1, generator=generator)
+            )
+        else:
+            place = int(scores.argmax()) if tokens else greedy[i]
+        if tokens:
+            choices.append((tokens[place], dict(zip(tokens, scores.double().softmax(0).tolist(), strict=True))))
+        else:
+            choices.append((place, {}))
+    return choices
