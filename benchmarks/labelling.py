@@ -6,9 +6,9 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from dataset_scripts.interleave import plural
 from dataset_scripts.reader import open_split
 from dataset_scripts.record import Record
+from dataset_scripts.word_forms import plural
 from modeling_rivcot.boxes import from_pixel_xywh
 from modeling_rivcot.question import Entity, Question, Solution
 from rivcot.labelling.pipeline import Labelling, Pipeline

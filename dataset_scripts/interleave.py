@@ -6,36 +6,10 @@ from dataclasses import replace
 
 from modeling_rivcot.question import Entity, Passage, Solution
 
+from .word_forms import plural, singular
+
 Mark = tuple[int, int]  # where in the text a mention ends, and its entity
 _LOOK = "I look at the "  # starts the sentence for an entity that the explanation does not mention
-_PLURALS = {
-    **{"person": "people", "man": "men", "woman": "women", "child": "children", "foot": "feet", "tooth": "teeth"},
-    **{"mouse": "mice", "goose": "geese", "knife": "knives", "shelf": "shelves", "leaf": "leaves", "sheep": "sheep"},
-    **{word: word for word in ("jeans", "pants", "shorts", "trousers", "scissors", "sunglasses", "goggles", "lens")},
-}
-_SINGULARS = {plural: singular for singular, plural in _PLURALS.items()}
-
-
-def singular(phrase: str) -> str:
-    """A lower-case English noun phrase in the singular.
-
-    >>> [singular(phrase) for phrase in ("stop signs", "bus", "buses", "glasses", "berries", "ties", "old men")]
-    ['stop sign', 'bus', 'bus', 'glass', 'berry', 'tie', 'old man']
-    """
-    lead, space, word = phrase.rpartition(" ")
-    ending = r"(?<=ss|sh|ch|to)es$|(?<=x)es$|(?<=bus)es$|(?<=\w[^su'])(?<!nni)s$"
-    word = _SINGULARS.get(word) or re.sub(ending, "", re.sub(r"(?<=\w\w)(?<!ook|own)ies$", "y", word))
-    return lead + space + word
-
-
-def plural(phrase: str) -> str:
-    """
-    >>> [plural(phrase) for phrase in ("stop sign", "bus", "berry", "person", "skis")]
-    ['stop signs', 'buses', 'berries', 'people', 'skis']
-    """
-    lead, space, word = singular(phrase).rpartition(" ")
-    regular = re.sub(r"(?<=[^aeiou])y$", "ie", word) + ("es" if word.endswith(("s", "x", "sh", "ch")) else "s")
-    return lead + space + _PLURALS.get(word, regular)
 
 
 def mentions(name: str, text: str) -> Iterator[re.Match[str]]:

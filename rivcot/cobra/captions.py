@@ -8,11 +8,12 @@ from itertools import pairwise
 from pathlib import Path
 from typing import Any
 
-from dataset_scripts.interleave import mentions, singular
+from dataset_scripts.interleave import mentions
 from dataset_scripts.picture_paths import PictureFolder
 from dataset_scripts.sources.table.columns import Columns, Row
 from dataset_scripts.sources.table.files import read_rows
 from dataset_scripts.sources.table.values import text_of
+from dataset_scripts.word_forms import singular
 from modeling_rivcot.limits import InputError
 
 from ..labelling.box_selection import choose

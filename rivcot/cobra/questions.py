@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from random import Random
 
-from dataset_scripts.interleave import plural
+from dataset_scripts.word_forms import plural
 
 from .edits import Edit
 from .graph import Graph, Node

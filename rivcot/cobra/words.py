@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import lru_cache
 
-from dataset_scripts.interleave import singular
+from dataset_scripts.word_forms import singular
 
 
 @dataclass(frozen=True, order=True)

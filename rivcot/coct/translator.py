@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import TypedDict
 
 import numpy as np
 import torch
@@ -11,7 +11,7 @@ from PIL import Image
 from torch import Tensor, nn
 from transformers import AutoConfig, AutoModel, PreTrainedConfig, PreTrainedModel
 
-from dataset_scripts.interleave import singular
+from dataset_scripts.word_forms import singular
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import PictureSource, load_picture
 
@@ -26,14 +26,30 @@ LONGEST = 48  # tokens of a question or a program
 _THUMBNAIL, _PATCHES = 16, 4
 _MOST_WORDS, _DEEPEST = 5, 3  # of a parameter, and of the stack
 _SPELLINGS = {"color": "colour", "gray": "grey"}
+_IRREGULAR = {
+    **{"people": "person", "men": "man", "women": "woman", "children": "child", "feet": "foot", "teeth": "tooth"},
+    **{"mice": "mouse", "geese": "goose", "knives": "knife", "shelves": "shelf", "leaves": "leaf"},
+    **{word: word for word in ("jeans", "pants", "shorts", "trousers", "scissors", "sunglasses", "goggles", "lens")},
+}
 _NAMES = list(FUNCTIONS)
 _CHOICES = [
     word for signature in FUNCTIONS.values() if isinstance(signature.parameter, tuple) for word in signature.parameter
 ]
 
 
-def words_of(text: str) -> list[str]:
-    return [_SPELLINGS.get(word := singular(found), word) for found in re.findall(r"\w[\w'/-]*|[?.]", text.lower())]
+def _stem(word: str) -> str:
+    """The singular by suffix rules. A translator whose `word_forms` is "suffixes" has learnt its words in this form."""
+    word = _IRREGULAR.get(word, word)
+    if word in _IRREGULAR.values():
+        return word
+    word = re.sub(r"(?<=\w\w)(?<!ook|own)ies$", "y", word)
+    return re.sub(r"(?<=ss|sh|ch|to)es$|(?<=x)es$|(?<=bus)es$|(?<=\w[^su'])(?<!nni)s$", "", word)
+
+
+def words_of(text: str, word_forms: str = "dictionary") -> list[str]:
+    form_of = singular if word_forms == "dictionary" else _stem
+    words = map(form_of, re.findall(r"\w[\w'/-]*|[?.]", text.lower()))
+    return [_SPELLINGS.get(word, word) for word in words]
 
 
 def picture_features(picture: Image.Image) -> Tensor:
@@ -58,10 +74,11 @@ class TranslatorConfig(PreTrainedConfig):
         width: int = 96,
         layers: int = 2,
         format_version: int = TRANSLATOR_VERSION,
-        **kwargs: Any,
+        word_forms: str = "suffixes",  # of a stored config that does not say
+        **kwargs: object,
     ) -> None:
         self.words, self.width, self.layers = sorted({*words, *_CHOICES}), width, layers
-        self.format_version = format_version
+        self.format_version, self.word_forms = format_version, word_forms
         super().__init__(**kwargs)
 
 
@@ -98,6 +115,15 @@ class _Grammar:
             self.depth += 1 - FUNCTIONS[self.function].takes
 
 
+class _Layer(TypedDict):
+    d_model: int
+    nhead: int
+    dim_feedforward: int
+    dropout: float
+    batch_first: bool
+    norm_first: bool
+
+
 class Translator(PreTrainedModel):
     """One encoder and one decoder serve both languages. The decoder's first token says which to write."""
 
@@ -109,13 +135,14 @@ class Translator(PreTrainedModel):
         if config.format_version != TRANSLATOR_VERSION:
             raise InputError(f"the translator has format version {config.format_version}: upgrade rivcot")
         self.ids = {word: token for token, word in enumerate(config.words, FIRST_WORD)}
-        layer: dict[str, Any] = {
+        layer: _Layer = {
             "d_model": config.width,
             "nhead": 4,
             "dim_feedforward": 2 * config.width,
             "dropout": 0.0,
+            "batch_first": True,
+            "norm_first": True,
         }
-        layer.update(batch_first=True, norm_first=True)
         self.tokens = nn.Embedding(FIRST_WORD + len(self.ids), config.width)
         self.places = nn.Embedding(_PATCHES + LONGEST + 1, config.width)
         self.patches = nn.Linear(3 * _THUMBNAIL**2 // _PATCHES, config.width)
@@ -180,14 +207,28 @@ class Translator(PreTrainedModel):
 
     def question_tokens(self, question: str) -> tuple[list[int], dict[str, int]]:
         """Its tokens, and the slots that its unknown words were given."""
-        words = words_of(question)[:LONGEST] or ["name"]
+        words = words_of(question, self.config.word_forms)[:LONGEST] or ["name"]
         unknown = dict.fromkeys(word for word in words if word not in self.ids)
         slots = {word: FIRST_SLOT + place % SLOTS for place, word in enumerate(unknown)}
         return [self.ids.get(word) or slots[word] for word in words], slots
 
     def program_tokens(self, program: Program) -> list[int]:
-        parts = ([FIRST_FUNCTION + _NAMES.index(f), *(self.ids[word] for word in words_of(p))] for f, p in program)
-        return [token for part in parts for token in part]
+        tokens = []
+        for function, parameter in program:
+            tokens.append(FIRST_FUNCTION + _NAMES.index(function))
+            tokens += [self.ids[word] for word in words_of(parameter, self.config.word_forms)]
+        return tokens
+
+    def _program(self, tokens: Sequence[int], slots: dict[str, int]) -> Program:
+        # Of unknown words that share a slot, the first is meant.
+        words = {token: word for word, token in (*reversed(slots.items()), *self.ids.items())}
+        steps: list[list[str]] = []
+        for token in tokens:
+            if token < FIRST_SLOT:
+                steps.append([_NAMES[token - FIRST_FUNCTION]])
+            else:
+                steps[-1].append(words[token])
+        return tuple(ProgramStep(function, " ".join(parameter)) for function, *parameter in steps)
 
     def translate(self, pictures: Sequence[PictureSource], questions: Sequence[str]) -> list[Program]:
         """A valid program for each picture and question."""
@@ -196,25 +237,8 @@ class Translator(PreTrainedModel):
         if not questions:
             return []
         sources, slots = zip(*map(self.question_tokens, questions), strict=True)
-        programs = []
-        for own, tokens in zip(
-            slots,
-            self.write(
-                sources, torch.stack([picture_features(load_picture(picture)) for picture in pictures]), AS_PROGRAM
-            ),
-            strict=True,
-        ):
-            words, steps = (
-                {token: word for word, token in (*reversed(own.items()), *self.ids.items())},
-                list[list[str]](),
-            )
-            for token in tokens:
-                if token < FIRST_SLOT:
-                    steps.append([_NAMES[token - FIRST_FUNCTION]])
-                else:
-                    steps[-1].append(words[token])
-            programs.append(tuple(ProgramStep(function, " ".join(parameter)) for function, *parameter in steps))
-        return programs
+        features = torch.stack([picture_features(load_picture(picture)) for picture in pictures])
+        return list(map(self._program, self.write(sources, features, AS_PROGRAM), slots))
 
 
 AutoConfig.register(TranslatorConfig.model_type, TranslatorConfig, exist_ok=True)

@@ -5,7 +5,6 @@ from dataclasses import replace
 from itertools import islice, takewhile
 from pathlib import Path
 from random import Random
-from typing import Any
 
 import torch
 from PIL import Image
@@ -117,7 +116,8 @@ def train_translator(
         raise InputError("training needs at least one loss and one step")
     torch.manual_seed(seed)
     texts = [text for pair in pairs for text in (pair.question, *(step.parameter for step in pair.program))]
-    model, rng = Translator(TranslatorConfig(word for text in texts for word in words_of(text))), Random(seed)
+    config = TranslatorConfig(words_of(" ".join(texts)), word_forms="dictionary")
+    model, rng = Translator(config), Random(seed)
     rows = [
         (
             model.question_tokens(pair.question)[0],
@@ -160,7 +160,7 @@ def build_translator(dataset: str, out: Path, steps: int, losses: Sequence[str],
         model = train_translator(pairs, steps, losses, seed)
         share = exact_share(model, with_thumbnails(splits["test"].records(), dataset)) if "test" in splits else None
         model.save_pretrained(folder)
-        facts: dict[str, Any] = {
+        facts: dict[str, object] = {
             "name": out.resolve().name,
             "dataset": public_name(dataset),
             "origin": origin_of(dataset)[0],

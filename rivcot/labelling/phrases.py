@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from textblob.en import parser
 
-from dataset_scripts.interleave import singular
 from dataset_scripts.record import Record
+from dataset_scripts.word_forms import singular
 
 _WORD = re.compile(r"n['\u2019]t\b|['\u2019]\w{1,2}\b|\w+?(?=n['\u2019]t\b)|\w+(?:[./-]\w+)*|\S")
 _LONGEST = 4  # words

@@ -10,8 +10,9 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from dataset_scripts.interleave import singular, unmentioned, weave
+from dataset_scripts.interleave import unmentioned, weave
 from dataset_scripts.record import Notice, Record
+from dataset_scripts.word_forms import singular
 from modeling_rivcot.limits import MAX_CROPS, InputError
 from modeling_rivcot.question import Entity
 

@@ -5,7 +5,8 @@ from pathlib import Path
 
 import yaml
 
-from dataset_scripts.interleave import mentions, plural, singular
+from dataset_scripts.interleave import mentions
+from dataset_scripts.word_forms import plural, singular
 from modeling_rivcot.limits import InputError
 
 

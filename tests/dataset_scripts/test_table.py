@@ -113,6 +113,16 @@ def test_a_table_as_people_save_it_gives_the_records_of_a_clean_one(name):
     assert read(SAVED[name], name) == read(separated())
 
 
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+def test_one_short_row_is_enough_to_tell_the_encoding(encoding):
+    texts = ["é", "5 €", "Il va à la gare", "“a” ± µm", "Größe"]
+    if encoding != "cp1252":
+        texts += ["№1", "日本", "ÀÉÎÕÜ"]
+    for text in texts:
+        [record] = read(f"image,question,answer\nphotos/b.jpg,{text},x".encode(encoding))
+        assert record.question.parts == (text,)
+
+
 def test_flags_name_other_headers_and_encodings():
     data = separated([["Фото", "Вопрос", "answer", "Ответ"], ["photos/b.jpg", "Что это такое?", "no", "конус"]])
     headers = {"image": "фото", "Question": "Вопрос", "answer": "Ответ"}

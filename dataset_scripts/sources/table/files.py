@@ -2,14 +2,13 @@
 
 import csv
 import io
-import json
 import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from charset_normalizer import from_bytes
+import chardet
 
 from modeling_rivcot.limits import InputError
 
@@ -18,7 +17,8 @@ from .columns import HEADER_WITHIN, Columns, Row, is_empty
 from .workbooks import workbook_rows
 
 MAX_TABLE_BYTES = 2**29
-_ENCODINGS = ["utf_8", "utf_16", "utf_16_le", "utf_16_be", "utf_32", "cp1252"]
+_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
+_GARBLED = re.compile("[À-ÖØ-öø-ÿ]{5}")  # no Western word has so many accented letters in a row
 
 
 def read_rows(file: Path, columns: Columns, sheet: str | None, encoding: str | None) -> Iterator[Row]:
@@ -38,15 +38,22 @@ def read_rows(file: Path, columns: Columns, sheet: str | None, encoding: str | N
 
 def _text(file: Path, encoding: str | None) -> str:
     data = file.read_bytes()
+    found = encoding or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_TABLE_BYTES)["encoding"]
     try:
-        return data.decode(encoding or json.detect_encoding(data)).lstrip("\ufeff").rstrip("\x1a")
+        text = data.decode(found or "utf-8")
     except LookupError:
         raise InputError(f"there is no encoding {encoding!r}") from None
     except UnicodeDecodeError as error:
-        if not encoding and (guess := from_bytes(data, cp_isolation=_ENCODINGS).best()):
-            return str(guess)
-        line = data.count(b"\n", 0, error.start) + 1
-        raise InputError(f"{file}, line {line}: this is not {error.encoding}; name the file's --encoding") from None
+        raise _wrong_encoding(file, data[: error.start], error.encoding) from None
+    garbled = not encoding and found == "Windows-1252" and _GARBLED.search(text)
+    if garbled:
+        raise _wrong_encoding(file, data[: garbled.start()], "Windows-1252")
+    return text.lstrip("\ufeff").rstrip("\x1a")
+
+
+def _wrong_encoding(file: Path, before: bytes, encoding: str) -> InputError:
+    line = before.count(b"\n") + 1
+    return InputError(f"{file}, line {line}: this is not {encoding}; name the file's --encoding")
 
 
 def _lines(text: str) -> Iterator[str]:

@@ -51,3 +51,10 @@ def test_it_saves_and_loads_the_hugging_face_way(pairs, tmp_path, capsys, stripe
     assert (
         rivcot("translator", stripes, "--out", tmp_path / "t") == 1 and "does not hold pairs" in capsys.readouterr().err
     )
+
+
+def test_a_translator_reads_words_in_the_forms_that_it_learnt():
+    stored = Translator(TranslatorConfig.from_dict({"words": ["doe", "thi", "canva", "knife", "lens"], "width": 16}))
+    new = Translator(TranslatorConfig(["canvas", "gas", "knife"], width=16, word_forms="dictionary"))
+    assert stored.question_tokens("Does this canvas knives lens")[1] == {}
+    assert list(new.question_tokens("Canvases gas knives scarves")[1]) == ["scarf"]

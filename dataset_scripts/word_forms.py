@@ -1,0 +1,48 @@
+"""The singular and the plural of English nouns."""
+
+import re
+from functools import lru_cache
+
+# Where a dictionary's first entry is not what a picture shows: "persons", one "short", a "leave", a "colon".
+_PLURALS = {
+    "person": "people",
+    "leaf": "leaves",
+    **{
+        word: word for word in ("jeans", "pants", "shorts", "trousers", "scissors", "sunglasses", "goggles", "graffiti")
+    },
+    "cola": "colas",
+}
+_SINGULARS = {**{word: word for word in _PLURALS}, **{plural: word for word, plural in _PLURALS.items()}}
+_LIKE_A_PLURAL = re.compile(r"\w[^\W\d_su]s$")
+
+
+@lru_cache(2**14)
+def singular(phrase: str) -> str:
+    """A lower-case noun phrase in the singular.
+
+    >>> [singular(phrase) for phrase in ("stop signs", "bus", "buses", "glasses", "berries", "ties", "old men")]
+    ['stop sign', 'bus', 'bus', 'glass', 'berry', 'tie', 'old man']
+    """
+    from lemminflect import getLemma
+
+    lead, space, word = phrase.rpartition(" ")
+    if word in _SINGULARS:
+        return lead + space + _SINGULARS[word]
+    # An unknown word is only guessed at if it looks like a plural, since the guess is always that it is one.
+    lemmas = getLemma(word, "NOUN", lemmatize_oov=bool(_LIKE_A_PLURAL.search(word)))
+    return lead + space + (lemmas[0] if lemmas else word)
+
+
+@lru_cache(2**14)
+def plural(phrase: str) -> str:
+    """
+    >>> [plural(phrase) for phrase in ("stop sign", "bus", "berry", "person", "skis")]
+    ['stop signs', 'buses', 'berries', 'people', 'skis']
+    """
+    from lemminflect import getInflection
+
+    lead, space, word = singular(phrase).rpartition(" ")
+    if word in _PLURALS:
+        return lead + space + _PLURALS[word]
+    forms = getInflection(word, "NNS") if word else ()
+    return lead + space + (forms[0] if forms else word)
