@@ -3,7 +3,6 @@
 import io
 import math
 from dataclasses import dataclass
-from typing import Any
 
 from PIL import ExifTags
 
@@ -21,13 +20,14 @@ class Frame:
     size: tuple[float, float]
     orientation: int = 1
 
-    def box(self, numbers: Any, convention: str) -> Box:
+    def box(self, numbers: object, convention: str) -> Box:
         """One of `CONVENTIONS` as our box.
 
         >>> Frame((200, 100)).box([50, 50, 100, 50], "pixel-cxcywh")
         (0.0, 0.25, 0.5, 0.75)
         """
-        (unit, form), (a, b, c, d) = convention.split("-"), four_numbers(numbers)
+        unit, form = convention.split("-")
+        a, b, c, d = four_numbers(numbers)
         if form == "cxcywh":
             a, b = a - c / 2, b - d / 2
         width, height = self.size if unit == "pixel" else (1, 1)
@@ -44,7 +44,7 @@ class Frame:
         return clean_box((x1, y1, x2, y2))
 
 
-def stored_picture(image: bytes, name: str, size: Any = None, called: str = "size") -> tuple[bytes, Frame]:
+def stored_picture(image: bytes, name: str, size: object = None, called: str = "size") -> tuple[bytes, Frame]:
     """The bytes to store, and the frame of boxes that were drawn on [width, height]; by default the upright picture."""
     try:
         upright = load_picture(image)

@@ -3,13 +3,17 @@
 import json
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
-from typing import Any
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from modeling_rivcot.boxes import clean_box
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question, Solution, check_unicode
 
+if TYPE_CHECKING:
+    from datasets import Features
+
 DATASET_VERSION = 1
+Item = TypeVar("Item")
 
 
 @dataclass(frozen=True)
@@ -32,7 +36,7 @@ class Record:
         if any(step.entity is not None and not 0 <= step.entity < len(labels) for step in solution.steps):
             raise InputError("a step of its explanation points at an entity that it does not have")
 
-    def noting(self, **details: Any) -> "Record":
+    def noting(self, **details: object) -> "Record":
         """With these details set. None takes one away."""
         return replace(self, details={key: v for key, v in {**self.details, **details}.items() if v is not None})
 
@@ -83,7 +87,7 @@ class Notice:
 
 
 def converted(
-    items: Iterable[tuple[str, Any]], convert: Callable[[str, Any, list[str]], Record]
+    items: Iterable[tuple[str, Item]], convert: Callable[[str, Item, list[str]], Record]
 ) -> Iterator[Record | Notice]:
     """Each named raw item as a record after notices of its repairs, or as a notice of why it cannot be used."""
     for name, item in items:
@@ -97,7 +101,7 @@ def converted(
             yield record
 
 
-def record_features() -> Any:
+def record_features() -> "Features":
     from datasets import Features, Image, List, Value
 
     text = Value("string")

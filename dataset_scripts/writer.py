@@ -5,8 +5,9 @@ from collections import Counter
 from collections.abc import Iterable, Mapping
 from contextlib import closing
 from dataclasses import dataclass, field
+from itertools import chain, islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import pyarrow as pa
 import pyarrow.parquet as pq
@@ -17,6 +18,9 @@ from modeling_rivcot.limits import InputError
 from .messages import cropper, message_features, message_row
 from .reader import Split
 from .record import Notice, Record, record_features
+
+if TYPE_CHECKING:
+    from datasets import Features
 
 ROW_GROUP = 64
 SHARD_BYTES = 500 * 2**20
@@ -52,19 +56,19 @@ class SplitFacts:
 @dataclass(frozen=True)
 class Written:
     splits: dict[str, SplitFacts]
-    configs: list[dict[str, Any]]  # the `configs:` entry of the card
+    configs: list[dict[str, object]]  # the `configs:` entry of the card
 
 
 class _Shards:
     """The parquet files of one split, written a row group at a time."""
 
-    def __init__(self, folder: Path, split: str, features: Any, group: int) -> None:
+    def __init__(self, folder: Path, split: str, features: "Features", group: int) -> None:
         self.folder, self.split, self.features, self.group = folder, split, features, group
-        self.rows: list[dict[str, Any]] = []
+        self.rows: list[dict[str, object]] = []
         self.paths: list[Path] = []
         self.writer: pq.ParquetWriter | None = None
 
-    def add(self, *rows: dict[str, Any]) -> None:
+    def add(self, *rows: dict[str, object]) -> None:
         self.rows += map(self.features.encode_example, rows)
         if len(self.rows) >= self.group:
             self._flush()
@@ -90,7 +94,7 @@ class _Shards:
             self.writer = None
 
 
-def _conversations(record: Record, facts: SplitFacts) -> list[dict[str, Any]]:
+def _conversations(record: Record, facts: SplitFacts) -> list[dict[str, object]]:
     rows, crop, left_out = [], cropper(record.image), dict[str, list[str]]()
     for name in FORMATS:
         try:
@@ -129,7 +133,7 @@ def _write_split(folder: Path, split: str, items: Iterable[Record | Notice]) -> 
     return facts
 
 
-def _config(name: str, subfolder: str, digest: str, splits: list[str]) -> dict[str, Any]:
+def _config(name: str, subfolder: str, digest: str, splits: list[str]) -> dict[str, object]:
     # `datasets` keys its cache on the folder's name and this entry, not on the files. The hash keeps it fresh.
     return {
         "config_name": name,
@@ -142,8 +146,8 @@ def write_dataset(folder: Path, splits: Mapping[str, Iterable[Record | Notice]])
     """Write the plain config and one config for each format into an empty folder, holding few rows in memory."""
     facts = {split: _write_split(folder, split, items) for split, items in splits.items()}
     if not any(split.rows for split in facts.values()):
-        reasons = [f"{notice.id}: {notice.reason}" for split in facts.values() for notice in split.notices]
-        raise InputError("no record could be used" + "".join(f"\n  {reason}" for reason in reasons[:5]))
+        first = islice(chain.from_iterable(split.notices for split in facts.values()), 5)
+        raise InputError("no record could be used" + "".join(f"\n  {notice.id}: {notice.reason}" for notice in first))
     plain, chats = (Split(tuple(sorted(folder.glob(f"{sub}/*.parquet")))).digest() for sub in ("data", CONVERSATIONS))
     configs = [{**_config("default", "data", plain, [split for split, f in facts.items() if f.rows]), "default": True}]
     for name in FORMATS:

@@ -5,42 +5,50 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 from string import ascii_uppercase
-from typing import Any
 
+from pydantic import Field
+
+from modeling_rivcot.boxes import four_numbers
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question, Solution
 
 from ..box_conventions import Frame, stored_picture
 from ..mentions import split_mentions
 from ..raw_files import RawFiles, download_source
-from ..raw_json import field_of, parse_json
+from ..raw_json import JsonObject, RawItem, parse_json
 from ..record import Notice, Record, converted
 
 HUB_ID = "EPFL-DrivingVQA/DrivingVQA"
 HUB_REVISION = "02ce870cfe037b93cc034034cd747a7eecdd455c"
 SPLITS = ("train", "validation", "test")
-Items = list[tuple[str, Any]]
+Items = list[tuple[str, object]]
 
 
 def download() -> Path:
     return download_source(HUB_ID, ["train.json", "test.json", "images.zip"], HUB_REVISION)
 
 
-class _Object(dict[str, Any]):
-    """A JSON object that also keeps the entries whose key repeats."""
-
-    def __init__(self, pairs: Items) -> None:
-        super().__init__(pairs)
-        self.pairs = pairs
+class _Item(RawItem):
+    questions: str | list[object]
+    possible_answers: dict[str, object]
+    exam_type: str = ""
+    img_filename: str
+    img_size: object = None
+    true_answers: str | list[object]
+    relevant_entities: list[object] = Field(default_factory=list)  # a bad box costs only its entity
+    explanation: str = ""
+    interleaved_explanation: str = ""
+    has_multiple_questions: object = False
 
 
 def read_items(files: RawFiles, holdout: float = 0.0) -> dict[str, Items]:
     """The raw items of each split. `holdout` moves the last share of the training pictures to `validation`."""
     splits = {}
     for split in SPLITS:
-        if files.find(name := f"{split}.json"):
-            items = parse_json(files.read(name), name, object_pairs_hook=_Object)
-            if not isinstance(items, _Object):
+        name = f"{split}.json"
+        if files.find(name):
+            items = parse_json(files.read(name), name, keep_repeats=True)
+            if not isinstance(items, JsonObject):
                 raise InputError(f"{name} must hold one object keyed by id, not a {type(items).__name__}")
             splits[split] = items.pairs
     if not splits:
@@ -58,9 +66,10 @@ def read_items(files: RawFiles, holdout: float = 0.0) -> dict[str, Items]:
 
 
 def convert(items: Items, files: RawFiles) -> Iterator[Record | Notice]:
-    def record_of(item_id: str, item: Any, repairs: list[str]) -> Record:
-        question, name = _question(item), field_of(item, "img_filename", str)
-        image, frame = stored_picture(files.read(name), name, item.get("img_size"), "img_size")
+    def record_of(item_id: str, raw: object, repairs: list[str]) -> Record:
+        item = _Item.of(raw)
+        question, name = _question(item), item.img_filename
+        image, frame = stored_picture(files.read(name), name, item.img_size, "img_size")
         record = Record(item_id, image, question, _solution(item, frame, repairs))
         repairs += _oddities(item, record)
         return record
@@ -68,10 +77,10 @@ def convert(items: Items, files: RawFiles) -> Iterator[Record | Notice]:
     return converted(items, record_of)
 
 
-def _oddities(item: dict[str, Any], record: Record) -> Iterator[str]:
+def _oddities(item: _Item, record: Record) -> Iterator[str]:
     """What is kept as it is, though it looks like a mistake in the source."""
     question, solution = record.question, record.solution
-    if item.get("has_multiple_questions") and len(question.parts) == 1:
+    if item.has_multiple_questions and len(question.parts) == 1:
         yield "it is marked has_multiple_questions but has one question, and is kept as one"
     if not all(set(letters) & set(solution.answers) for letters in question.letter_groups):
         yield "one of its questions has no right option, which constrained decoding cannot match"
@@ -80,15 +89,14 @@ def _oddities(item: dict[str, Any], record: Record) -> Iterator[str]:
             yield f"entity {entity.label!r} has no area: its crop is grown to the minimum, and no box can match it"
 
 
-def _question(item: dict[str, Any]) -> Question:
-    parts = field_of(item, "questions", str | list)
-    parts = [parts] if isinstance(parts, str) else parts
-    options = {letter.strip().upper(): text for letter, text in field_of(item, "possible_answers", dict).items()}
+def _question(item: _Item) -> Question:
+    parts = [item.questions] if isinstance(item.questions, str) else item.questions
+    options = {letter.strip().upper(): text for letter, text in item.possible_answers.items()}
     if len(options) < 2 or sorted(options) != list(ascii_uppercase[: len(options)]):
         raise InputError(f"its options must be two or more, lettered from A, not {sorted(options)}")
     if len(parts) > 2:
         raise InputError(f"it has {len(parts)} questions, and the format allows two")
-    vehicle = field_of(item, "exam_type", str, "").strip().lower()
+    vehicle = item.exam_type.strip().lower()
     return Question.from_row(
         {
             "questions": parts,
@@ -99,25 +107,25 @@ def _question(item: dict[str, Any]) -> Question:
     )
 
 
-def _solution(item: dict[str, Any], frame: Frame, repairs: list[str]) -> Solution:
-    answers = field_of(item, "true_answers", str | list)
+def _solution(item: _Item, frame: Frame, repairs: list[str]) -> Solution:
+    answers = item.true_answers
     letters = re.findall(r"[^\s,;]+", answers) if isinstance(answers, str) else answers
     if not letters:
         raise InputError("it has no true_answers")
 
     entities, pixel_boxes = [], []
-    for entry in field_of(item, "relevant_entities", list, []):
-        if not isinstance(entry, _Object):
+    for entry in item.relevant_entities:
+        if not isinstance(entry, JsonObject):
             raise InputError(f"an entity must be an object from label to box, not {entry!r:.80}")
         for label, xywh in entry.pairs:
             try:
                 entities.append(Entity(label, frame.box(xywh, "pixel-xywh")))
-                pixel_boxes.append(xywh)
+                pixel_boxes.append(four_numbers(xywh))
             except InputError as error:
                 repairs.append(f"entity {label!r} left out: {error}")
 
-    explanation = field_of(item, "explanation", str, "").strip()
-    steps, unmatched = split_mentions(field_of(item, "interleaved_explanation", str, ""), pixel_boxes)
+    explanation = item.explanation.strip()
+    steps, unmatched = split_mentions(item.interleaved_explanation, pixel_boxes)
     if unmatched:
         repairs.append(f"{unmatched} of the boxes in its explanation matched no entity, and were taken out")
     if unmentioned := len(set(range(len(entities))) - {step.entity for step in steps}):

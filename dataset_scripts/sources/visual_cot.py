@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 
 from modeling_rivcot.limits import InputError
@@ -10,8 +11,20 @@ from modeling_rivcot.question import Entity, Question, Solution
 from ..box_conventions import stored_picture
 from ..interleave import weave
 from ..picture_paths import PictureFolder
-from ..raw_json import field_of, parse_json
+from ..raw_json import Number, RawItem, parse_json
 from ..record import Notice, Record, converted
+
+
+class _Item(RawItem):
+    image: str
+    dataset: str = ""
+    width: object = None
+    height: object = None
+    bboxs: list[object]  # a bad box costs only itself
+    thought: str = ""
+    full_answer: str = ""
+    answer: str | bool | Number
+    question: str
 
 
 def _lines(file: Path) -> Iterator[tuple[str, bytes]]:
@@ -23,22 +36,22 @@ def read_records(files: list[Path], pictures: PictureFolder) -> Iterator[Record 
     """Its boxes have no labels, so each is a "region", looked at before the row's reasoning if it has any."""
 
     def convert(name: str, line: bytes, repairs: list[str]) -> Record:
-        item = parse_json(line, "the line")
-        path, source = field_of(item, "image", str), field_of(item, "dataset", str, "")
+        item = _Item.of(parse_json(line, "the line"))
+        path, source = item.image, item.dataset
         data = None
         with suppress(InputError):  # the archive has a folder for each source
             data = pictures.read(f"{source}/{path}") if source else None
-        size = [item.get("width"), item.get("height")]
+        size = [item.width, item.height]
         image, frame = stored_picture(data or pictures.read(path), path, size, "width and height")
         entities = []
-        for box in field_of(item, "bboxs", list):
+        for box in item.bboxs:
             try:
                 entities.append(Entity("region", frame.box(box, "pixel-xyxy")))
             except InputError as error:
                 repairs.append(f"a box was left out: {error}")
-        explanation = field_of(item, "thought", str, "") or field_of(item, "full_answer", str, "")
-        solution = Solution((str(field_of(item, "answer", str | int | float)),), explanation.strip(), tuple(entities))
-        question = Question((field_of(item, "question", str),))
+        explanation = item.thought or item.full_answer
+        solution = Solution((str(item.answer),), explanation.strip(), tuple(entities))
+        question = Question((item.question,))
         return Record(name, image, question, weave(solution), source).made_by(weave="rule")
 
-    return converted((line for file in files for line in _lines(file)), convert)
+    return converted(chain.from_iterable(map(_lines, files)), convert)

@@ -10,10 +10,17 @@ from modeling_rivcot.question import Entity, Question, Solution, reordered
 from ..box_conventions import stored_picture
 from ..interleave import weave
 from ..raw_files import RawFiles
-from ..raw_json import field_of, parse_json, texts_of
+from ..raw_json import RawItem, parse_json
 from ..record import Notice, Record, converted
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".webp")
+
+
+class _Item(RawItem):
+    question: str
+    options: list[str]
+    target_object: list[str]
+    bbox: list[object]
 
 
 def read_records(files: RawFiles, seed: int) -> Iterator[Record | Notice]:
@@ -22,9 +29,9 @@ def read_records(files: RawFiles, seed: int) -> Iterator[Record | Notice]:
     pictures = {stem: name for stem, suffix, name in paths if suffix.lower() in _PICTURES}
 
     def convert(name: str, stem: str, _repairs: list[str]) -> Record:
-        item = parse_json(files.read(f"{stem}.json"), "the file")
-        question = Question((field_of(item, "question", str),), tuple(texts_of(item, "options")))
-        labels, boxes = texts_of(item, "target_object"), field_of(item, "bbox", list)
+        item = _Item.of(parse_json(files.read(f"{stem}.json"), "the file"))
+        question = Question((item.question,), tuple(item.options))
+        labels, boxes = item.target_object, item.bbox
         if len(question.options) < 2 or len(labels) != len(boxes):
             raise InputError("it needs two or more options, and one bbox for each target_object")
         if stem not in pictures:

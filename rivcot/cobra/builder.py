@@ -5,10 +5,10 @@ import json
 from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, product
 from pathlib import Path
 from random import Random
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from PIL import Image
 
@@ -86,17 +86,19 @@ class Builder:
         plan, made, seen = self.plan, 0, set()
         tests = round(plan.pairs * plan.test_share)
         wanted = tests if split == "test" else plan.pairs - tests
-        if not (rules := [rule for rule in plan.rules if not painter or rule in painter.rules]):
+        rules = [rule for rule in plan.rules if not painter or rule in painter.rules]
+        if not rules:
             raise InputError("this painter can paint none of the --rules")
         pairer = Pairer(
             self.lexicon, rules, plan.templates, painter.fit if painter else lambda _, after, __: after, plan.controls
         )
-        for turn, scene in ((turn, scene) for turn in range(plan.per_picture) for scene in self.scenes[split]):
+        for turn, scene in product(range(plan.per_picture), self.scenes[split]):
             if made == wanted:
                 break
             rng = Random(f"{plan.seed}/{scene.id}/{turn}")
             try:
-                if not (pair := pairer.pair(scene, rng)) or (scene.id, pair.edit) in seen:
+                pair = pairer.pair(scene, rng)
+                if not pair or (scene.id, pair.edit) in seen:
                     self.tally["tries that gave no new pair"] += 1
                     continue
                 seen.add((scene.id, pair.edit))
@@ -128,7 +130,8 @@ class Builder:
                 yield item
                 continue
             number += 1
-            records = item[0].records(f"{split}-{number}-{item[0].mark}", item[1])
+            pair, pictures = item
+            records = pair.records(f"{split}-{number}-{pair.mark}", pictures)
             for record in islice(records, 1 if self.plan.originals_only and split == "train" else 2):
                 yield record.made_by(**makers)
 
@@ -139,7 +142,7 @@ def build_cobra(
     painter_of: Callable[[list[Scene]], Painter],
     checker: "EditChecker | None",
     makers: dict[str, str],
-    **facts: Any,
+    **facts: object,
 ) -> Written:
     """`facts` are the card's `source`, `file` and `bias`."""
     painters = {split: painter_of(scenes) for split, scenes in builder.scenes.items()}
@@ -159,10 +162,9 @@ def write_questions(out: Path, builder: Builder) -> None:
     with new_folder(out) as folder:
         for split in builder.scenes:
             rows = [record.to_row() for record in builder.records(split, None) if isinstance(record, Record)]
-            plain = (
-                {**{k: v for k, v in row.items() if k != "image"}, "details": json.loads(row["details"])}
-                for row in rows
-            )
-            write_lines(folder / f"{split}.jsonl", map(json.dumps, plain))
+            for row in rows:
+                del row["image"]
+                row["details"] = json.loads(row["details"])
+            write_lines(folder / f"{split}.jsonl", map(json.dumps, rows))
         if not builder.tally["pairs"]:
             raise InputError("no scene gave a pair with these --rules and --templates")

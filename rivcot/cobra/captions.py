@@ -6,7 +6,9 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Annotated
+
+from pydantic import BaseModel, Field
 
 from dataset_scripts.interleave import mentions
 from dataset_scripts.picture_paths import PictureFolder
@@ -18,7 +20,7 @@ from modeling_rivcot.limits import InputError
 
 from ..labelling.box_selection import choose
 from ..labelling.cached_detector import CachedDetector
-from ..labelling.chat import BadReplyError, Chat, Prompt
+from ..labelling.chat import BadReplyError, Chat, Prompt, shaped
 from ..labelling.detectors import THRESHOLDS
 from ..labelling.phrases import noun_phrases
 from .graph import Graph, Node, Relation, Scene
@@ -54,9 +56,9 @@ def parse_caption(caption: str) -> Told:
         name = " ".join([*(word for word in leading if word not in properties), head])
         things.setdefault(name, properties)
         start = spans[-1][2] if spans else 0
-        spans += [(name, match.start(), match.end()) for match in mentions(phrase, caption) if match.start() >= start][
-            :1
-        ]
+        mention = next((match for match in mentions(phrase, caption) if match.start() >= start), None)
+        if mention:
+            spans.append((name, mention.start(), mention.end()))
     for (first, _, end), (second, start, _) in pairwise(spans):
         between = re.sub(r"\b(is|are|an?|the|some|his|her|its|two|three)\b", "", caption[end:start].lower()).split()
         if 0 < len(between) <= 3 and all(map(str.isalpha, between)):
@@ -64,20 +66,20 @@ def parse_caption(caption: str) -> Told:
     return Told(things, relations)
 
 
-def _read_reply(reply: dict[str, Any]) -> Told:
-    def texts(value: object) -> bool:
-        return isinstance(value, list) and all(
-            isinstance(v, str) and re.fullmatch(r"\w[\w '.-]{0,59}", v) for v in value
-        )
+_Words = Annotated[str, Field(pattern=r"^\w[\w '.-]{0,59}$")]
+_RELATIONS = 'each of "relations" must be a listed name, a relation and a listed name'
 
-    things, relations = reply.get("things"), reply.get("relations")
-    if not isinstance(things, dict) or not texts(list(things)) or not all(map(texts, things.values())):
-        raise BadReplyError('"things" must give each name a list of properties')
-    if not isinstance(relations, list) or not all(
-        texts(r) and len(r) == 3 and {r[0], r[2]} <= set(things) for r in relations
-    ):
-        raise BadReplyError('each of "relations" must be a listed name, a relation and a listed name')
-    return Told(things, relations)
+
+class _Reply(BaseModel):
+    things: dict[_Words, list[_Words]] = Field(description='"things" must give each name a list of properties')
+    relations: list[list[_Words]] = Field(description=_RELATIONS)
+
+
+def _read_reply(reply: dict[str, object]) -> Told:
+    told = shaped(_Reply, reply)
+    if not all(len(link) == 3 and {link[0], link[2]} <= set(told.things) for link in told.relations):
+        raise BadReplyError(_RELATIONS)
+    return Told(told.things, told.relations)
 
 
 def caption_scenes(
@@ -100,7 +102,7 @@ def caption_scenes(
         image, told = pictures.read(name), told_by(caption)
         things = {noun(text).text: (text.lower(), own) for text, own in list(told.things.items())[:_MOST_THINGS]}
         wanted = {label: 1 if singular(text) == text else None for label, (text, _) in things.items()}
-        [candidates] = locator.candidates([(image, list(wanted))])
+        candidates = locator.candidates([(image, list(wanted))])[0]
         found = choose(candidates or [], wanted, THRESHOLDS[locator.detector.kind], tally)
         nodes = [
             Node(str(n), noun(own.label), own.box, tuple(map(quality, things[own.label][1])))

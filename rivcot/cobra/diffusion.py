@@ -2,7 +2,6 @@
 
 import math
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 import torch
@@ -60,7 +59,7 @@ class DiffusionPainter:
         dtype, kind = default_dtype(self.device), StableDiffusionControlNetInpaintPipeline
         try:
             control = ControlNetModel.from_pretrained(settings.controlnet, dtype=dtype)
-            self.pipeline: Any = kind.from_pretrained(settings.inpainter, controlnet=control, dtype=dtype)
+            self.pipeline = kind.from_pretrained(settings.inpainter, controlnet=control, dtype=dtype)
             self.depth_model = AutoModelForDepthEstimation.from_pretrained(settings.depth).to(self.device)
             self.depth_processor = AutoImageProcessor.from_pretrained(settings.depth)
         except (OSError, ValueError) as error:
@@ -77,7 +76,9 @@ class DiffusionPainter:
         nearness = (nearness - nearness.min()) / max(np.ptp(nearness), 1e-9)
         return Image.fromarray((255 * nearness).astype(np.uint8)).resize(picture.size).convert("RGB")
 
-    def _inpaint(self, picture: Image.Image, mask: Image.Image, depth: Image.Image, seed: int, **options: Any) -> Any:
+    def _inpaint(
+        self, picture: Image.Image, mask: Image.Image, depth: Image.Image, seed: int, **options: object
+    ) -> Image.Image:
         scale = self.pipeline.unet.config.sample_size * self.pipeline.vae_scale_factor / max(picture.size)
         width, height = (max(round(side * scale / 8), 1) * 8 for side in picture.size)
         options.update(width=width, height=height, num_inference_steps=self.settings.steps)

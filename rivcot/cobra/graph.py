@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Iterator
 from dataclasses import asdict, dataclass, field, replace
-from typing import Any
 
 from PIL import Image
 
@@ -89,8 +88,10 @@ class Graph:
         found += [fact for node in nodes for fact in known_facts(node.name)]
         return ["-".join(triple) for triple in dict.fromkeys(found)]
 
-    def to_dict(self) -> dict[str, Any]:
-        nodes = [{key: value for key, value in asdict(node).items() if key != "outline"} for node in self.nodes]
+    def to_dict(self) -> dict[str, object]:
+        nodes = list(map(asdict, self.nodes))
+        for node in nodes:
+            del node["outline"]
         relations = list(map(asdict, self.relations))
         return {"nodes": nodes, "relations": relations, "facts": self.facts, "complete": self.complete}
 

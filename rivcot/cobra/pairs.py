@@ -6,7 +6,6 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import asdict, dataclass
 from itertools import combinations
 from random import Random
-from typing import Any
 
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import area, shared_area
@@ -47,7 +46,7 @@ class Pair:
         asked, question = self.asked, Question((self.asked.text,), self.options)
         for role, graph, run, picture in zip(ROLES, self.graphs, self.runs, pictures, strict=True):
             solution = explain(asked.program, graph, run, question.letters[self.options.index(run.answer)])
-            details: dict[str, Any] = {"pair": name, "role": role, "control": self.control, "scene": self.scene.id}
+            details: dict[str, object] = {"pair": name, "role": role, "control": self.control, "scene": self.scene.id}
             details.update(edit=asdict(self.edit), program=asked.program, wording=asked.wording, graph=graph.to_dict())
             details.update(knowledge=graph.triples({*self.edit.nodes, *(node.id for node in looked_at(run))}))
             yield Record(f"{name}-{role}", picture, question, solution, asked.template, details)

@@ -6,33 +6,37 @@ from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import TypeVar
 
 from PIL import Image
+from pydantic import Field
 
 from dataset_scripts.picture_paths import PictureFolder
-from dataset_scripts.raw_json import field_of, parse_json, texts_of
-from modeling_rivcot.boxes import area, from_pixel_xywh
+from dataset_scripts.raw_json import Id, Number, RawItem, parse_json
+from modeling_rivcot.boxes import area, four_numbers, from_pixel_xywh
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 
 from .graph import Graph, Node, Outline, Relation, Scene
 from .pixels import colour_of
-from .words import noun, predicate, quality
+from .words import Word, noun, predicate, quality
 
 logger = logging.getLogger(__name__)
+Item = TypeVar("Item")
+_Link = tuple[object, str, object]  # the subject's id, the words, and the object's id
 
 
-def _json(path: Path, kind: type) -> Any:
+def _json(path: Path, kind: type[Item]) -> Item:
     if not path.is_file():
         raise InputError(f"there is no file {path}")
-    if not isinstance(whole := parse_json(path.read_bytes(), path), kind):
+    whole = parse_json(path.read_bytes(), path)
+    if not isinstance(whole, kind):
         raise InputError(f"{path} must hold a JSON {'list' if kind is list else 'object'}")
     return whole
 
 
 def scenes_of(
-    items: Iterable[tuple[Any, Any]], read: Callable[[str, Any], Scene], tally: Counter[str]
+    items: Iterable[tuple[object, Item]], read: Callable[[str, Item], Scene], tally: Counter[str]
 ) -> Iterator[Scene]:
     for name, item in items:
         try:
@@ -56,23 +60,45 @@ def with_colours(graph: Graph, picture: Image.Image) -> Graph:
     return graph
 
 
-def _size(item: Any) -> tuple[float, float]:
-    width, height = (field_of(item, side, int | float) for side in ("width", "height"))
-    if min(width, height) <= 0:
+class _Size(RawItem):
+    width: Number
+    height: Number
+
+
+def _size(item: object) -> tuple[float, float]:
+    size = _Size.of(item)
+    if min(size.width, size.height) <= 0:
         raise InputError("its picture has no size")
-    return width, height
+    return size.width, size.height
 
 
-def _outline(annotation: dict[str, Any]) -> Outline:
-    (x, y, w, h), polygons = annotation["bbox"], annotation.get("segmentation")
-    with suppress(TypeError, ZeroDivisionError):
-        whole = [polygon for polygon in polygons if len(polygon) >= 6] if isinstance(polygons, list) else []
-        return tuple(tuple((v - y) / h if i % 2 else (v - x) / w for i, v in enumerate(own)) for own in whole)
-    return ()
+class _CocoImage(RawItem):
+    file_name: str
+
+
+class _CocoAnnotation(RawItem):
+    bbox: object = None
+    iscrowd: object = False
+    segmentation: object = None
+
+
+def _outline(polygons: object, xywh: tuple[float, float, float, float]) -> Outline:
+    """Empty for a mask, or for polygons that cannot be read."""
+    x, y, w, h = xywh
+    outline = []
+    try:
+        for polygon in polygons if isinstance(polygons, list) else ():
+            if len(polygon) >= 6:
+                outline.append(tuple((v - y) / h if i % 2 else (v - x) / w for i, v in enumerate(polygon)))
+    except (TypeError, ZeroDivisionError):
+        return ()
+    return tuple(outline)
 
 
 def coco_scenes(file: Path, pictures: PictureFolder | None, tally: Counter[str]) -> Iterator[Scene]:
-    whole, annotations = _json(file, dict), defaultdict(list)
+    whole = _json(file, dict)
+    # The file can have a million annotations, so each is checked only when its scene is read.
+    annotations: dict[object, list[tuple[Word, object]]] = defaultdict(list)
     try:
         names = {c["id"]: noun(c["name"], c.get("supercategory")) for c in whole["categories"]}
         for annotation in whole["annotations"]:
@@ -81,32 +107,44 @@ def coco_scenes(file: Path, pictures: PictureFolder | None, tally: Counter[str])
     except (KeyError, TypeError, AttributeError) as error:
         raise InputError(f"{file} is not a COCO file of images, annotations and categories ({error!r})") from None
 
-    def read(name: str, image: Any) -> Scene:
-        own = annotations[image["id"]]
-        if any(annotation.get("iscrowd") for _, annotation in own):
+    def read(name: str, image: dict[str, object]) -> Scene:
+        own = [(word, _CocoAnnotation.of(raw)) for word, raw in annotations[image["id"]]]
+        if any(annotation.iscrowd for _, annotation in own):
             raise InputError("it has a crowd, whose members cannot be counted")
-        nodes = [
-            Node(str(n), word, from_pixel_xywh(a.get("bbox"), _size(image)), (), _outline(a))
-            for n, (word, a) in enumerate(own)
-        ]
+        nodes = []
+        for number, (word, annotation) in enumerate(own):
+            xywh = four_numbers(annotation.bbox)
+            box = from_pixel_xywh(xywh, _size(image))
+            nodes.append(Node(str(number), word, box, (), _outline(annotation.segmentation, xywh)))
         graph = Graph(tuple(node for node in nodes if area(node.box)))
         if pictures is None:
             return Scene(name, graph)
-        picture = loader(pictures, field_of(image, "file_name", str))
+        picture = loader(pictures, _CocoImage.of(image).file_name)
         return Scene(name, with_colours(graph, picture()), picture)
 
     return scenes_of(images, read, tally)
 
 
+class _Thing(RawItem):
+    """What GQA's and Visual Genome's objects share. One that lacks it is left out of its scene, and counted."""
+
+    x: Number
+    y: Number
+    w: Number
+    h: Number
+    attributes: list[str] = Field(default_factory=list)
+
+
 def _graph(
-    objects: Iterable[tuple[Any, str, Any]], links: Iterable[tuple[Any, str, Any]], size: Any, tally: Counter[str]
+    objects: Iterable[tuple[Id, str, object]], links: Iterable[_Link], size: tuple[float, float], tally: Counter[str]
 ) -> Graph:
     nodes = {}
-    for id_, name, item in objects:
+    for id_, name, raw in objects:
         with suppress(InputError):
-            box = from_pixel_xywh([item.get(key) for key in "xywh"], size)
+            thing = _Thing.of(raw)
+            box = from_pixel_xywh((thing.x, thing.y, thing.w, thing.h), size)
             if area(box) and name.strip():
-                words = [quality(text) for text in texts_of(item, "attributes", []) if text.strip()]
+                words = [quality(text) for text in thing.attributes if text.strip()]
                 nodes[str(id_)] = Node(str(id_), noun(name), box, tuple(words))
         tally["things with no usable box"] += str(id_) not in nodes
     relations = []
@@ -118,39 +156,65 @@ def _graph(
     return Graph(tuple(nodes.values()), tuple(dict.fromkeys(relations)))
 
 
+class _GqaRelation(RawItem):
+    name: str
+    object: Id | None = None
+
+
+class _GqaObject(RawItem):
+    name: str
+    relations: list[_GqaRelation] = Field(default_factory=list)
+
+
+class _GqaScene(RawItem):
+    objects: dict[str, object]
+
+
 def gqa_scenes(file: Path, pictures: PictureFolder | None, tally: Counter[str]) -> Iterator[Scene]:
-    def read(name: str, item: Any) -> Scene:
-        objects = [(id_, field_of(own, "name", str), own) for id_, own in field_of(item, "objects", dict).items()]
-        links = [
-            (id_, field_of(link, "name", str), link.get("object"))
-            for id_, _, own in objects
-            for link in field_of(own, "relations", list, [])
-        ]
-        return Scene(
-            name, _graph(objects, links, _size(item), tally), loader(pictures, f"{name}.jpg") if pictures else None
-        )
+    def read(name: str, item: object) -> Scene:
+        objects = []
+        links: list[_Link] = []
+        for id_, raw in _GqaScene.of(item).objects.items():
+            thing = _GqaObject.of(raw)
+            objects.append((id_, thing.name, raw))
+            links += [(id_, relation.name, relation.object) for relation in thing.relations]
+        picture = loader(pictures, f"{name}.jpg") if pictures else None
+        return Scene(name, _graph(objects, links, _size(item), tally), picture)
 
     return scenes_of(_json(file, dict).items(), read, tally)
 
 
+class _GenomeRelationship(RawItem):
+    subject_id: Id
+    predicate: str
+    object_id: Id | None = None
+
+
+class _GenomeObject(RawItem):
+    object_id: Id
+    names: list[str]
+
+
+class _GenomeScene(RawItem):
+    objects: list[object]
+    relationships: list[_GenomeRelationship] = Field(default_factory=list)
+
+
 def genome_scenes(file: Path, pictures: PictureFolder | None, tally: Counter[str]) -> Iterator[Scene]:
     """`scene_graphs.json`. The pictures' sizes come from `image_data.json` beside it, or from the pictures."""
-    listed = _json(sizes, list) if (sizes := file.with_name("image_data.json")).is_file() or not pictures else []
+    sizes = file.with_name("image_data.json")
+    listed = _json(sizes, list) if sizes.is_file() or not pictures else []
     images = {str(image.get("image_id", image.get("id"))): image for image in listed if isinstance(image, dict)}
 
-    def read(name: str, item: Any) -> Scene:
-        objects = [
-            (field_of(o, "object_id", int | str), "".join(texts_of(o, "names")[:1]), o)
-            for o in field_of(item, "objects", list)
-        ]
-        links = [
-            (field_of(link, "subject_id", int | str), field_of(link, "predicate", str), link.get("object_id"))
-            for link in field_of(item, "relationships", list, [])
-        ]
+    def read(name: str, item: object) -> Scene:
+        scene, objects = _GenomeScene.of(item), []
+        for raw in scene.objects:
+            thing = _GenomeObject.of(raw)
+            objects.append((thing.object_id, "".join(thing.names[:1]), raw))
+        links = [(link.subject_id, link.predicate, link.object_id) for link in scene.relationships]
         picture = loader(pictures, f"{name}.jpg") if pictures else None
         size = picture().size if picture and name not in images else _size(images.get(name, {}))
         return Scene(name, _graph(objects, links, size, tally), picture)
 
-    return scenes_of(
-        ((isinstance(item, dict) and item.get("image_id"), item) for item in _json(file, list)), read, tally
-    )
+    named = ((isinstance(item, dict) and item.get("image_id"), item) for item in _json(file, list))
+    return scenes_of(named, read, tally)

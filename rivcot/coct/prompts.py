@@ -3,13 +3,12 @@
 import hashlib
 import re
 from collections import Counter
-from collections.abc import Callable, Container, Iterable, Sequence
+from collections.abc import Callable, Container, Iterable, Sequence, Set
 from dataclasses import asdict, dataclass, replace
 from difflib import SequenceMatcher
 from functools import cache
 from itertools import pairwise
 from random import Random
-from typing import Any
 
 from dataset_scripts.reader import Split, open_split
 from dataset_scripts.record import Record
@@ -19,7 +18,7 @@ from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Decoding, Examples
 
-from ..cobra.programs import Program, written
+from ..cobra.programs import Program, ProgramStep, written
 from ..cobra.stored_pairs import StoredPair, stored_pairs
 from ..inference.engine import Engine
 from ..storage.resources import model_identity
@@ -55,22 +54,27 @@ def _shape_similarity(a: tuple[str, ...], b: tuple[str, ...]) -> float:
     return SequenceMatcher(None, a, b, autojunk=False).ratio()
 
 
-def _overlap(a: set[Any], b: set[Any]) -> float:
+def _overlap(a: Set[object], b: Set[object]) -> float:
     return len(a & b) / (len(a | b) or 1)
+
+
+def _shape(program: Program) -> tuple[str, ...]:
+    return tuple(step.function for step in program)
+
+
+def _with_parameters(program: Program) -> set[ProgramStep]:
+    return {step for step in program if step.parameter}
 
 
 def similarity(a: Program, b: Program) -> float:
     """From 0 to 1: mostly by the sequence of functions, and a little by their parameters."""
-    shapes = (tuple(step.function for step in own) for own in (a, b))
-    return 0.8 * _shape_similarity(*shapes) + 0.2 * _overlap(
-        *({step for step in own if step.parameter} for own in (a, b))
-    )
+    return 0.8 * _shape_similarity(_shape(a), _shape(b)) + 0.2 * _overlap(_with_parameters(a), _with_parameters(b))
 
 
 def nearest_programs(pool: Sequence[StoredPair]) -> Callable[[str], Program]:
     """With no translation model: the program of the question that shares the most words and word pairs."""
 
-    def grams(text: str) -> set[Any]:
+    def grams(text: str) -> set[object]:
         words = re.findall(r"\w+", text.lower())
         return {*words, *pairwise(words)}
 
@@ -140,7 +144,7 @@ class Prompter:
         self._pictures: dict[str, bytes] = {}
 
     @property
-    def identity(self) -> dict[str, Any]:
+    def identity(self) -> dict[str, object]:
         translator = self.settings.translator and model_identity(self.settings.translator)
         return {**asdict(self.settings), "examples": self.digest, "translator": translator}
 
@@ -154,11 +158,10 @@ class Prompter:
         for record in records:
             question = " ".join(record.question.parts)
             try:
-                [program] = (
-                    self._translator.translate([load_picture(record.image)], [question])
-                    if self._translator
-                    else [self._nearest(question)]
-                )
+                if self._translator:
+                    program = self._translator.translate([load_picture(record.image)], [question])[0]
+                else:
+                    program = self._nearest(question)
             except InputError:  # its row will report the picture
                 program = self._nearest(question)
             if self.settings.choose == "random":
@@ -183,7 +186,7 @@ class Prompter:
         chosen = self._chosen[id_]
         parts: list[str | bytes] = [_INTRODUCTION + "\nV: "]
         for record, pair in self.shown(id_, pairs):
-            [letter], question = record.solution.answers, record.question
+            letter, question = record.solution.answers[0], record.question
             answer = question.lettered[letter]
             if chosen.has_options:
                 answer = f"{letter}. {answer}"
@@ -197,5 +200,5 @@ class Prompter:
         own = f"\nR: {written(chosen.program)}" if self._translator else ""
         return Examples(tuple(parts), "\nQ: ", f"{own}\nA:", self.settings.example_size)
 
-    def noted(self, id_: str) -> dict[str, Any]:
+    def noted(self, id_: str) -> dict[str, object]:
         return {"program": written(self._chosen[id_].program), "examples": [record.id for record, _ in self.shown(id_)]}

@@ -4,12 +4,14 @@ import json
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from itertools import product
 from pathlib import Path
-from typing import Any
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
-from dataset_scripts.raw_json import field_of, parse_json
+from pydantic import Field
+
+from dataset_scripts.raw_json import Id, Number, RawItem, parse_json
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box, clean_box, four_numbers, from_pixel_xywh
 from modeling_rivcot.conversation import write_question
@@ -43,7 +45,9 @@ def _dump(path: Path, value: object) -> None:
 
 
 def write_coco(folder: Path, sheets: Sequence[Sheet], labels: Sequence[str]) -> None:
-    ids, images, annotations = {label: n for n, label in enumerate(labels, 1)}, [], list[Any]()
+    ids = {label: number for number, label in enumerate(labels, 1)}
+    images: list[dict[str, object]] = []
+    annotations: list[dict[str, object]] = []
     for number, sheet in enumerate(sheets, 1):
         images.append(
             {"id": number, "file_name": sheet.name, "width": sheet.size[0], "height": sheet.size[1], **sheet.texts}
@@ -85,56 +89,116 @@ def write_label_studio(folder: Path, sheets: Sequence[Sheet], labels: Sequence[s
     (folder / "config.xml").write_text("<View>\n" + "".join(f"  {line}\n" for line in view) + "</View>\n", "utf-8")
 
 
-def _coco_rows(whole: Any) -> Iterator[tuple[str, list[Entity]]]:
-    labels = {field_of(c, "id", int | str): field_of(c, "name", str) for c in field_of(whole, "categories", list)}
-    images = {field_of(image, "id", int | str): image for image in field_of(whole, "images", list)}
-    entities: dict[Any, list[Entity]] = {id_: [] for id_ in images}
-    for annotation in field_of(whole, "annotations", list):
+class _Category(RawItem):
+    id: Id
+    name: str
+
+
+class _Image(RawItem):
+    id: Id
+    file_name: str
+    width: Number = 0
+    height: Number = 0
+
+
+class _Annotation(RawItem):
+    image_id: Id
+    category_id: Id
+    bbox: object = None
+
+
+class _CocoFile(RawItem):
+    categories: list[_Category]
+    images: list[_Image]
+    annotations: list[object]  # checked one by one, so that a message can show the annotation
+
+
+def _coco_rows(whole: object) -> Iterator[tuple[str, list[Entity]]]:
+    file = _CocoFile.of(whole)
+    labels = {category.id: category.name for category in file.categories}
+    images = {image.id: image for image in file.images}
+    entities: dict[Id, list[Entity]] = {id_: [] for id_ in images}
+    for raw in file.annotations:
         try:
-            image, label = (field_of(annotation, key, int | str) for key in ("image_id", "category_id"))
-            if image not in images or label not in labels:
+            annotation = _Annotation.of(raw)
+            if annotation.image_id not in images or annotation.category_id not in labels:
                 raise InputError("its image or its category is not in the file")
-            width, height = (field_of(images[image], side, int | float) for side in ("width", "height"))
-            if min(width, height) <= 0:
+            image = images[annotation.image_id]
+            if min(image.width, image.height) <= 0:
                 raise InputError("its image has no size")
-            entities[image].append(Entity(labels[label], from_pixel_xywh(annotation.get("bbox"), (width, height))))
+            box = from_pixel_xywh(four_numbers(annotation.bbox), (image.width, image.height))
+            entities[image.id].append(Entity(labels[annotation.category_id], box))
         except InputError as error:
-            raise InputError(f"the annotation {annotation!r:.100}: {error}") from None
-    return ((field_of(image, "file_name", str), entities[id_]) for id_, image in images.items())
+            raise InputError(f"the annotation {raw!r:.100}: {error}") from None
+    for image in images.values():
+        yield image.file_name, entities[image.id]
 
 
-def _upright(result: dict[str, Any]) -> Box:
-    """The box around a rectangle in percent, which may be turned about its first corner."""
-    value = field_of(result, "value", dict)
-    x, y, w, h = (number / 100 for number in four_numbers([value.get(key) for key in ("x", "y", "width", "height")]))
-    turn = math.radians(field_of(value, "rotation", int | float, 0))
-    wide, high = (field_of(result, f"original_{side}", int | float, 1) or 1 for side in ("width", "height"))
-    corners = [(dx * wide, dy * high) for dx in (0, w) for dy in (0, h)]
+class _Rectangle(RawItem):
+    """In percent of the picture. It may be turned about its first corner."""
+
+    x: Number
+    y: Number
+    width: Number
+    height: Number
+    rotation: Number = 0
+    rectanglelabels: list[object] = Field(default_factory=list)
+
+
+class _Region(RawItem):
+    type: str
+    value: object = None
+    original_width: Number | None = None
+    original_height: Number | None = None
+
+
+class _Attempt(RawItem):
+    """What Label Studio calls an annotation: one person's pass over a task."""
+
+    was_cancelled: bool = False
+    result: list[_Region] | None = None
+
+
+class _Task(RawItem):
+    data: object = None
+    annotations: list[_Attempt] = Field(default_factory=list)
+
+
+class _TaskData(RawItem):
+    image: str
+
+
+def _upright(rectangle: _Rectangle, wide: float, high: float) -> Box:
+    x, y, w, h = (value / 100 for value in four_numbers([rectangle.x, rectangle.y, rectangle.width, rectangle.height]))
+    turn = math.radians(rectangle.rotation)
+    corners = list(product((0, w * wide), (0, h * high)))
     xs = [x + (dx * math.cos(turn) - dy * math.sin(turn)) / wide for dx, dy in corners]
     ys = [y + (dx * math.sin(turn) + dy * math.cos(turn)) / high for dx, dy in corners]
     return clean_box((min(xs), min(ys), max(xs), max(ys)))
 
 
-def _label_studio_rows(tasks: list[Any]) -> Iterator[tuple[str, list[Entity]]]:
+def _entities(attempt: _Attempt) -> Iterator[Entity]:
+    if attempt.result is None:
+        raise InputError("it has no result")
+    for region in attempt.result:
+        if region.type == "rectanglelabels":
+            rectangle = _Rectangle.of(region.value)
+            label = str(rectangle.rectanglelabels[0]) if rectangle.rectanglelabels else "region"
+            yield Entity(label, _upright(rectangle, region.original_width or 1, region.original_height or 1))
+        elif region.original_width is not None:
+            raise InputError(f"it has a region of the type {region.type}, and only rectanglelabels are read")
+
+
+def _label_studio_rows(tasks: list[object]) -> Iterator[tuple[str, list[Entity]]]:
     """A task's last annotation counts. One that was skipped, or never opened, is no edit."""
-    for number, task in enumerate(tasks, 1):
+    for number, raw in enumerate(tasks, 1):
         try:
-            if isinstance(task, dict) and "data" not in task:
+            task = _Task.of(raw)
+            if task.data is None:
                 raise InputError("it has no data; export as JSON, not as JSON-MIN")
-            done = [
-                own
-                for own in field_of(task, "annotations", list, [])
-                if not field_of(own, "was_cancelled", bool, False)
-            ]
-            entities = []
-            for result in field_of(done[-1], "result", list) if done else ():
-                if (kind := field_of(result, "type", str)) == "rectanglelabels":
-                    names = field_of(field_of(result, "value", dict), kind, list, []) or ["region"]
-                    entities.append(Entity(str(names[0]), _upright(result)))
-                elif "original_width" in result:
-                    raise InputError(f"it has a region of the type {kind}, and only rectanglelabels are read")
+            done = [attempt for attempt in task.annotations if not attempt.was_cancelled]
             if done:
-                yield field_of(field_of(task, "data", dict), "image", str), entities
+                yield _TaskData.of(task.data).image, list(_entities(done[-1]))
         except InputError as error:
             raise InputError(f"task {number}: {error}") from None
 
@@ -144,8 +208,8 @@ def read_edits(path: Path) -> tuple[str, list[tuple[str, list[Entity]]]]:
     if not path.is_file():
         raise InputError(f"there is no file {path}")
     whole = parse_json(path.read_bytes(), path)
-    tool, read = ("Label Studio", _label_studio_rows) if isinstance(whole, list) else ("COCO", _coco_rows)
+    tool, rows = ("Label Studio", _label_studio_rows(whole)) if isinstance(whole, list) else ("COCO", _coco_rows(whole))
     try:
-        return tool, list(read(whole))
+        return tool, list(rows)
     except InputError as error:
         raise InputError(f"{path}, read as a {tool} file: {error}") from None

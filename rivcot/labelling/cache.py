@@ -5,7 +5,6 @@ import json
 import os
 import tempfile
 from pathlib import Path
-from typing import Any
 
 
 class Cache:
@@ -16,7 +15,7 @@ class Cache:
         name = hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
         return self.folder / name[:2] / f"{name}.json"
 
-    def get(self, asked: object) -> Any:
+    def get(self, asked: object) -> object:
         try:
             return json.loads(self._path(asked).read_bytes())
         except (OSError, ValueError):

@@ -4,8 +4,10 @@ import hashlib
 import time
 from collections.abc import Sequence
 from dataclasses import astuple
-from typing import Any
 
+from pydantic import TypeAdapter
+
+from modeling_rivcot.boxes import Box
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture, shrunk
 
@@ -13,6 +15,7 @@ from .cache import Cache
 from .detectors import Detection, Detector
 
 _LONGEST_SIDE = 2048  # above any detector's own input
+_STORED = TypeAdapter(list[tuple[str, Box, float]])
 
 
 class CachedDetector:
@@ -23,7 +26,7 @@ class CachedDetector:
     def candidates(self, asked: Sequence[tuple[bytes, list[str]]]) -> list[list[Detection] | None]:
         """For each picture and its labels, all that was found at any confidence; None if it cannot be read."""
         keys = [[self.detector.identity, hashlib.sha256(image).hexdigest(), labels] for image, labels in asked]
-        found: list[Any] = [self.cache.get(key) if labels else [] for key, (_, labels) in zip(keys, asked, strict=True)]
+        found = [self._cached(key) if labels else [] for key, (_, labels) in zip(keys, asked, strict=True)]
         waiting: dict[bytes, list[int]] = {}
         for index, (image, _) in enumerate(asked):
             if found[index] is None:
@@ -40,7 +43,11 @@ class CachedDetector:
                     continue
             results = self.detector.detect(list(batch.values()), [asked[index][1] for index in batch])
             for index, detections in zip(batch, results, strict=True):
-                found[index] = list(map(astuple, detections))
-                self.cache.put(keys[index], found[index])
+                found[index] = detections
+                self.cache.put(keys[index], list(map(astuple, detections)))
             self.seconds += time.perf_counter() - began
-        return [own and [Detection(label, tuple(box), score) for label, box, score in own] for own in found]
+        return found
+
+    def _cached(self, key: object) -> list[Detection] | None:
+        stored = self.cache.get(key)
+        return None if stored is None else [Detection(*fields) for fields in _STORED.validate_python(stored)]

@@ -4,12 +4,19 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Any
+from typing import Protocol, TypeVar
 
 import torch
 from PIL import Image
 from torch import Tensor
-from transformers import AutoConfig, AutoModelForZeroShotObjectDetection, AutoProcessor
+from transformers import (
+    AutoConfig,
+    AutoModelForZeroShotObjectDetection,
+    AutoProcessor,
+    BatchEncoding,
+    PreTrainedModel,
+    ProcessorMixin,
+)
 
 from modeling_rivcot.boxes import Box
 from modeling_rivcot.kernels import fast_linears
@@ -22,6 +29,11 @@ from ..storage.resources import model_identity
 # the default of its reader in transformers.
 THRESHOLDS = {"owlvit": 0.04, "owlv2": 0.1, "grounding-dino": 0.4}
 _CANDIDATES = 20  # kept for each label
+Loaded = TypeVar("Loaded", covariant=True)
+
+
+class _AutoClass(Protocol[Loaded]):
+    def from_pretrained(self, source: str, /, *, trust_remote_code: bool) -> Loaded: ...
 
 
 @dataclass(frozen=True)
@@ -56,18 +68,18 @@ class Detector:
         self.identity = model_identity(source)
         self._queries: dict[str, Tensor] = {}
 
-    def _load(self, kind: Any) -> Any:
+    def _load(self, kind: _AutoClass[Loaded]) -> Loaded:
         try:
             return kind.from_pretrained(self.source, trust_remote_code=False)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load the detector {self.source!r}: {str(error).splitlines()[0]}") from None
 
     @cached_property
-    def model(self) -> Any:
+    def model(self) -> PreTrainedModel:
         return self._load(AutoModelForZeroShotObjectDetection).to(self.device, torch.float32).eval()
 
     @cached_property
-    def processor(self) -> Any:
+    def processor(self) -> ProcessorMixin:
         return self._load(AutoProcessor)
 
     @torch.no_grad()
@@ -81,14 +93,15 @@ class Detector:
             found = dict(zip(asked, results, strict=True))
         return [found.get(index, []) for index in range(len(pictures))]
 
-    def _tokens(self, texts: list[str], limit: int, **options: Any) -> Any:
+    def _tokens(self, texts: list[str], limit: int, **options: object) -> BatchEncoding:
         tokenizer = self.processor.tokenizer
         options.update(truncation=True, max_length=limit, split_special_tokens=True, return_tensors="pt")
         return tokenizer(texts, padding=True, **options).to(self.device)
 
     def _owl(self, pictures: list[Image.Image], labels: list[list[str]]) -> list[list[Detection]]:
         model, distinct = self.model, {id(picture): picture for picture in pictures}
-        if new := sorted({label for own in labels for label in own} - set(self._queries)):
+        new = sorted(set().union(*labels) - set(self._queries))
+        if new:
             limit = model.config.text_config.max_position_embeddings
             tokens = self._tokens([f"a photo of a {label}" for label in new], limit)
             encoded = getattr(model, self.kind).get_text_features(tokens.input_ids, tokens.attention_mask)

@@ -2,7 +2,8 @@
 
 import re
 from dataclasses import replace
-from typing import Any
+
+from pydantic import BaseModel, Field
 
 from dataset_scripts.interleave import mentions, steps_of, weave
 from dataset_scripts.record import Record
@@ -10,7 +11,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Entity, Solution
 
-from .chat import BadReplyError, Chat, Prompt
+from .chat import BadReplyError, Chat, Prompt, shaped
 from .vocabulary import Vocabulary
 
 _FILTER = Prompt(
@@ -59,18 +60,25 @@ _TAG = re.compile(r"\s*\[#(\d{1,4})\]")
 _COORDINATES = re.compile(r"[\[(]\s*-?[\d.]+\s*(?:,\s*-?[\d.]+\s*){3}[\])]")
 
 
-def _field(reply: dict[str, Any], name: str, kind: type) -> Any:
-    value = reply.get(name)
-    if not isinstance(value, kind) or (isinstance(value, list) and not all(isinstance(v, str) for v in value)):
-        raise BadReplyError(
-            f'"{name}" must be {({bool: "true or false", list: "a list of texts", str: "a text"})[kind]}'
-        )
-    return value
+class _Need(BaseModel):
+    needs_picture: bool = Field(description='"needs_picture" must be true or false')
+
+
+class _Translations(BaseModel):
+    texts: list[str] = Field(description='"texts" must be a list of texts')
+
+
+class _Names(BaseModel):
+    entities: list[str] = Field(description='"entities" must be a list of texts')
+
+
+class _Woven(BaseModel):
+    explanation: str = Field(description='"explanation" must be a text')
 
 
 def needs_picture(chat: Chat, record: Record) -> bool:
     given = {"question": record.question.parts, "options": record.question.options}
-    return bool(chat.ask(_FILTER, given, lambda reply: _field(reply, "needs_picture", bool)))
+    return chat.ask(_FILTER, given, lambda reply: shaped(_Need, reply).needs_picture)
 
 
 def translated(chat: Chat, record: Record, language: str) -> Record:
@@ -81,8 +89,9 @@ def translated(chat: Chat, record: Record, language: str) -> Record:
     every = (*question.parts, *question.options, question.context, solution.explanation, *free, *labels, *names)
     texts = list(dict.fromkeys(text for text in every if any(map(str.isalpha, text))))
 
-    def read(reply: dict[str, Any]) -> Record:
-        if len(new := _field(reply, "texts", list)) != len(texts) or not all(map(str.strip, new)):
+    def read(reply: dict[str, object]) -> Record:
+        new = shaped(_Translations, reply).texts
+        if len(new) != len(texts) or not all(map(str.strip, new)):
             raise BadReplyError("it must have one translation for each text")
         if any(set(re.findall(r"\d", old)) - set(own) for old, own in zip(texts, new, strict=True)):
             raise BadReplyError("a number was lost or changed")
@@ -94,7 +103,7 @@ def translated(chat: Chat, record: Record, language: str) -> Record:
         if len(set(all_of(*question.options))) < len(set(question.options)):
             raise BadReplyError("two options became the same")
         try:
-            [context, explanation] = all_of(question.context, solution.explanation)
+            context, explanation = all_of(question.context, solution.explanation)
             asked = replace(question, parts=all_of(*question.parts), options=all_of(*question.options), context=context)
         except InputError:
             raise BadReplyError("it is too long") from None
@@ -115,8 +124,8 @@ def names_by_model(chat: Chat, record: Record, vocabulary: Vocabulary) -> list[s
         **({"allowed_names": list(vocabulary.labels)} if vocabulary.labels else {}),
     }
 
-    def read(reply: dict[str, Any]) -> list[str]:
-        names: list[str] = _field(reply, "entities", list)
+    def read(reply: dict[str, object]) -> list[str]:
+        names = shaped(_Names, reply).entities
         if not all(re.fullmatch(r"[^\[\]<>{}\n]{1,60}", name.strip()) for name in names):
             raise BadReplyError("each name must be a few plain words")
         return names
@@ -128,6 +137,14 @@ def _place(entity: Entity) -> str:
     x1, y1, x2, y2 = entity.box
     row, column = (min(int((low + high) * 1.5), 2) for low, high in ((y1, y2), (x1, x2)))
     return f"{('top', 'middle', 'bottom')[row]} {('left', 'centre', 'right')[column]}"
+
+
+def _ends(names: list[str], text: str) -> set[int]:
+    """Where mentions of any of the names end."""
+    ends: set[int] = set()
+    for name in names:
+        ends.update(match.end() for match in mentions(name, text))
+    return ends
 
 
 def read_woven(written: str, solution: Solution, vocabulary: Vocabulary) -> Solution:
@@ -148,9 +165,8 @@ def read_woven(written: str, solution: Solution, vocabulary: Vocabulary) -> Solu
         raise BadReplyError("it loses a box")
     for index, entity in enumerate(solution.entities):
         names = [entity.label, *vocabulary.synonyms(entity.label), *entity.label.split()[-1:]]
-        ends = {match.end() for name in names for match in mentions(name, text)}
-        others = {m.end() for e in solution.entities if entity.label not in e.label for m in mentions(e.label, text)}
-        own = {match.end() for match in mentions(entity.label, text)}
+        ends, own = _ends(names, text), _ends([entity.label], text)
+        others = _ends([other.label for other in solution.entities if entity.label not in other.label], text)
         if not any(at in own or at in ends - others for at, tagged_index in marks if tagged_index == index):
             raise BadReplyError("it moves a box: a tag must directly follow its thing's name")
     before, after = (set(re.findall(r"\w+", own.lower())) for own in (solution.explanation, text))
@@ -163,4 +179,4 @@ def read_woven(written: str, solution: Solution, vocabulary: Vocabulary) -> Solu
 def woven_by_model(chat: Chat, solution: Solution, vocabulary: Vocabulary) -> Solution:
     things = [{"tag": f"[#{n}]", "name": e.label, "place": _place(e)} for n, e in enumerate(solution.entities, 1)]
     given = {"explanation": solution.explanation, "things": things}
-    return chat.ask(_WEAVE, given, lambda reply: read_woven(_field(reply, "explanation", str), solution, vocabulary))
+    return chat.ask(_WEAVE, given, lambda reply: read_woven(shaped(_Woven, reply).explanation, solution, vocabulary))

@@ -51,7 +51,8 @@ class Labelling:
     dry_run: bool = False
 
     def __post_init__(self) -> None:
-        if not self.server and (needing := [stage for stage in ("filter", "translate") if stage in self.stages]):
+        needing = [stage for stage in ("filter", "translate") if stage in self.stages]
+        if needing and not self.server:
             raise InputError(f"the stage {needing[0]} needs a language model: name one with --llm")
         if not 1 <= self.keep <= MAX_CROPS or not 0 <= (self.threshold or 0) <= 1 or self.batch_size < 1:
             raise InputError(f"--keep must be from 1 to {MAX_CROPS}, --threshold from 0 to 1, and --batch-size above 0")
@@ -147,9 +148,8 @@ class Pipeline:
     def _translate(self, row: _Draft) -> None:
         row.tallies["translate"]["rows"] += 1
         into = self.settings.language
-        if new := self._asked(
-            row, "translate", "left as they were", lambda c: language.translated(c, row.record, into)
-        ):
+        new = self._asked(row, "translate", "left as they were", lambda c: language.translated(c, row.record, into))
+        if new:
             row.record = new.made_by(translate=self._model, **({"weave": "rule"} if new.solution.entities else {}))
             if "weave" in self.tallies:
                 row.record = replace(row.record, solution=replace(new.solution, steps=()))
@@ -178,7 +178,8 @@ class Pipeline:
         """How many boxes each label is to get; None for a plural."""
         wanted: dict[str, int | None] = {}
         for name in map(str.lower, record.details["names"]):
-            count = wanted.get(label := self.settings.vocabulary.label_of(name), 0)
+            label = self.settings.vocabulary.label_of(name)
+            count = wanted.get(label, 0)
             wanted[label] = None if count is None or singular(name) != name else count + 1
         return wanted
 

@@ -1,13 +1,20 @@
 """The labels that may be given, each with its synonyms."""
 
+import re
 from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Annotated, Literal
 
 import yaml
+from pydantic import Field, TypeAdapter, ValidationError
 
 from dataset_scripts.interleave import mentions
 from dataset_scripts.word_forms import plural, singular
 from modeling_rivcot.limits import InputError
+
+_Name = Annotated[str, Field(pattern=r"\S")]
+_Entries = list[_Name] | dict[_Name, list[_Name] | _Name | Literal[""]]
+_FILE: TypeAdapter[_Entries] = TypeAdapter(_Entries)
 
 
 def plain_name(name: str) -> str:
@@ -34,14 +41,15 @@ class Vocabulary:
             data = yaml.load(path.read_bytes(), yaml.BaseLoader)  # every value stays text, even `no` or `50`
         except (yaml.YAMLError, RecursionError) as error:
             raise InputError(f"{path} is not valid YAML: {' '.join(str(error).split())}") from None
-        if isinstance(data, list) and all(isinstance(label, str) for label in data):
-            data = dict.fromkeys(data, "")
-        if isinstance(data, dict):
-            data = {label: [own] * bool(own) if isinstance(own, str) else own for label, own in data.items()}
-            lists = all(isinstance(own, list) for own in data.values())
-            if data and lists and all(isinstance(n, str) and n.strip() for k, own in data.items() for n in (k, *own)):
-                return cls(data)
-        raise InputError(f"{path} must be a list of labels, or lines such as `car: [automobile, sedan]`")
+        try:
+            entries = _FILE.validate_python(data, strict=True)
+        except ValidationError:
+            entries = []
+        if not entries:
+            raise InputError(f"{path} must be a list of labels, or lines such as `car: [automobile, sedan]`")
+        if isinstance(entries, list):
+            return cls(dict.fromkeys(entries, ()))
+        return cls({label: [own] if own and isinstance(own, str) else list(own) for label, own in entries.items()})
 
     def synonyms(self, label: str) -> list[str]:
         return self.labels.get(label, [])
@@ -52,7 +60,8 @@ class Vocabulary:
         for name in map(plain_name, names):
             words = singular(name).split()
             endings = (" ".join(words[start:]) for start in range(len(words)))
-            if label := next(filter(None, map(self._label_of.get, endings)), None) if self.labels else name:
+            label = next(filter(None, map(self._label_of.get, endings)), None) if self.labels else name
+            if label:
                 merged.append(plural(label) if self.labels and singular(name) != name else label)
         return merged
 
@@ -61,7 +70,9 @@ class Vocabulary:
 
     def found_in(self, text: str) -> list[str]:
         """The names of the vocabulary in a text, whatever a tagger makes of them. Longer ones hide shorter ones."""
-        found = [match for name in self._label_of for match in mentions(name, text)]
+        found: list[re.Match[str]] = []
+        for name in self._label_of:
+            found += mentions(name, text)
         spans = [match.span() for match in found]
         return [
             match[1].replace("-", " ") if singular(plain_name(match[1])) not in self._label_of else match[1]

@@ -7,9 +7,13 @@ nothing of the package.
 from collections.abc import Iterator
 from html import escape
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 import gradio
+
+if TYPE_CHECKING:
+    from modeling_rivcot.modeling_rivcot import RivCotModel
+    from modeling_rivcot.trace import Trace
 
 LAUNCH = {
     "theme": gradio.themes.Default(font=["system-ui", "sans-serif"], font_mono=["monospace"]),  # no web fonts
@@ -17,7 +21,7 @@ LAUNCH = {
 }
 
 
-def _conclusion(trace: Any, options: list[str]) -> str:
+def _conclusion(trace: "Trace", options: list[str]) -> str:
     if trace.stop_reason == "writing":
         return ""
     lines = [f"<b>{escape(trace.answer)}</b>"] if isinstance(trace.answer, str) else []
@@ -32,7 +36,7 @@ def _conclusion(trace: Any, options: list[str]) -> str:
     return f'<p id="conclusion" style="margin-top:12px;overflow-wrap:anywhere">{"<br>".join(lines)}</p>'
 
 
-def build_app(model: Any) -> Any:
+def build_app(model: "RivCotModel") -> gradio.Blocks:
     def answer(picture: str | None, question: str | None, options: str | None) -> Iterator[str]:
         listed = [line.strip() for line in (options or "").splitlines() if line.strip()]
         try:

@@ -4,7 +4,6 @@ from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from contextlib import suppress
 from pathlib import Path
-from typing import Any
 
 from markupsafe import Markup
 
@@ -28,7 +27,9 @@ def _chosen(splits: Mapping[str, Split], warned: Mapping[tuple[str, str], object
     return first | {rest[index * len(rest) // count] for index in range(count)}
 
 
-def _rows(splits: Mapping[str, Split], chosen: set[tuple[str, str]], warned: Any) -> Iterator[dict[str, Any]]:
+def _rows(
+    splits: Mapping[str, Split], chosen: set[tuple[str, str]], warned: Mapping[tuple[str, str], list[str]]
+) -> Iterator[dict[str, object]]:
     pictures = Pictures()
     for name, record in ((name, record) for name, split in splits.items() for record in split.records()):
         if (name, record.id) not in chosen:

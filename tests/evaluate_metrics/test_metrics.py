@@ -35,17 +35,19 @@ def test_the_examples_in_the_card_and_the_module_hold(name, judge_cache):
 
 
 @pytest.mark.parametrize(
-    ("name", "score"),
+    ("name", "score", "expected", "wrong"),
     [
-        ("exam_score", "exam_score"),
-        ("hungarian_iou", "accuracy"),
-        ("aokvqa", "multiple_choice"),
-        ("counterfactual_gap", "gap"),
+        ("exam_score", "exam_score", 0.5, '[["B"], ["B"]]'),
+        ("hungarian_iou", "accuracy", 1, "[[]]"),
+        ("aokvqa", "multiple_choice", 1, '[{"multiple_choice": "bus"}]'),
+        ("counterfactual_gap", "gap", 1, '[["A"], ["B"]]'),
     ],
 )
-def test_the_space_computes_its_example(tmp_path, name, score):
+def test_the_space_computes_its_example_and_what_is_typed(tmp_path, name, score, expected, wrong):
     app = runpy.run_path(str(tmp_path / name / "app.py"))["app"]
-    assert app.fn(*(box.value for box in app.input_components))[score] >= 0.5
+    predictions, references = (box.value for box in app.input_components)
+    assert app.fn(predictions, references)[score] == expected
+    assert app.fn(wrong, references)[score] == 0
 
 
 def test_no_answer_is_wrong_and_order_is_free():

@@ -3,8 +3,8 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from itertools import islice
 from string import ascii_uppercase
-from typing import Any
 
 from modeling_rivcot.limits import InputError
 
@@ -16,7 +16,7 @@ HEADER_WITHIN = 50  # rows
 @dataclass(frozen=True)
 class Row:
     place: str  # such as "row 7", counted as the user's editor does
-    cells: dict[str, Any]  # by our column names
+    cells: dict[str, object]  # by our column names
     fault: str | None = None
     doubts: tuple[str, ...] = ()
 
@@ -40,7 +40,8 @@ class Columns:
         self._chosen = {_folded(header): ours[_folded(name)] for name, header in headers.items()}
         for word in ("option", "choice") if "options" in optional else ():
             for number, letter in enumerate(ascii_uppercase, 1):
-                ours |= {word + space + mark: letter for space in ("", " ") for mark in (letter.lower(), str(number))}
+                for mark in (letter.lower(), str(number)):
+                    ours[f"{word}{mark}"] = ours[f"{word} {mark}"] = letter
             ours[f"{word}s"] = "options"  # and not the option S
         self._names = {key: name for key, name in ours.items() if name not in self._chosen.values()} | self._chosen
         self.unread: set[str] = set()
@@ -69,10 +70,10 @@ class Columns:
         self.unread.update(str(h)[:40] for h, name in zip(headers, names, strict=True) if not name and not is_empty(h))
         return names
 
-    def under_header(self, lines: Iterable[tuple[int, Sequence[Any]]], where: object) -> Iterator[Row]:
+    def under_header(self, lines: Iterable[tuple[int, Sequence[object]]], where: object) -> Iterator[Row]:
         """The rows of a grid. What stands above its header is passed over, and so are empty rows and header repeats."""
-        lines, best = iter(lines), list[Any]()
-        for _, (_, cells) in zip(range(HEADER_WITHIN), lines, strict=False):
+        lines, best = iter(lines), list[object]()
+        for _, cells in islice(lines, HEADER_WITHIN):
             best = max(best, list(cells), key=lambda row: (self.found(row), min(sum(not is_empty(c) for c in row), 3)))
             if self.found(best) == len(self.required):
                 break

@@ -6,13 +6,12 @@ import re
 from collections.abc import Iterator
 from itertools import islice
 from pathlib import Path
-from typing import Any
 
 import chardet
 
 from modeling_rivcot.limits import InputError
 
-from ...raw_json import parse_json
+from ...raw_json import JsonObject, parse_json
 from .columns import HEADER_WITHIN, Columns, Row, is_empty
 from .workbooks import workbook_rows
 
@@ -78,12 +77,6 @@ def _separated(text: str, columns: Columns, file: Path) -> Iterator[Row]:
     return columns.under_header(numbered(max(",;\t|", key=headers_found)), file)
 
 
-class _Object(dict[str, Any]):
-    def __init__(self, pairs: list[tuple[str, Any]]) -> None:
-        super().__init__(pairs)
-        self.pairs = pairs  # with any key that repeats
-
-
 class _Number(float):
     """Remembers how it was written, so that the option 1.50 does not become 1.5."""
 
@@ -99,11 +92,11 @@ def _number(written: str) -> _Number:
     return number
 
 
-def _parse(text: str, name: object) -> Any:
-    return parse_json(text, name, object_pairs_hook=_Object, parse_float=_number, parse_constant=lambda _: None)
+def _parse(text: str, name: object) -> object:
+    return parse_json(text, name, parse_float=_number, parse_constant=lambda _: None, keep_repeats=True)
 
 
-def _items(text: str, columns: Columns, file: Path) -> Iterator[tuple[str, Any, str | None]]:
+def _items(text: str, columns: Columns, file: Path) -> Iterator[tuple[str, object, str | None]]:
     """Each item's place, its value or its fault, and the key under which it stood."""
     try:
         whole = _parse(text, file)
@@ -117,14 +110,14 @@ def _items(text: str, columns: Columns, file: Path) -> Iterator[tuple[str, Any, 
             except InputError as fault:
                 yield f"line {number}", fault, None
         return
-    if isinstance(whole, _Object) and not columns.found(whole):
+    if isinstance(whole, JsonObject) and not columns.found(whole):
         lists = [value for value in whole.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
         if len(lists) > 1:
             raise InputError(f"{file} holds several lists; make it one list of rows, with a column split")
         if not lists:
             yield from ((f"item {key}", item, key) for key, item in whole.pairs)
             return
-        [whole] = lists
+        whole = lists[0]
     yield from ((f"item {n}", item, None) for n, item in enumerate(whole if isinstance(whole, list) else [whole], 1))
 
 
@@ -133,7 +126,7 @@ def _objects(text: str, columns: Columns, file: Path) -> Iterator[Row]:
     first_fault = None
     for place, item, key in _items(text, columns, file):
         try:
-            if not isinstance(item, _Object):
+            if not isinstance(item, JsonObject):
                 raise item if isinstance(item, InputError) else InputError("it is not a JSON object")
             keys.update(dict.fromkeys(item))
             names = columns.names([header for header, _ in item.pairs])

@@ -4,11 +4,11 @@ import ast
 import json
 import re
 import unicodedata
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from string import ascii_uppercase
-from typing import Any
 
+from modeling_rivcot.boxes import four_numbers
 from modeling_rivcot.limits import MAX_CROPS, MAX_QUESTION_CHARS, InputError
 from modeling_rivcot.notation import find_boxes
 from modeling_rivcot.parsing import normalise
@@ -36,9 +36,10 @@ def text_of(cell: object, name: str) -> str:
     return unicodedata.normalize("NFC", _INVISIBLE.sub("", text).replace("\xa0", " ")).strip()
 
 
-def _structure(cell: Any, name: str) -> Any:
+def _structure(cell: object, name: str) -> object:
     """A cell that spells a list or an object, as JSON or as Python prints it, parsed. Nothing is run."""
-    if not isinstance(cell, str) or not (text := text_of(cell, name)).startswith(("[", "{")):
+    text = text_of(cell, name) if isinstance(cell, str) else ""
+    if not text.startswith(("[", "{")):
         return cell
     if re.fullmatch(rf"\[(?:[\s,]*+(?:{_QUOTED}))++\s*\]", text):  # NumPy writes no commas, and Python would join them
         text = f"[{', '.join(re.findall(_QUOTED, text))}]"
@@ -52,9 +53,10 @@ def _parts(text: str) -> list[str]:
     return text.split(next((mark for mark in "|\n;" if mark in text), "|"))
 
 
-def _options(cells: Mapping[str, Any]) -> tuple[str, ...]:
+def _options(cells: Mapping[str, object]) -> tuple[str, ...]:
     lettered = {letter: text_of(cells.get(letter), f"option {letter}") for letter in ascii_uppercase}
-    if not is_empty(listed := _structure(cells.get("options"), "options")):
+    listed = _structure(cells.get("options"), "options")
+    if not is_empty(listed):
         if any(lettered.values()):
             raise InputError("it has both an options list and options in lettered columns")
         if isinstance(listed, dict):
@@ -87,13 +89,9 @@ def _as_texts(parts: list[str], question: Question) -> set[str] | None:
     options, letters = question.lettered, set()
     for part in parts:
         found = [x for x, option in options.items() if option == part]
-        if (
-            len(
-                found := found
-                or [x for x, option in options.items() if _same(re.sub(rf"^\(?{x}[.):] +", "", part), option)]
-            )
-            > 1
-        ):
+        if not found:
+            found = [x for x, option in options.items() if _same(re.sub(rf"^\(?{x}[.):] +", "", part), option)]
+        if len(found) > 1:
             raise InputError(f"its answer {part!r:.80} is the text of both {found[0]} and {found[1]}; give the letter")
         if not found:
             return None
@@ -102,7 +100,7 @@ def _as_texts(parts: list[str], question: Question) -> set[str] | None:
 
 
 def _as_letters(parts: list[str], question: Question) -> set[str] | None:
-    found = [re.fullmatch(r"\(?([A-Z]+|[a-z])[.)]?", word) for part in parts for word in part.split()]
+    found = [re.fullmatch(r"\(?([A-Z]+|[a-z])[.)]?", word) for word in " ".join(parts).split()]
     letters = "".join(match[1] for match in found if match).upper()
     distinct = len(set(letters)) == len(letters) and all(m and list(m[1]) == sorted(m[1]) for m in found)
     return set(letters) if letters and distinct and set(letters) <= set(question.letters) else None
@@ -114,13 +112,19 @@ def _as_numbers(parts: list[str], question: Question, first: int) -> set[str] | 
     return {letters[part] for part in parts} if set(parts) <= set(letters) else None
 
 
-def _answers(cell: Any, question: Question, kind: str | None) -> tuple[str, ...]:
+def _answers(cell: object, question: Question, kind: str | None) -> tuple[str, ...]:
     with suppress(InputError):  # an answer may itself start with a bracket
-        cell = parsed if isinstance(parsed := _structure(cell, "answer"), list) else cell
-    whole = [text for part in (cell if isinstance(cell, list) else [cell]) if (text := text_of(part, "answer"))]
+        parsed = _structure(cell, "answer")
+        if isinstance(parsed, list):
+            cell = parsed
+    texts = [text_of(part, "answer") for part in (cell if isinstance(cell, list) else [cell])]
+    whole = [text for text in texts if text]
     if not whole or not question.options:
         return tuple(whole)
-    parts = [part for text in whole for part in re.split(_JOINER, text) if part] or whole
+    parts: list[str] = []
+    for text in whole:
+        parts += filter(None, re.split(_JOINER, text))
+    parts = parts or whole
     if kind in ("from-0", "from-1"):
         letters = _as_numbers(parts, question, int(kind[-1]))
     else:
@@ -138,7 +142,7 @@ def _answers(cell: Any, question: Question, kind: str | None) -> tuple[str, ...]
     return tuple(sorted(letters))
 
 
-def answer_style(cells: Mapping[str, Any]) -> str:
+def answer_style(cells: Mapping[str, object]) -> str:
     """What only the whole file can settle: a `digit` that is an option, one that can only be a `place`, and so on."""
     try:
         answer, options = text_of(cells.get("answer"), "answer"), _options(cells)
@@ -151,19 +155,23 @@ def answer_style(cells: Mapping[str, Any]) -> str:
     return "other"
 
 
-def entity_entries(cell: Any) -> Iterator[tuple[str, Any]]:
+def entity_entries(cell: object) -> Iterator[tuple[str, object]]:
     """Each entity's label and raw box, which is None for a label alone."""
-    if is_empty(entries := _structure(cell, "entities")):
+    entries = _structure(cell, "entities")
+    if is_empty(entries):
         return
     if isinstance(entries, str):
         if re.search(r"\d\s*[,\s]\s*\d.*\d", entries):
             raise InputError(f'its entities must be JSON such as [{{"label": "car", "box": [...]}}]: {entries!r:.80}')
         entries = re.split(r"[,;|\n]", entries)
-    single = not isinstance(entries, list) or all(isinstance(value, int | float) for value in entries)
-    for entry in [entries] if single else entries:
+    listed: list[object] = [entries]
+    if isinstance(entries, list) and not all(isinstance(value, int | float) for value in entries):
+        listed = entries
+    for entry in listed:
         keyed = {str(key).casefold(): value for key, value in entry.items()} if isinstance(entry, dict) else {}
         if keyed.keys() & {"label", "box", "bbox"}:
-            if (box := keyed.get("box", keyed.get("bbox"))) is None and keyed.keys() - {"label", "box", "bbox"}:
+            box = keyed.get("box", keyed.get("bbox"))
+            if box is None and keyed.keys() - {"label", "box", "bbox"}:
                 raise InputError(f"an entity's box must be four numbers under the key box: {entry!r:.80}")
             yield text_of(keyed.get("label", keyed.get("name")), "entity's label") or "region", box
         elif isinstance(entry, dict):
@@ -175,9 +183,16 @@ def entity_entries(cell: Any) -> Iterator[tuple[str, Any]]:
             yield text_of(entry, "entity"), None
 
 
-def _entity(label: str, numbers: Any, frame: Frame, convention: str) -> Entity:
-    with suppress(TypeError, ValueError):
-        numbers = [float(n) if isinstance(n, str) else n for n in numbers] if isinstance(numbers, list) else numbers
+def _numbers(box: object) -> Sequence[float]:
+    """A box's four numbers, which may have been written as texts."""
+    if isinstance(box, list):
+        with suppress(ValueError):
+            box = [float(number) if isinstance(number, str) else number for number in box]
+    checked = four_numbers(box)
+    return box if isinstance(box, list) else checked  # as written, for messages
+
+
+def _entity(label: str, numbers: Sequence[float], frame: Frame, convention: str) -> Entity:
     box = frame.box(numbers, convention)
     if convention.startswith("pixel") == (max(numbers) <= 1.5):
         raise InputError(f"its box {list(numbers)} does not look like {convention}")
@@ -187,7 +202,7 @@ def _entity(label: str, numbers: Any, frame: Frame, convention: str) -> Entity:
 
 
 def record_of(
-    cells: Mapping[str, Any],
+    cells: Mapping[str, object],
     number: int,
     pictures: PictureFolder,
     convention: str | None,
@@ -197,7 +212,8 @@ def record_of(
     texts = {name: text_of(cells.get(name), name) for name in ("id", "image", "question", "context", "kind")}
     question = Question((texts["question"],), _options(cells), context=texts["context"])
     answers = _answers(cells.get("answer"), question, answer_kind)
-    if not (name := texts["image"].strip('"')):
+    name = texts["image"].strip('"')
+    if not name:
         raise InputError("it names no image")
     image, frame = stored_picture(pictures.read(name), name)
 
@@ -207,8 +223,9 @@ def record_of(
             if numbers is None or convention is None:
                 names.append(label)
             else:
-                entities.append(_entity(label, numbers, frame, convention))
-                raw.append(list(map(float, numbers)))
+                written = _numbers(numbers)
+                entities.append(_entity(label, written, frame, convention))
+                raw.append(written)
         except InputError as error:
             repairs.append(f"entity {label!r:.80} left out: {error}")
     if len(entities) > MAX_CROPS:

@@ -9,11 +9,16 @@ from collections.abc import Iterable, Iterator
 from contextlib import closing
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING
 
 from modeling_rivcot.limits import InputError
 
 from .columns import HEADER_WITHIN, Columns, Row, is_empty
+
+if TYPE_CHECKING:
+    from openpyxl import Workbook
+    from openpyxl.cell import Cell, MergedCell
+    from openpyxl.worksheet.worksheet import Worksheet
 
 _MAX_UNPACKED_BYTES = 2**31
 
@@ -26,7 +31,7 @@ class _Odd:
     text: str | None = None
 
 
-def _shown(cell: Any, source: Any) -> Any:
+def _shown(cell: "Cell | MergedCell", source: "Cell | MergedCell") -> str | _Odd | None:
     value = cell.value
     if value is None:
         unsaved = source.data_type == "f" and cell.data_type == "n"
@@ -46,18 +51,19 @@ def _shown(cell: Any, source: Any) -> Any:
         r'(?:"|\[\$|\\)?([$€£¥])(?:"|-\w+\])?(#,##)?0(?:\.(0+))?(?:_\))?(?:;.*)?', cell.number_format
     ):
         return f"{money[1]}{value:{',' * bool(money[2])}.{len(money[3] or '')}f}"
-    if re.fullmatch("0+", cell.number_format) and value == int(value):
+    if re.fullmatch("0+", cell.number_format) and isinstance(value, int | float) and value == int(value):
         return f"{int(value):0{len(cell.number_format)}d}"
     return str(value) if isinstance(value, int) else f"{value:.15g}"
 
 
-def _sheet(book: Any, columns: Columns, name: str | None, file: Path) -> str:
+def _sheet(book: "Workbook", columns: Columns, name: str | None, file: Path) -> str:
     titles = [sheet.title for sheet in book.worksheets]
     if name is not None and name not in titles:
         raise InputError(f"{file} has no sheet {name!r}; it has {', '.join(titles)}")
 
-    def has_table(sheet: Any) -> bool:
-        sheet.reset_dimensions()  # some programs state too few rows
+    def has_table(sheet: "Worksheet") -> bool:
+        # Some programs state too few rows.
+        sheet.reset_dimensions()  # type: ignore[attr-defined]
         rows = sheet.iter_rows(max_row=HEADER_WITHIN, values_only=True)
         return any(columns.found(row) == len(columns.required) for row in rows)
 
@@ -68,7 +74,7 @@ def _sheet(book: Any, columns: Columns, name: str | None, file: Path) -> str:
     return str(name or (shown or titles)[0])
 
 
-def _open(file: Path, **options: bool) -> Any:
+def _open(file: Path, *, data_only: bool = False) -> "Workbook":
     import openpyxl
 
     try:
@@ -76,25 +82,28 @@ def _open(file: Path, **options: bool) -> Any:
             if sum(member.file_size for member in archive.infolist()) > _MAX_UNPACKED_BYTES:
                 raise ValueError(f"unpacked, it is past the limit of {_MAX_UNPACKED_BYTES // 2**30} GiB")
         with warnings.catch_warnings(action="ignore"):  # about styles and extensions, which are not read
-            return openpyxl.load_workbook(file, read_only=True, **options)
+            return openpyxl.load_workbook(file, read_only=True, data_only=data_only)
     except (zipfile.BadZipFile, KeyError, ValueError, TypeError, SyntaxError) as error:
         raise InputError(f"{file} cannot be read as a workbook: {error}") from None
 
 
-def _merged(sheet: Any) -> dict[int, list[tuple[int, int]]]:
+def _merged(sheet: "Worksheet") -> dict[int, list[tuple[int, int]]]:
     """By their first row, the column and the last row of cells that are merged downwards."""
     from openpyxl.utils import column_index_from_string
 
     merged = defaultdict(list)
-    with sheet._get_source() as source:  # a sheet that is streamed does not list them
+    # A sheet that is streamed does not list them.
+    with sheet._get_source() as source:  # type: ignore[attr-defined]
         for column, first, last in re.findall(rb'mergeCell ref="([A-Z]+)(\d+):\1(\d+)"', source.read()):
             merged[int(first)].append((column_index_from_string(column.decode()) - 1, int(last)))
     return merged
 
 
-def _filled(lines: Iterable[tuple[int, list[Any]]], merged: Any) -> Iterator[tuple[int, list[Any]]]:
+def _filled(
+    lines: Iterable[tuple[int, list[object]]], merged: dict[int, list[tuple[int, int]]]
+) -> Iterator[tuple[int, list[object]]]:
     """A merged cell's value belongs to each of its rows that has anything else."""
-    held: dict[int, tuple[int, Any]] = {}
+    held: dict[int, tuple[int, object]] = {}
     for number, cells in lines:
         held.update({column: (last, cells[column]) for column, last in merged.get(number, ()) if column < len(cells)})
         for column, (last, value) in held.items() if not all(map(is_empty, cells)) else ():
