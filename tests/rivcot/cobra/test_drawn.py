@@ -53,11 +53,14 @@ def test_a_built_pair_differs_where_it_was_edited_and_trains_as_it_is(pairs):
 
 
 def test_the_seed_decides_and_originals_can_stand_alone(tmp_path):
-    for name, more in (("a", []), ("b", ["--originals-only"]), ("c", ["--seed", 1, "--templates", "count"])):
+    builds = {"a": [], "b": ["--originals-only"], "c": ["--seed", 1, "--templates", "count"], "d": ["--seed", 1]}
+    for name, more in builds.items():
         assert rivcot("build", "cobra", "--pairs", 4, "--test-share", 0.25, "--out", tmp_path / name, *more) == 0
     assert records_of(tmp_path / "a")[::2] == records_of(tmp_path / "b") != records_of(tmp_path / "c")[::2]
     assert records_of(tmp_path / "a", "test") == records_of(tmp_path / "b", "test")
     assert {record.kind for record in records_of(tmp_path / "c")} == {"count"}
+    first, reseeded = ({record.image for record in records_of(tmp_path / name)} for name in "ad")
+    assert not first & reseeded
 
 
 def test_answers_to_another_build_are_refused(pairs, tmp_path, capsys):

@@ -2,11 +2,13 @@
 
 import json
 from collections import Counter
+from itertools import product
 from pathlib import Path
 
 import numpy as np
 import pytest
 from PIL import Image, ImageDraw
+from transformers import pipeline
 
 from modeling_rivcot.boxes import crop_region, to_pixel_xyxy
 from modeling_rivcot.pictures import load_picture
@@ -128,6 +130,18 @@ def test_edits_that_did_not_take_are_dropped_and_counted(tmp_path, capsys):
     assert rivcot(*COCO, "--checker", checker, "--test-share", 0, "--per-picture", 12) == 0
     dropped = [row for row in read_rows(Path("cobra/notices.jsonl")) if "did not take" in row["reason"]]
     assert dropped and f"{len(dropped)} edits that did not take" in capsys.readouterr().out
+
+
+def test_an_edit_took_if_the_stock_classifier_prefers_each_pictures_own_words(tmp_path):
+    checker, change = save_checker(tmp_path / "clip"), Change((0, 0, 1, 1), "a cup", "a vase")
+    took, classify = EditChecker(str(checker)).took, pipeline("zero-shot-image-classification", str(checker))
+    preferred = {}
+    for colour in product((0, 128, 255), repeat=3):
+        picture = Image.new("RGB", (9, 9), colour)
+        best = classify(picture, candidate_labels=["a cup", "a vase"], hypothesis_template="a photo of {}.")[0]
+        preferred[best["label"]] = picture
+    assert took([preferred["a cup"], preferred["a vase"]], [change])
+    assert not took([preferred["a vase"], preferred["a cup"]], [change])
 
 
 def test_gqa_and_visual_genome_give_the_same_graph_and_questions_without_pictures():

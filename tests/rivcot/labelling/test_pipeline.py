@@ -81,7 +81,8 @@ def test_with_no_key_and_stage_by_stage(label, capsys, monkeypatch):
 def test_rows_keep_their_own_boxes_unless_relabelled(label, stripes, capsys):
     assert rivcot(*label, stripes, "--out", "kept") == 0
     assert [record.solution for record in records_of("kept")[:6]] == [record.solution for record in RECORDS[:6]]
-    assert printed_json(capsys, *label, stripes, "--out", "new", "--relabel")["against_former_boxes"]["withheld"] == 12
+    first = printed_json(capsys, *label, stripes, "--out", "new", "--relabel")["against_former_boxes"]
+    assert first["withheld"] == 12 and first["recall"] == first["precision"] == 0  # a random detector finds no mark
     again = printed_json(capsys, *label, "new", "--out", "again", "--relabel")["against_former_boxes"]
     assert again["recall"] == again["precision"] == 1 and records_of("new")[0].solution != RECORDS[0].solution
 
