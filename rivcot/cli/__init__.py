@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from modeling_rivcot.limits import InputError
 
 from .parser import parse
-from .terminal import printable, quiet_libraries
+from .terminal import PrintableFormatter, printable, quiet_libraries
 
 
 def _run(argv: list[str]) -> None:
@@ -26,6 +26,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a character is no reason to stop
         sys.stdout.reconfigure(errors="backslashreplace")
     loggers, handler = [logging.getLogger(name) for name in ("rivcot", "dataset_scripts")], logging.StreamHandler()
+    handler.setFormatter(PrintableFormatter())
     for logger in loggers:
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)

@@ -23,7 +23,7 @@ def _print_dataset(dataset: BuiltDataset) -> None:
     for name, split in dataset.splits.items():
         skipped = [notice for notice in split.notices if notice.skipped]
         for notice in skipped[:_NOTICES_SHOWN]:
-            logger.warning("Skipped %s record %s: %s", name, printable(notice.id), printable(notice.reason))
+            logger.warning("Skipped %s record %s: %s", name, notice.id, notice.reason)
         print(f"{name}: {split.rows} rows, {split.skipped} skipped, {split.repairs} repairs")
         for cause, rows in list(split.partial.items())[:_CAUSES_SHOWN]:
             print(f"  rows that not every format can train on: {rows} ({cause})")

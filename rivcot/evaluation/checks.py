@@ -11,7 +11,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding
 
 from ..inference.engine import Engine
-from ..inference.predictions import predict, run_settings
+from ..inference.predictions import is_optional, predict, run_settings
 from ..storage.prediction_files import read_predictions
 from ..storage.resume_guard import ResumeGuard
 from .baselines import chance
@@ -62,7 +62,7 @@ class Checker:
         self._guard = ResumeGuard(folder / "check.json", "a check")
         self._guard.refuse_foreign_files()
         if any(folder.glob("*.jsonl")):
-            self._guard.refuse_other_settings(self._settings)
+            self._guard.refuse_other_settings(self._settings, optional=is_optional)
 
     def _graded(self, name: str, decoding: Decoding, *, shuffle: bool = False) -> Graded:
         path = self.folder / f"{name}.jsonl"

@@ -90,6 +90,11 @@ def run_settings(split: Split, engine: Engine, decoding: Decoding, shuffle: bool
     return settings
 
 
+def is_optional(setting: str) -> bool:
+    """Whether a record that lacks this one of `run_settings` was made with it unset."""
+    return setting == "notation"
+
+
 def predict(
     split: Split,
     out: Path,
@@ -111,7 +116,7 @@ def predict(
         raise InputError("the split has rows that share an id, so their predictions could not be told apart")
     with _processes() as (rank, world, barrier):
         prompting = prompter.identity if prompter else {"examples": None}
-        journal = Journal(out, {**prompting, **run_settings(split, engine, decoding, shuffle)})
+        journal = Journal(out, {**prompting, **run_settings(split, engine, decoding, shuffle)}, is_optional)
         finished = journal.rows().keys()
         if finished and rank == 0:
             logger.info("Resuming: %d of %d rows are done.", len(finished), len(ids))

@@ -2,7 +2,7 @@
 
 import json
 import shutil
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 
 from modeling_rivcot.limits import InputError
@@ -14,14 +14,14 @@ from .resume_guard import ResumeGuard
 class Journal:
     """A folder beside the output file, with the run's settings and one growing file of rows for each process."""
 
-    def __init__(self, out: Path, settings: Mapping[str, object]) -> None:
+    def __init__(self, out: Path, settings: Mapping[str, object], optional: Callable[[str], bool]) -> None:
         if out.is_dir():
             raise InputError(f"{out} is a folder; give the name of a file")
         self.out, self.folder = out, out.with_name(out.name + ".partial")
         self.settings = settings
         self._guard = ResumeGuard(self.folder / "settings.json", "an unfinished run")
         if self.rows():
-            self._guard.refuse_other_settings(settings)
+            self._guard.refuse_other_settings(settings, optional=optional)
 
     def rows(self) -> dict[str, str]:
         """Each finished row's line, by id. A line that a kill cut short is passed over."""

@@ -37,7 +37,7 @@ class ResumeGuard:
         """Call this once there is work to go on from.
 
         A setting that only one side names came or went with another release, and is no change. The exception is an
-        `optional` one, which is named only where it is set.
+        `optional` one, for which a side that lacks it counts as None.
         """
         before = self._recorded()
         now = json.loads(json.dumps(settings, default=str))

@@ -2,13 +2,13 @@
 
 import json
 from collections.abc import Mapping
-from dataclasses import asdict
+from dataclasses import asdict, fields
 from pathlib import Path
 
 from modeling_rivcot.limits import InputError
 
 from ..storage.resume_guard import ResumeGuard
-from .arguments import Settings
+from .arguments import RecipeArguments, Settings
 
 RUN_FILE = "run.json"
 # Settings that may change between two starts of a run, because they leave the weights as they are.
@@ -59,7 +59,8 @@ def starting_point(folder: Path, run: Mapping[str, object]) -> Path | None:
     last = _last_checkpoint(folder)
     if last or (folder / "config.json").exists():
         advice = ". To go on with these settings, name one of its checkpoints with --resume_from_checkpoint PATH"
-        guard.refuse_other_settings(run, matters=decides_weights, advice=advice)
+        recipe = [field.name for field in fields(RecipeArguments)]
+        guard.refuse_other_settings(run, matters=decides_weights, optional=lambda name: name in recipe, advice=advice)
     return None if asked.lower() == "false" else last
 
 

@@ -53,8 +53,10 @@ def ask(settings: AskSettings) -> Trace:
     from ..inference.loading import load_model
     from ..reporting.trace_picture import draw_trace
 
-    model = load_model(settings.model, device=settings.device, dtype=settings.dtype)
-    trace = model.reason(picture, settings.question, settings.option, stream=settings.stream, **asdict(decoding))
+    recipe = {"format": settings.format, "notation": settings.notation}
+    model = load_model(settings.model, device=settings.device, dtype=settings.dtype, **recipe)
+    reasoned = model.reason(picture, settings.question, settings.option, stream=settings.stream, **asdict(decoding))
+    trace = cast(Trace, reasoned)  # one question gives one trace
     if settings.save:
         with new_file(settings.save) as scratch:
             draw_trace(picture, question, trace).save(scratch)

@@ -52,7 +52,7 @@ class ModelExportSettings:
 
     model: str | None = setting(None, MODEL_HELP)
     out: Path = setting(help="the exported model's folder", metavar="DIR")
-    dtype: str | None = setting(None, "in place of float32 for an adapter, and else the weights' own", choices=DTYPES)
+    dtype: str | None = setting(None, "by default float32 for an adapter, else the weights' own", choices=DTYPES)
 
 
 @dataclass(frozen=True)

@@ -45,7 +45,7 @@ def help_of(own: Field[object]) -> str:
     """What a setting means, with its choices and its default."""
     text, default = own.metadata["help"], _default(own)
     if "choices" in own.metadata:
-        text += f": {', '.join(own.metadata['choices'])}"
+        text += f" (choices: {', '.join(own.metadata['choices'])})"
     if default is MISSING or default is None or default == [] or isinstance(default, bool):
         return text
     shown = " ".join(map(str, default)) if isinstance(default, list) else default

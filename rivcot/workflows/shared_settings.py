@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 
 from modeling_rivcot.configuration_rivcot import FORMATS
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.notation import NOTATIONS
 from modeling_rivcot.retrieval import Decoding
 
 from .interface import part_of, setting
@@ -28,17 +29,21 @@ _LLM = "a language model in place of the rules (the key is read from OPENAI_API_
 @dataclass(frozen=True)
 class ModelSettings:
     model: str | None = setting(None, MODEL_HELP, group=_MODEL)
-    device: str | None = setting(None, DEVICE_HELP, group=_MODEL)
+    device: str | None = setting(None, f"{DEVICE_HELP}; auto spreads it over all GPUs", group=_MODEL)
     dtype: str | None = setting(
-        None, "in place of float32 on a CPU and 16 bits elsewhere", choices=DTYPES, group=_MODEL
+        None, "by default float32 on a CPU, and 16 bits elsewhere", choices=DTYPES, group=_MODEL
     )
 
 
 @dataclass(frozen=True)
 class DecodingSettings(ModelSettings):
     format: str | None = setting(
-        None, "how to ask a model without a recipe, in place of direct", choices=tuple(FORMATS), group=_MODEL
+        None,
+        "for a stock model, how it is asked; by default direct",
+        choices=tuple(FORMATS),
+        group=_MODEL,
     )
+    notation: str | None = setting(None, "for a stock model, how it writes boxes", choices=NOTATIONS, group=_MODEL)
     max_crops: int = setting(Decoding.max_crops, "after this many crops, the model must answer", group=_DECODING)
     max_new_tokens: int = setting(
         Decoding.max_new_tokens, "after this many tokens, the model must answer", group=_DECODING

@@ -1,11 +1,13 @@
 import json
+import threading
+from http.server import HTTPServer, SimpleHTTPRequestHandler
 
 import pytest
 from PIL import Image
 
 from rivcot.cli.parser import parse
 
-from ..commands import rivcot
+from ..commands import printed_json, rivcot
 from ..stripes import RECORDS
 
 
@@ -24,6 +26,14 @@ def test_ask(overfit, capsys):
     printed = capsys.readouterr().out
     assert printed.startswith(row["text"] + "\n") and printed.splitlines()[-1].startswith(">")
     assert (0xE6, 0x19, 0x8C) in {colour for _, colour in Image.open("out/trace.png").getcolors(2**20)}
+
+
+def test_ask_about_a_url(stock, capsys):
+    asked = ["Which?", "--model", stock(), "--max-new-tokens", 4]
+    with HTTPServer(("127.0.0.1", 0), SimpleHTTPRequestHandler) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        row = printed_json(capsys, "ask", f"http://127.0.0.1:{server.server_port}/scene.png", *asked)
+    assert row == printed_json(capsys, "ask", "scene.png", *asked)
 
 
 @pytest.mark.parametrize(

@@ -4,6 +4,7 @@ import json
 import pkgutil
 import pydoc
 import re
+import shutil
 from dataclasses import fields, is_dataclass
 from pathlib import Path
 from urllib.request import urlopen
@@ -113,6 +114,17 @@ def test_ask_gives_the_trace_of_reason(stock, model):
     )
     assert trace == model.reason(picture, "Which?", ["a", "b"], max_new_tokens=8)
     assert pieces and Image.open("t.png").size > picture.size and "<img" in trace._repr_html_()
+
+
+def test_a_stock_model_is_asked_in_the_format_and_notation_that_are_given(stock):
+    folder = shutil.copytree(stock("qwen2_5_vl"), Path("stock"))
+    config = json.loads((folder / "config.json").read_text())
+    del config["rivcot"]
+    (folder / "config.json").write_text(json.dumps(config))
+    picture, recipe = noise(60, 40), {"format": "boxes", "notation": "qwen"}
+    trace = rivcot.ask(picture, "Which?", model=folder, max_new_tokens=4, **recipe)
+    assert trace.tokens == rivcot.load_model(folder, **recipe).reason(picture, "Which?", max_new_tokens=4).tokens
+    assert trace.tokens != rivcot.ask(picture, "Which?", model=folder, max_new_tokens=4, format="boxes").tokens
 
 
 def test_the_app_serves_until_it_is_closed(stock):

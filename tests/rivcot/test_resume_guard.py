@@ -1,9 +1,14 @@
+import json
 from pathlib import Path
 
 import pytest
 
+import rivcot
 from rivcot import InputError
 from rivcot.storage.resume_guard import ResumeGuard
+
+from ..commands import ROOT, read_rows, write_rows
+from ..servers import completion, stand_in
 
 
 @pytest.fixture
@@ -42,3 +47,23 @@ def test_a_folder_without_the_record_must_be_empty(guard):
     guard.file.rename(guard.file.with_name("notes.txt"))
     with pytest.raises(InputError, match="not empty and does not hold a run"):
         guard.refuse_foreign_files()
+
+
+def test_a_check_that_release_6553287_left_unfinished_goes_on(tmp_path):
+    recorded = json.loads(
+        '{"crops": "predicted", "max_crops": 8, "max_new_tokens": 512, "constrained": true, "samples": 1, '
+        '"temperature": null, "seed": 0, "shift": 0.0, "blind": false, "model": null, "served_model": "any", '
+        '"dtype": null, "format": null, "shuffle_options": false, '
+        '"dataset": "b7d3e7b65d035e6dd4e3a081678b11d25dcd49a3ecb6b689e19e586b542be4ec"}'
+    )
+    row = {"id": "007", "text": "A", "answer": ["A"], "stop_reason": "end", "format_version": 1}
+    write_rows(tmp_path / "check.json", [recorded])
+    write_rows(tmp_path / "predicted.jsonl.partial" / "settings.json", [{"examples": None, **recorded}])
+    write_rows(tmp_path / "predicted.jsonl.partial" / "rows-0.jsonl", [row])
+    with stand_in(lambda _: completion("B")) as url:
+        settings = {"split": "test", "out": tmp_path, "base_url": url, "served_model": "any"}
+        with pytest.raises(InputError, match=r"other settings \(notation\)"):
+            rivcot.check("options", ROOT / "tests/stored/v1", notation="qwen", **settings)
+        rivcot.check("options", ROOT / "tests/stored/v1", **settings)
+    assert read_rows(tmp_path / "predicted.jsonl") == [row]
+    assert read_rows(tmp_path / "shuffled.jsonl")[0]["text"] == "B"
