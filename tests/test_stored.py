@@ -36,6 +36,13 @@ def test_a_version_1_recipe():
     assert Recipe.from_dict(stored) == Recipe("cot", "{question}", 2, 0.25, 0.1, 256, 128)
 
 
+def test_a_version_2_recipe():
+    stored = json.loads((V1.with_name("v2") / "recipe.json").read_text())
+    assert Recipe.from_dict(stored) == Recipe(
+        "crops", "{question}\n{scale}", 2, 0.25, 0.1, 256, 128, True, True, "qwen"
+    )
+
+
 def test_version_1_pairs(capsys):
     folder = V1 / "pairs"
     [pair] = stored_pairs(open_split(str(folder), "test").records(), "pairs")

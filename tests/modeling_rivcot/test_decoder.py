@@ -1,4 +1,5 @@
 import gc
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 import torch
@@ -202,3 +203,44 @@ def test_drafts_save_passes_and_change_no_token(learnt, monkeypatch, decoding):
     (plain, without), (drafted, counts) = runs
     assert drafted == plain and counts["tokens"] == without["tokens"]
     assert counts["passes"] < 0.8 * without["passes"] and 0 < counts["accepted"] < counts["drafted"]
+
+
+def test_threads_share_a_model_and_leave_its_own_attention(learnt):
+    own, expected = learnt.config.get_text_config()._attn_implementation, tokens(learnt.reason(ROWS))
+    with ThreadPoolExecutor(4) as pool:
+        assert tokens(pool.map(learnt.reason, ROWS)) == expected
+    assert learnt.config.get_text_config()._attn_implementation == own
+
+
+@pytest.mark.parametrize("family", ["idefics3", "llava_onevision", "qwen3_vl", "qwen3_5", "gemma4", "lfm2_vl"])
+def test_a_model_spread_by_a_device_map(stock, family, tmp_path):
+    whole = load_model(stock(family), dtype="float32")
+    language, first = whole.renderer.family.language, 0 if torch.cuda.is_available() else "cpu"
+    away = "cpu" if torch.cuda.is_available() else "disk"
+    places = {name: first for name, _ in whole.model.named_parameters("model", recurse=False)}
+    for parent in ("model", language, f"{language}.layers"):
+        places.pop(parent, None)
+        places.update({f"{parent}.{name}": first for name, _ in whole.get_submodule(parent).named_children()})
+    places.update({"lm_head": away, f"{language}.layers.1": away})
+    if family not in ("idefics3", "lfm2_vl"):  # whose stock code needs the tower's weights at hand
+        places[whole.renderer.family.tower] = away
+    spread = type(whole).from_pretrained(stock(family), device_map=places, offload_folder=tmp_path, dtype="float32")
+    assert spread.lm_head.weight.is_meta
+    turns = [["Reasoning: It [0.100, 0.100, 0.200, 0.200]", ".\nAnswer(s):"]] * 2
+    expected, found = (Scripted(model, turns).traces(JOBS[:2]) for model in (whole, spread))
+    assert [t.probabilities for t in found] == [pytest.approx(t.probabilities, abs=1e-4) for t in expected]
+
+
+def test_every_picture_of_a_question_is_seen_and_crops_come_from_the_first(learnt):
+    first, other = RECORDS[1].image, noise(64, 64)
+    row = {"question": "Which way do they run?", "options": OPTIONS}
+    one, two, third = learnt.reason(
+        [{**row, "images": p} for p in ([first], [first, other], [first, noise(64, 64, 1)])]
+    )
+    assert one.tokens == learnt.reason(ROWS[1]).tokens
+    assert two.probabilities != third.probabilities
+    assert two.tokens.count(learnt.renderer.image_id) == learnt.renderer.largest_crop.tokens * (2 + len(two.crops))
+    [nested] = learnt.reason([[first, other]], row["question"], list(OPTIONS))
+    assert nested.tokens == two.tokens
+    with pytest.raises(InputError, match="from 1 to 32 pictures"):
+        learnt.reason({**row, "images": [other] * 33})

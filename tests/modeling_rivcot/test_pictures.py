@@ -1,16 +1,23 @@
+import base64
 import io
 import struct
+import threading
 import zlib
+from functools import partial
+from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 
 import numpy as np
 import pytest
+import torch
 from datasets import Dataset
 from datasets import Image as ImageFeature
 from PIL import Image
 
+from modeling_rivcot import pictures
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 
+from ..servers import closed_port
 from ..stripes import encoded, noise
 
 
@@ -73,3 +80,54 @@ def test_too_many_pixels_are_refused_from_the_header(side):
     png.write(header + struct.pack(">I", zlib.crc32(header)))
     with pytest.raises(InputError, match="170 megapixels"):
         load_picture(png.getvalue())
+
+
+@pytest.mark.parametrize(
+    "convert",
+    [
+        lambda values: values,
+        lambda values: values / 255,
+        lambda values: values.astype(np.float32),
+        lambda values: values.astype(np.int64),
+        lambda values: values.astype(np.uint16) * 257,
+        lambda values: values.transpose(2, 0, 1),
+        lambda values: (torch.tensor(values).permute(2, 0, 1) / 255).requires_grad_(),
+    ],
+)
+def test_an_array_is_its_picture(convert):
+    picture = noise(20, 10)
+    assert load_picture(convert(np.array(picture))).tobytes() == picture.tobytes()
+
+
+@pytest.mark.parametrize(
+    ("array", "cause"),
+    [
+        (np.zeros((2, 9, 9, 3)), "up to 4 channels"),
+        (np.zeros((0, 9)), "up to 4 channels"),
+        (np.full((9, 9, 3), -1.0), "undo any normalisation"),
+        (np.full((9, 9), np.nan), "undo any normalisation"),
+    ],
+)
+def test_an_array_that_is_no_picture(array, cause):
+    with pytest.raises(InputError, match=cause):
+        load_picture(array)
+
+
+def test_a_url_is_fetched_within_a_limit(tmp_path, monkeypatch):
+    picture = noise(20, 10)
+    picture.save(tmp_path / "a.png")
+    (tmp_path / "page.html").write_text("<p>No picture</p>")
+    inline = "data:image/png;base64," + base64.b64encode((tmp_path / "a.png").read_bytes()).decode()
+    with ThreadingHTTPServer(("127.0.0.1", 0), partial(SimpleHTTPRequestHandler, directory=tmp_path)) as server:
+        threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
+        url = f"http://127.0.0.1:{server.server_port}"
+        assert load_picture(f"{url}/a.png").tobytes() == load_picture(inline).tobytes() == picture.tobytes()
+        for name, cause in (("gone.png", "404"), ("page.html", "corrupt")):
+            with pytest.raises(InputError, match=f"{name}.*{cause}"):
+                load_picture(f"{url}/{name}")
+        monkeypatch.setattr(pictures, "MAX_DOWNLOAD_BYTES", 100)
+        with pytest.raises(InputError, match="past the limit"):
+            load_picture(f"{url}/a.png")
+        server.shutdown()
+    with closed_port() as url, pytest.raises(InputError, match="cannot be read"):
+        load_picture(f"{url}/a.png")
