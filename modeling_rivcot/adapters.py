@@ -1,23 +1,57 @@
-"""Loading a LoRA adapter strictly. PEFT by itself only warns when an adapter's weights do not fit."""
+"""LoRA adapters: loaded strictly, since PEFT only warns when weights do not fit, and saved with their recipe."""
 
 import json
+from collections.abc import Callable, Iterable
 from pathlib import Path
-from types import ModuleType
+from types import MethodType, ModuleType
+from typing import Protocol
 
 from safetensors import SafetensorError, safe_open
 from torch import nn
 
-from .checkpoint_files import Hub
+from .checkpoint_files import Hub, find_file
 from .limits import InputError
 
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 
 
-def adapter_base(folder: Path, hub: Hub) -> tuple[str, dict[str, object]]:
-    """The name of the model that the adapter was trained on, and the Hub arguments that fetch it."""
-    config = json.loads((folder / ADAPTER_CONFIG).read_text(encoding="utf-8"))
-    return config["base_model_name_or_path"], {**hub, "revision": config.get("revision"), "subfolder": ""}
+class _AdapterConfig(Protocol):
+    """PEFT's config. Remote code must load without PEFT, so it cannot be imported here."""
+
+    save_pretrained: Callable[..., None]
+
+
+def lineage(source: str, hub: Hub) -> list[tuple[str, Hub]]:
+    """A checkpoint and, while it is an adapter, the one that it was trained on; each with its Hub arguments."""
+    chain = [(source, hub)]
+    while found := find_file(source, ADAPTER_CONFIG, **hub):
+        config = json.loads(found.read_text(encoding="utf-8"))
+        base = config.get("base_model_name_or_path")
+        if not base or base in (name for name, _ in chain):
+            raise InputError(f"the adapter {source} names no base model other than itself, in its {ADAPTER_CONFIG}")
+        source, hub = base, {**hub, "revision": config.get("revision"), "subfolder": ""}
+        chain.append((source, hub))
+    return chain
+
+
+def holder_of(name: str, source: str, hub: Hub) -> tuple[str, Hub]:
+    """The checkpoint itself or, if it is an adapter without a file of that name, the nearest base that has one."""
+    if find_file(source, name, **hub):
+        return source, hub
+    chain = lineage(source, hub)
+    return next(((own, own_hub) for own, own_hub in chain if find_file(own, name, **own_hub)), chain[-1])
+
+
+def save_with_adapters(configs: Iterable[_AdapterConfig], save: Callable[[Path], None]) -> None:
+    """Call `save` on each folder that an adapter is saved in. Its config is all that PEFT calls on the way."""
+
+    def save_pretrained(config: _AdapterConfig, save_directory: str, **kwargs: object) -> None:
+        type(config).save_pretrained(config, save_directory, **kwargs)
+        save(Path(save_directory))
+
+    for config in configs:
+        config.save_pretrained = MethodType(save_pretrained, config)
 
 
 def _peft() -> ModuleType:
@@ -31,26 +65,30 @@ def _peft() -> ModuleType:
 
 
 def check_adapter(adapted: nn.Module, folder: Path) -> None:
-    """Refuse stored weights that are not exactly those of the PEFT model `adapted`."""
-    weights = _peft().get_peft_model_state_dict(adapted, save_embedding_layers=False)
-    expected = {key: list(value.shape) for key, value in weights.items()}
+    """Refuse stored weights that are not exactly those of the PEFT model `adapted`, with or without embeddings."""
+    needed = _peft().get_peft_model_state_dict(adapted, save_embedding_layers=False)
+    allowed = _peft().get_peft_model_state_dict(adapted, save_embedding_layers=True)
+    shapes = {key: list(value.shape) for key, value in allowed.items()}
     try:
         with safe_open(folder / ADAPTER_WEIGHTS, "pt") as file:
             stored = {key: file.get_slice(key).get_shape() for key in file.keys()}  # noqa: SIM118 (not a dict)
     except (OSError, SafetensorError) as error:
         raise InputError(f"the adapter weights in {folder} cannot be read: {error}") from None
-    faults = [f"{key} is missing" for key in expected if key not in stored]
-    faults += [f"{key} is unexpected" for key in stored if key not in expected]
-    faults += [f"{key} has another shape" for key in stored if expected.get(key, stored[key]) != stored[key]]
+    faults = [f"{key} is missing" for key in needed if key not in stored]
+    faults += [f"{key} is unexpected" for key in stored if key not in shapes]
+    faults += [f"{key} has another shape" for key in stored if shapes.get(key, stored[key]) != stored[key]]
     if faults:
         raise InputError(
             f"the adapter in {folder} does not fit its model ({len(faults)} faults): {'; '.join(faults[:3])}"
         )
 
 
-def merge_adapter(model: nn.Module, folder: Path) -> None:
-    """Fold the adapter in `folder` into the weights of `model`."""
-    peft = _peft()
+def merge_adapter(model: nn.Module, source: str, hub: Hub) -> None:
+    """Fold an adapter into the weights of `model`."""
+    weights = find_file(source, ADAPTER_WEIGHTS, **hub)
+    if weights is None:
+        raise InputError(f"the adapter weights in {source} cannot be read: there is no {ADAPTER_WEIGHTS}")
+    peft, folder = _peft(), weights.parent
     adapted = peft.PeftModel(model, peft.PeftConfig.from_pretrained(str(folder)))
     check_adapter(adapted, folder)
     peft.set_peft_model_state_dict(adapted, peft.load_peft_weights(str(folder), device="cpu"))

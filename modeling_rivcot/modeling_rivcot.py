@@ -6,7 +6,7 @@ import os
 import shutil
 import warnings
 from collections import deque
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -27,8 +27,8 @@ from transformers import (
 )
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping, register_checkpoint_conversion_mapping
 
-from .adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, adapter_base, merge_adapter
-from .checkpoint_files import ENTRY_MODULE, HUB_ARGUMENTS, copy_code, find_file
+from .adapters import ADAPTER_CONFIG, holder_of, lineage, merge_adapter, save_with_adapters
+from .checkpoint_files import ENTRY_MODULE, HUB_ARGUMENTS, copy_code
 from .configuration_rivcot import Recipe
 from .decoder import Decoder
 from .embedding import BatchTile, tile_inputs
@@ -75,9 +75,15 @@ def _take_tiles(backbone: PreTrainedModel, args: tuple[Tensor, ...], kwargs: dic
 class RivCotModel(_Stock):
     """What RIV-CoT adds to a stock model, whose layers and `forward` stay as they are."""
 
+    # Of a stock model that was loaded with recipe keys, those keys. Training applies them to other defaults.
+    stock_recipe_keys: Mapping[str, object] | None = None
+
     def __init__(self, config: PreTrainedConfig, *args: object, **kwargs: object) -> None:
         super().__init__(config, *args, **kwargs)
-        self.model.register_forward_pre_hook(_take_tiles, with_kwargs=True)
+        self._add_parts()
+
+    def _add_parts(self) -> None:
+        self.model.register_forward_pre_hook(_take_tiles, with_kwargs=True, prepend=True)
         self.attention_switch = AttentionSwitch()
         self._warned_of_no_crops = False
         # Held so that a notebook can show a trace whose picture nobody else holds.
@@ -91,6 +97,11 @@ class RivCotModel(_Stock):
             if (mapping := get_checkpoint_conversion_mapping(name)) is not None:
                 register_checkpoint_conversion_mapping(cls.__name__, mapping, overwrite=True)
                 break
+
+    def __setattr__(self, name: str, value: object) -> None:
+        super().__setattr__(name, value)
+        if name == "peft_config":  # PEFT has wrapped this model, and will save the adapter without asking it
+            save_with_adapters(self.peft_config.values(), self.save_recipe)
 
     @property
     def renderer(self) -> Renderer:
@@ -182,18 +193,18 @@ class RivCotModel(_Stock):
         wants_info = kwargs.pop("output_loading_info", False)
         kwargs.pop("adapter_kwargs", None)
         if kwargs.get("config") is None:
-            kwargs["config"] = AutoConfig.from_pretrained(source, trust_remote_code=False, **hub)
+            holder, holder_hub = holder_of("config.json", source, hub)
+            kwargs["config"] = AutoConfig.from_pretrained(holder, trust_remote_code=False, **holder_hub)
         renderer = Renderer.from_pretrained(source, kwargs["config"], **hub)
 
-        base, base_hub = source, hub
-        if adapter := find_file(source, ADAPTER_CONFIG, **hub):
-            find_file(source, ADAPTER_WEIGHTS, **hub)
-            base, base_hub = adapter_base(adapter.parent, hub)
+        *adapters, (base, base_hub) = lineage(source, hub)
         model, info = super().from_pretrained(base, *args, output_loading_info=True, **base_hub, **kwargs)
         if missing := sorted(info["missing_keys"]):
             raise InputError(f"{base} lacks {len(missing)} of the model's weights, such as {missing[0]}")
-        if adapter:
-            merge_adapter(model, adapter.parent)
+        for name, own_hub in reversed(adapters):
+            merge_adapter(model, name, own_hub)
+        # A new adapter names this as its base, and must find these very weights from any directory.
+        model.name_or_path = str(Path(source).resolve()) if Path(source).is_dir() else source
         renderer.family.config = model.config  # transformers has copied it
         model.renderer = renderer
         return (model, info) if wants_info else model
@@ -265,3 +276,23 @@ MODEL_CLASSES: dict[str, type[RivCotModel]] = {
     "gemma4": RivCotGemma4,
     "lfm2_vl": RivCotLfm2Vl,
 }
+
+
+def adopt(model: PreTrainedModel) -> RivCotModel:
+    """Make a model of a stock class, or of another copy of this code, one of ours in place. No weight is copied."""
+    if isinstance(model, RivCotModel):
+        return model
+    own = MODEL_CLASSES.get(model.config.model_type)
+    if own is None or own.__bases__[-1] not in type(model).__mro__:
+        raise InputError(
+            f"{type(model).__name__} is not supported: load a model of the type {', '.join(MODEL_CLASSES)} "
+            "with `rivcot.load_model` or `AutoModelForImageTextToText`"
+        )
+    if not model.name_or_path:
+        raise InputError("this model has no tokenizer, since it was not loaded from a checkpoint")
+    renderer = Renderer.from_pretrained(model.name_or_path, model.config)
+    model.__class__ = own
+    model._add_parts()
+    model.renderer = renderer
+    save_with_adapters(getattr(model, "peft_config", {}).values(), model.save_recipe)
+    return model

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 
-from .adapters import ADAPTER_CONFIG, adapter_base
+from .adapters import holder_of
 from .boxes import Box, Size
 from .chat_template import chat_template
 from .checkpoint_files import ENTRY_MODULE, find_file
@@ -42,15 +42,15 @@ class Tile:
     pixels: Tensor  # [3, height, width]
 
 
-def recipe_of(config: PreTrainedConfig, stock: Recipe = UNTRAINED) -> Recipe:
-    """The recipe in a model's config.
+def stock_recipe(config: PreTrainedConfig, recipe: Recipe) -> Recipe:
+    """`recipe`, with the kind of tile that the model was pretrained on."""
+    return recipe.changed({"keep_aspect": FAMILIES[config.model_type].pretrained_on_any_shape})
 
-    A stock model has none. It gets `stock`, with the kind of tile that it was pretrained on.
-    """
-    if stored := getattr(config, "rivcot", None):
-        return Recipe.from_dict(stored)
-    keep_aspect = FAMILIES[config.model_type].pretrained_on_any_shape
-    return stock.changed({"keep_aspect": keep_aspect})
+
+def recipe_of(config: PreTrainedConfig, stock: Recipe = UNTRAINED) -> Recipe:
+    """The recipe in a model's config. A stock model has none, and gets `stock`."""
+    stored = getattr(config, "rivcot", None)
+    return Recipe.from_dict(stored) if stored else stock_recipe(config, stock)
 
 
 class Renderer:
@@ -81,12 +81,10 @@ class Renderer:
     @classmethod
     def from_pretrained(cls, source: str, config: PreTrainedConfig, **hub: object) -> "Renderer":
         """Read the tokenizer of a checkpoint or, if it is an adapter without one, of its base."""
-        adapter = find_file(source, ADAPTER_CONFIG, **hub)
-        if adapter and not find_file(source, "tokenizer_config.json", **hub):
-            source, hub = adapter_base(adapter.parent, hub)
-        paths = {name: find_file(source, name, **hub) for name in _STOCK_FILES}
+        source, own_hub = holder_of("tokenizer_config.json", source, hub)
+        paths = {name: find_file(source, name, **own_hub) for name in _STOCK_FILES}
         files = {name: json.loads(path.read_text(encoding="utf-8")) for name, path in paths.items() if path}
-        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False, **hub)
+        tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False, **own_hub)
         return cls(tokenizer, FAMILIES[config.model_type](config), recipe_of(config), files)
 
     def save_pretrained(self, folder: Path) -> None:

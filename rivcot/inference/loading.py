@@ -9,6 +9,7 @@ import torch
 from safetensors import SafetensorError
 from transformers import AutoConfig, PreTrainedConfig
 
+from modeling_rivcot.adapters import ADAPTER_CONFIG, holder_of
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import MODEL_CLASSES, RivCotModel
 from modeling_rivcot.renderer import recipe_of
@@ -18,12 +19,13 @@ from ..storage.resources import model_source
 
 def load_config(source: str, revision: str | None = None) -> PreTrainedConfig:
     if Path(source).is_dir():
-        if not (Path(source) / "config.json").is_file():
+        if not any((Path(source) / name).is_file() for name in ("config.json", ADAPTER_CONFIG)):
             raise InputError(f"{source} is not a model folder: it has no config.json")
     elif not re.fullmatch(r"\w[\w.-]*/[\w.-]+", source):
         raise InputError(f"there is no model folder {source!r}")
     try:
-        config = AutoConfig.from_pretrained(source, revision=revision, trust_remote_code=False)
+        holder, hub = holder_of("config.json", source, {"revision": revision})
+        config = AutoConfig.from_pretrained(holder, trust_remote_code=False, **hub)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot load the model {source!r}: {str(error).splitlines()[0]}") from None
     if config.model_type not in MODEL_CLASSES:
@@ -90,9 +92,12 @@ def load_model(
     Args:
         device: By default the machine's accelerator. `auto` spreads the model over all GPUs.
         dtype: By default float32 on a CPU, and 16 bits elsewhere.
-        **recipe: For a stock model, the keys of the recipe by which it is asked, such as `format="rivcot"`.
+        **recipe: For a stock model, the keys of the recipe by which it is asked or trained, such as `format="rivcot"`.
     """
     source = model_source(model)
     config = load_config(source)
+    is_stock = not getattr(config, "rivcot", None)
     set_recipe(config, recipe)
-    return load_onto(source, config, device, dtype)
+    loaded = load_onto(source, config, device, dtype)
+    loaded.stock_recipe_keys = recipe if is_stock else None
+    return loaded

@@ -19,7 +19,7 @@ from modeling_rivcot.notation import NOTATIONS
 from ..storage.resources import find_config
 
 
-def _setting(default: Any, text: str) -> Any:
+def _setting(default: object, text: str) -> Any:
     return field(default=default, metadata={"help": text})
 
 
@@ -89,7 +89,7 @@ def _uses_deepspeed(args: TrainingArguments) -> bool:
     return bool(args.deepspeed) or os.environ.get("ACCELERATE_USE_DEEPSPEED") == "true"
 
 
-def check_metric(args: TrainingArguments) -> None:
+def _check_metric(args: TrainingArguments) -> None:
     """`Trainer` itself would find a wrong name only at the first evaluation."""
     name = args.metric_for_best_model
     if name and name.removeprefix("eval_") not in _METRICS + _OTHER_LOGS:
@@ -101,6 +101,24 @@ def check_metric(args: TrainingArguments) -> None:
             "exam_score needs the whole model on each device, so not FSDP or DeepSpeed: "
             "choose by loss, or score the checkpoints afterwards"
         )
+
+
+def fit_to_crops(args: SFTConfig) -> None:
+    """Refuse what conversations with crops cannot have, and set what they need."""
+    for name in ("packing", "padding_free", "use_liger_kernel", "label_smoothing_factor", "chat_template_path"):
+        if getattr(args, name, None):
+            raise InputError(f"{name} is not supported for conversations with crops")
+    if args.loss_type != "nll":
+        raise InputError("the only supported loss_type is nll")
+    _check_metric(args)
+    args.remove_unused_columns = False
+    args.prediction_loss_only = True
+    args.label_names = ["labels"]
+    args.dataset_kwargs = {"skip_prepare_dataset": True}
+
+
+def sample_seed(args: TrainingArguments) -> int:
+    return int(args.seed if args.data_seed is None else args.data_seed)
 
 
 def _check_reporters(names: list[str]) -> None:
@@ -116,9 +134,9 @@ class TrainConfig(SFTConfig):
     """`SFTConfig`, with the defaults that conversations with crops need."""
 
     if TYPE_CHECKING:  # inherited
-        bf16: Any
-        activation_checkpointing: Any
-        ddp_find_unused_parameters: Any
+        bf16: bool | None
+        activation_checkpointing: bool | None
+        ddp_find_unused_parameters: bool | None
 
     max_length: int | None = _setting(
         None, "Refuse rows of more tokens; by default the model's context. Nothing is cut."
@@ -132,16 +150,11 @@ class TrainConfig(SFTConfig):
     adapter_dtype: str | None = _setting(None, "Store the finished LoRA adapter as float16 or bfloat16.")
 
     def __post_init__(self) -> None:
-        for name in ("packing", "padding_free", "use_liger_kernel", "label_smoothing_factor", "chat_template_path"):
-            if getattr(self, name, None):
-                raise InputError(f"{name} is not supported for conversations with crops")
-        if self.loss_type != "nll":
-            raise InputError("the only supported loss_type is nll")
+        fit_to_crops(self)
         if self.adapter_dtype not in (None, "float16", "bfloat16"):
             raise InputError(f"adapter_dtype must be float16 or bfloat16, not {self.adapter_dtype}")
         if self.vision_learning_rate < 0:
             raise InputError("vision_learning_rate must not be negative")
-        check_metric(self)
         if _uses_deepspeed(self) and not is_deepspeed_available():
             raise InputError("DeepSpeed is not installed: install the extra `deepspeed`")
         if not torch.accelerator.is_available():
@@ -157,18 +170,10 @@ class TrainConfig(SFTConfig):
                 self.activation_checkpointing = False
         if self.dataloader_num_workers < 0:
             self.dataloader_num_workers = 4 if torch.cuda.is_available() and not self.use_cpu else 0
-        self.remove_unused_columns = False
-        self.prediction_loss_only = True
-        self.label_names = ["labels"]
-        self.dataset_kwargs = {"skip_prepare_dataset": True}
         if self.ddp_find_unused_parameters is None:  # a tower's last layers can lie past the features that are read
             self.ddp_find_unused_parameters = self.vision_learning_rate > 0
         super().__post_init__()
         _check_reporters(self.report_to)
-
-    @property
-    def sample_seed(self) -> int:
-        return int(self.seed if self.data_seed is None else self.data_seed)
 
 
 @dataclass(frozen=True)

@@ -1,21 +1,36 @@
 """The multi-turn crop collator."""
 
-from collections.abc import Mapping, Sequence
+import hashlib
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
+from typing import NotRequired, TypedDict
 
 import torch
+from peft import PeftModel
+from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
+from transformers import PreTrainedModel
 
 from dataset_scripts.record import Record
 from modeling_rivcot.embedding import BatchTile
+from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import cut, load_picture
 from modeling_rivcot.renderer import IGNORED, Renderer
 
-from .corpus import Corpus
+from .corpus import Corpus, Pointer
 from .features import FeatureCache, tile_key
 from .guidance import mark_digits
-from .samples import Sample, scene_of
+from .recipes import with_recipe
+from .rows import Row, check_columns, record_of
+from .samples import Augmentation, Sample, make_sample, scene_of
+
+
+class Batch(TypedDict):
+    input_ids: Tensor
+    attention_mask: Tensor
+    labels: Tensor
+    tiles: list[BatchTile]  # each picture, in the order of its tokens
+    marks: NotRequired[Tensor]  # for box guidance
 
 
 def collate(
@@ -23,11 +38,8 @@ def collate(
     renderer: Renderer,
     cache: FeatureCache | None = None,
     guided: bool = False,
-) -> dict[str, Any]:
-    """A batch that the model, and its backbone alone, can be called with. It is padded on the right.
-
-    `tiles` lists each picture in the order of its tokens.
-    """
+) -> Batch:
+    """A batch that the model, and its backbone alone, can be called with. It is padded on the right."""
     ids, labels = [], []
     tiles: list[BatchTile] = []
     marks: list[tuple[int, ...]] = []
@@ -39,30 +51,70 @@ def collate(
         if guided:
             found = mark_digits(renderer, shapes[0], row_ids, row_labels)
             marks += [(index, int(sample.is_drill), *mark) for mark in found]
-        scene = None
+        scene, digest = None, hashlib.sha256(record.image).digest()
         for region, shape in zip([None, *sample.regions], shapes, strict=True):
-            key = tile_key(record.image, sample.window, region, shape)
+            key = tile_key(digest, sample.window, region, shape)
             if cache and (features := cache.get(key)) is not None:
                 tiles.append(BatchTile(key=key, shape=shape, features=features))
                 continue
             scene = scene or scene_of(load_picture(record.image), sample.window)
             picture = scene if region is None else cut(scene, region)
             tiles.append(BatchTile(key=key, shape=shape, pixels=renderer.tile(picture, shape).pixels))
-    return {
-        "input_ids": pad_sequence(ids, batch_first=True, padding_value=renderer.end_id),
-        "attention_mask": pad_sequence([torch.ones_like(row) for row in ids], batch_first=True),
-        "labels": pad_sequence(labels, batch_first=True, padding_value=IGNORED),
-        "tiles": tiles,
-        **({"marks": torch.tensor(marks)} if marks else {}),
-    }
+    batch = Batch(
+        input_ids=pad_sequence(ids, batch_first=True, padding_value=renderer.end_id),
+        attention_mask=pad_sequence([torch.ones_like(row) for row in ids], batch_first=True),
+        labels=pad_sequence(labels, batch_first=True, padding_value=IGNORED),
+        tiles=tiles,
+    )
+    if marks:
+        batch["marks"] = torch.tensor(marks)
+    return batch
+
+
+class CropCollator:
+    """Turns the rows of a built dataset into conversations with crops, for TRL's `SFTTrainer` or your own loop.
+
+    Loss falls on the model's own turns alone, and nothing is truncated. `model(**batch)` takes the batch as it is.
+    A trainer must have `remove_unused_columns=False`.
+
+    Args:
+        model: A supported model, loaded in any way, with or without a PEFT adapter. It is changed in place to carry
+            the recipe, so that what you save from it reasons as it was trained.
+        **recipe: Keys of the recipe, such as `min_crop=0.33`. The others are the model's own, or else the paper's.
+    """
+
+    def __init__(self, model: PreTrainedModel | PeftModel, **recipe: object) -> None:
+        self._renderer = with_recipe(model, recipe).renderer
+
+    def __call__(self, rows: Sequence[Row]) -> Batch:
+        for columns in {frozenset(row) for row in rows}:
+            check_columns(columns)
+        batch = collate([self._sample(row) for row in rows], self._renderer)
+        lengths = batch["attention_mask"].sum(1).tolist()
+        context = self._renderer.family.config.get_text_config().max_position_embeddings
+        for row, length in zip(rows, lengths, strict=True):
+            if length > context:
+                raise InputError(f"row {row['id']} needs {length} tokens, and the model's context is {context}")
+        return batch
+
+    def _sample(self, row: Row) -> tuple[Record, Sample]:
+        try:
+            record = record_of(row)
+            return record, make_sample(record, load_picture(record.image).size, self._renderer, Augmentation(), "")
+        except InputError as error:
+            raise InputError(
+                f"row {row['id']} cannot be trained on: {error}. "
+                "Filter it out, or use RivCotTrainer, which leaves such rows out before it starts"
+            ) from None
 
 
 @dataclass
-class CropCollator:
+class CorpusCollator:
+    """The same for the rows of a `Corpus`, which were checked beforehand and may be augmented."""
+
     corpus: Corpus
     cache: FeatureCache | None
     guided: bool = False
 
-    def __call__(self, rows: Sequence[Mapping[str, Any]]) -> dict[str, Any]:
-        batch = collate([self.corpus[row] for row in rows], self.corpus.renderer, self.cache, self.guided)
-        return {**batch, "tokens": torch.tensor(sum(row["length"] for row in rows))}
+    def __call__(self, rows: Sequence[Pointer]) -> Batch:
+        return collate([self.corpus[row] for row in rows], self.corpus.renderer, self.cache, self.guided)

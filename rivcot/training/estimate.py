@@ -1,16 +1,21 @@
 """What a run will take, said before it starts."""
 
-from typing import Any
+from datasets import Dataset
+from transformers import PreTrainedConfig
+
+from modeling_rivcot.modeling_rivcot import RivCotModel
+
+from .arguments import TrainConfig
 
 GIB = 2**30
 
 
-def memory_estimate(model: Any, args: Any, rows: Any) -> dict[str, float]:
+def memory_estimate(model: RivCotModel, args: TrainConfig, rows: Dataset) -> dict[str, float]:
     """Bytes on one device at the longest batch, without sharding and with Adam's two moments."""
     learning = [parameter for parameter in model.parameters() if parameter.requires_grad]
     batch, width = args.per_device_train_batch_size, 2 if args.bf16 or args.fp16 else model.dtype.itemsize
 
-    def activations(config: Any, tokens: int, kept: bool) -> float:
+    def activations(config: PreTrainedConfig, tokens: int, kept: bool) -> float:
         layers = getattr(config, "num_hidden_layers", None) or config.depth
         layer = tokens * (14 * config.hidden_size + 4 * config.intermediate_size) * width
         if kept and args.activation_checkpointing:
@@ -30,7 +35,7 @@ def memory_estimate(model: Any, args: Any, rows: Any) -> dict[str, float]:
     }
 
 
-def plan(model: Any, args: Any, rows: Any, skipped: int) -> str:
+def plan(model: RivCotModel, args: TrainConfig, rows: Dataset, skipped: int) -> str:
     lengths, memory = list(rows["length"]), memory_estimate(model, args, rows)
     parts = ", ".join(f"{name} {size / GIB:.1f}" for name, size in memory.items())
     return (

@@ -13,9 +13,9 @@ from modeling_rivcot.tiles import TileShape
 from ..storage.outputs import new_file
 
 
-def tile_key(image: bytes, window: Box, region: Box | None, shape: TileShape) -> str:
+def tile_key(picture_digest: bytes, window: Box, region: Box | None, shape: TileShape) -> str:
     """Names a tile by what it shows, so that questions about one picture share it."""
-    return hashlib.sha256(image + repr((window, region, shape)).encode()).hexdigest()
+    return hashlib.sha256(picture_digest + repr((window, region, shape)).encode()).hexdigest()
 
 
 @dataclass(frozen=True)

@@ -5,11 +5,11 @@ It has to find out at once which token to attend to and how to read a place from
 """
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
 from torch import Tensor
 
+from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.notation import DIGITS, PaperNotation, find_boxes
 from modeling_rivcot.renderer import IGNORED, Renderer
 from modeling_rivcot.tiles import TileShape
@@ -42,7 +42,7 @@ def mark_digits(renderer: Renderer, scene: TileShape, ids: list[int], labels: li
 
 
 def guidance_loss(
-    model: Any, marks: Tensor, logits: Tensor, targets: Tensor, entropy: Tensor, attentions: Sequence[Tensor]
+    model: RivCotModel, marks: Tensor, logits: Tensor, targets: Tensor, entropy: Tensor, attentions: Sequence[Tensor]
 ) -> Tensor:
     """What guidance adds to the summed loss. A row of `marks` is (sample, is a drill, place, decimal, scene token)."""
     samples, drills, places, decimals, cells = marks.T

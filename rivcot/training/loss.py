@@ -1,20 +1,20 @@
-"""The training forward pass: embed the tiles, run the language model, and score only the supervised positions."""
+"""The training loss: the model's own forward pass, with logits only at the supervised positions."""
 
 from collections.abc import Sequence
-from typing import Any
 
 import torch
-from torch import Tensor
+from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from modeling_rivcot.embedding import BatchTile, encode_images
+from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.renderer import IGNORED
 
 from .features import FeatureCache
 from .guidance import guidance_loss
 
 
-def _through_cache(model: Any, cache: FeatureCache, tiles: Sequence[BatchTile]) -> list[BatchTile]:
+def _through_cache(model: RivCotModel, cache: FeatureCache, tiles: Sequence[BatchTile]) -> list[BatchTile]:
     """The same tiles, all with their features."""
     features = {tile["key"]: tile["features"] for tile in tiles if "features" in tile}
     fresh: dict[str, BatchTile] = {}
@@ -34,28 +34,36 @@ def _through_cache(model: Any, cache: FeatureCache, tiles: Sequence[BatchTile]) 
 
 
 def supervised_loss(
-    model: Any,
+    model: RivCotModel,
     cache: FeatureCache | None,
     input_ids: Tensor,
     labels: Tensor,
     attention_mask: Tensor,
     tiles: Sequence[BatchTile],
     marks: Tensor | None = None,
+    wrapped: nn.Module | None = None,
 ) -> dict[str, Tensor]:
-    """The summed loss of a collated batch, and how many of its supervised tokens the model ranks first."""
-    output = model.model(
-        input_ids=input_ids,
-        # Padding on the right needs no mask under causal attention, which is faster without one.
-        attention_mask=torch.ones_like(attention_mask),
-        tiles=_through_cache(model, cache, tiles) if cache else tiles,
-        use_cache=False,
-        output_attentions=marks is not None,
-    )
+    """The summed loss of a collated batch, and how many of its supervised tokens the model ranks first.
+
+    `wrapped` is the model inside PEFT, DDP, FSDP or DeepSpeed, which all need the call to pass through them.
+    """
     supervised = labels[:, 1:] != IGNORED
+
+    def keep_supervised(_: nn.Module, args: tuple[Tensor]) -> Tensor:
+        hidden = args[0]
+        return hidden[:, :-1][supervised.to(hidden.device)]
+
+    with model.lm_head.register_forward_pre_hook(keep_supervised):
+        output = (wrapped or model)(
+            input_ids=input_ids,
+            # Padding on the right needs no mask under causal attention, which is faster without one.
+            attention_mask=torch.ones_like(attention_mask),
+            tiles=_through_cache(model, cache, tiles) if cache else tiles,
+            use_cache=False,
+            output_attentions=marks is not None,
+        )
+    logits = output.logits.float()  # [supervised tokens, vocabulary]
     targets = labels[:, 1:][supervised]
-    logits = model.renderer.family.logits(
-        model, output.last_hidden_state[:, :-1][supervised]
-    )  # [supervised tokens, vocabulary]
     entropy = cross_entropy(logits, targets, reduction="none")
     loss = entropy.sum()
     if marks is not None:

@@ -1,9 +1,8 @@
 """The model of a run: loaded with its recipe, and with the right parts set to learn."""
 
 from pathlib import Path
-from typing import Any
 
-from peft import get_peft_model
+from peft import PeftModel, get_peft_model
 from torch import nn
 from transformers import set_seed
 from transformers.utils import is_bitsandbytes_available
@@ -13,6 +12,7 @@ from modeling_rivcot.adapters import ADAPTER_CONFIG
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.families import FAMILIES, SmolVlm
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.renderer import recipe_of
 
 from ..inference.loading import load_config, load_weights
@@ -21,11 +21,9 @@ from .arguments import Settings
 from .sharding import import_parts
 
 
-def prepare_model(settings: Settings) -> Any:
+def prepare_model(settings: Settings) -> RivCotModel | PeftModel:
     options, training = settings.model, settings.training
     source = model_source(options.model_name_or_path)
-    if Path(source).is_dir():
-        source = str(Path(source).resolve())  # an adapter names its base, and must find it from any directory
     if options.use_peft and (Path(source) / ADAPTER_CONFIG).exists():
         raise InputError(
             f"{options.model_name_or_path} is itself an adapter; merge it with `rivcot export model` and train on that"
@@ -53,18 +51,23 @@ def prepare_model(settings: Settings) -> Any:
             raise InputError("box_guidance needs the notation paper")
         model.get_submodule(model.renderer.family.language).set_attn_implementation("eager")  # to see its weights
     if not options.use_peft:
-        model.get_submodule(tower).requires_grad_(tower_learns)
         return model
 
     lora = get_peft_config(options)
     lora.task_type = None  # PEFT's task wrappers would add arguments to our forward pass
     lora.revision = options.model_revision
-    lora.target_modules = _lora_targets(model, options.lora_target_modules, frozen=None if tower_learns else tower)
+    lora.target_modules = _lora_targets(model, options.lora_target_modules, frozen_parts(model, tower_learns))
     set_seed(training.seed)
     return get_peft_model(model, lora)
 
 
-def _lora_targets(model: nn.Module, wanted: list[str] | str | None, frozen: str | None) -> list[str]:
+def frozen_parts(model: RivCotModel, tower_learns: bool) -> list[str]:
+    """The paths of the modules that do not learn. Those for sound never get a gradient, which DDP cannot abide."""
+    sound = [f"model.{name}" for name, _ in model.model.named_children() if "audio" in name]
+    return sound if tower_learns else [*sound, model.renderer.family.tower]
+
+
+def _lora_targets(model: nn.Module, wanted: list[str] | str | None, frozen: list[str]) -> list[str]:
     """The linear layers to adapt. By name alone, `q_proj` or `all-linear` would reach into a frozen tower."""
     endings = [wanted] if isinstance(wanted, str) else wanted or ["all-linear"]
     names = [
@@ -72,7 +75,7 @@ def _lora_targets(model: nn.Module, wanted: list[str] | str | None, frozen: str 
         for name, module in model.named_modules()
         if isinstance(module, nn.Linear)
         and name != "lm_head"
-        and not (frozen and name.startswith(frozen + "."))
+        and not name.startswith(tuple(f"{part}." for part in frozen))
         and any(ending == "all-linear" or f".{name}".endswith(f".{ending}") for ending in endings)
     ]
     if not names:

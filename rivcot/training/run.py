@@ -9,21 +9,23 @@ from collections.abc import Sequence
 from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
 
 import torch
+from datasets import Dataset
+from peft import PeftModel
 from safetensors.torch import load_file, save_file
 
 from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.adapters import ADAPTER_WEIGHTS
+from modeling_rivcot.modeling_rivcot import RivCotModel
 
 from ..hub.cards import origin_of, write_card
 from ..storage.outputs import new_file
 from ..storage.resources import model_identity, model_source, public_name
-from .arguments import Settings, parse_settings
+from .arguments import Settings, parse_settings, sample_seed
 from .checkpoints import describe, record_run, starting_point
-from .collator import CropCollator
-from .corpus import Corpus
+from .collator import CorpusCollator
+from .corpus import Corpus, Source
 from .estimate import plan
 from .features import FeatureCache
 from .model_setup import prepare_model
@@ -56,7 +58,7 @@ def _digest(splits: Splits) -> str:
     return digest.hexdigest()
 
 
-def _feature_cache(settings: Settings, model: Any, scratch: Path) -> FeatureCache | None:
+def _feature_cache(settings: Settings, model: RivCotModel | PeftModel, scratch: Path) -> FeatureCache | None:
     args, options, renderer = settings.training, settings.model, model.renderer
     if args.vision_learning_rate > 0 or not args.cache_features:
         return None
@@ -67,19 +69,30 @@ def _feature_cache(settings: Settings, model: Any, scratch: Path) -> FeatureCach
     return FeatureCache(Path(args.features_dir) / hashlib.sha256(shared.encode()).hexdigest()[:16])
 
 
-def build_trainer(settings: Settings, model: Any, train_splits: Splits, scratch: Path) -> RivCotTrainer:
+def _source(name: str, split: Split, copies: int, scratch: Path) -> Source:
+    return Source(name, Dataset.from_parquet([str(path) for path in split.files], cache_dir=str(scratch)), copies)
+
+
+def build_trainer(
+    settings: Settings, model: RivCotModel | PeftModel, train_splits: Splits, scratch: Path
+) -> RivCotTrainer:
     data, args = settings.data, settings.training
     evaluated = [name for name, _, _ in train_splits] if args.eval_strategy != "no" else []
     eval_splits = [(name, open_split(name, data.dataset_test_split), 1) for name in evaluated]
-    context = model.config.get_text_config().max_position_embeddings
-    max_length = min(args.max_length or context, context)
     augmentation = Augmentation(data.zoom, data.crop_jitter, data.shuffle_options, data.drop_options, data.box_drills)
-    corpus = Corpus(model.renderer, augmentation, args.sample_seed, scratch)
+    corpus = Corpus(model.renderer, sample_seed(args), args.max_length)
     with args.main_process_first(desc="reading the datasets"):
-        rows = corpus.add(train_splits, max_length, augment=True)
-        eval_rows = corpus.add(eval_splits, max_length, augment=False) if eval_splits else None
-    collator = CropCollator(corpus, _feature_cache(settings, model, scratch), args.box_guidance)
-    return RivCotTrainer(model, collator, args=args, train_dataset=rows, eval_dataset=eval_rows)
+        rows = corpus.add([_source(*split, scratch) for split in train_splits], augmentation)
+        eval_sources = [_source(*split, scratch) for split in eval_splits]
+        eval_rows = corpus.add(eval_sources, Augmentation()) if eval_sources else None
+    return RivCotTrainer(
+        model,
+        args,
+        train_dataset=rows,
+        eval_dataset=eval_rows,
+        data_collator=CorpusCollator(corpus, _feature_cache(settings, model, scratch), args.box_guidance),
+        vision_learning_rate=args.vision_learning_rate,
+    )
 
 
 def _run(settings: Settings) -> TrainResult:
@@ -96,7 +109,7 @@ def _run(settings: Settings) -> TrainResult:
             record_run(folder, run)
 
     trainer = build_trainer(settings, prepare_model(settings), splits, folder / SCRATCH)
-    skipped = trainer.data_collator.corpus.skipped
+    skipped = trainer.corpus.skipped
     if args.should_log:
         logger.info(plan(trainer.core, args, trainer.train_dataset, skipped))
     if checkpoint:

@@ -1,44 +1,129 @@
-"""`SFTTrainer` with our forward pass, a learning rate for the vision tower, and checkpoints that reason."""
+"""`SFTTrainer` for conversations with crops."""
 
-from functools import partial
+import re
+import shutil
+import uuid
+import weakref
+from collections.abc import Sequence
+from copy import copy
 from pathlib import Path
-from typing import Any
 
 import torch
-from peft import PeftModel
-from torch.utils.data import DataLoader
-from transformers.trainer_utils import EvalLoopOutput
-from trl import SFTTrainer
+from datasets import Dataset
+from peft import PeftConfig, PeftModel
+from torch import Tensor, nn
+from torch.optim import Optimizer
+from torch.optim.lr_scheduler import LRScheduler
+from torch.utils.data import DataLoader, Sampler
+from transformers import PreTrainedModel, TrainerCallback
+from transformers.trainer_utils import EvalLoopOutput, TrainOutput
+from trl import SFTConfig, SFTTrainer
 
 from modeling_rivcot.adapters import check_adapter
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.renderer import IGNORED
 
-from .arguments import wants_exam_score
-from .collator import CropCollator
+from .arguments import fit_to_crops, sample_seed, wants_exam_score
+from .collator import Batch, CorpusCollator, CropCollator
+from .corpus import Corpus, Source
+from .features import FeatureCache
 from .loss import supervised_loss
+from .model_setup import frozen_parts
+from .recipes import with_recipe
 from .sampler import GroupedOrder
+from .samples import Augmentation
 from .sharding import CompleteOptimizerState, choose_fsdp_units, keep_to_one_gpu, tower_is_in_root
 from .validation import exam_score
 
 
 class RivCotTrainer(SFTTrainer):
-    args: Any
+    """An `SFTTrainer` that takes the rows of a built dataset, and whose checkpoints reason.
 
-    def __init__(self, model: Any, data_collator: CropCollator, **kwargs: Any) -> None:
-        self.core = model.get_base_model() if isinstance(model, PeftModel) else model
-        keep_to_one_gpu(kwargs["args"])
-        super().__init__(model, data_collator=data_collator, processing_class=self.core.renderer.tokenizer, **kwargs)
-        if self.is_fsdp_enabled or self.is_deepspeed_enabled:
-            # With sharded weights every rank must call the tower equally often, whatever it has cached.
-            data_collator.cache = None
-            self._prepare_sharding()
-        # In place of TRL's fused forward, which on a CPU computes logits at every position. It has to be the
-        # model's `forward`, because that is what DDP, FSDP and autocast wrap.
-        self.core.forward = partial(supervised_loss, self.core, data_collator.cache)
+    It checks every row before it starts, encodes each picture once, and computes logits only where there is a loss.
+    With `metric_for_best_model="exam_score"`, each evaluation also answers the questions of `eval_dataset`.
+
+    Args:
+        model: A supported model, loaded in any way. It is trained in its own recipe, or else in the paper's.
+        args: TRL's settings. Nothing is truncated: a `max_length` that you set refuses longer rows.
+        train_dataset: A split of `load_dataset(NAME)`.
+        eval_dataset: Another.
+        peft_config: For LoRA.
+        data_collator: Not needed. `CropCollator(model, ...)` can be given to set keys of the recipe.
+        vision_learning_rate: The vision tower's rate. 0 freezes it.
+        cache_features: Keep a frozen tower's output in `output_dir` while training lasts.
+        callbacks: As in `SFTTrainer`.
+        optimizers: As in `SFTTrainer`.
+    """
+
+    args: SFTConfig
+    optimizer: Optimizer | None
+
+    def __init__(
+        self,
+        model: PreTrainedModel | PeftModel,
+        args: SFTConfig,
+        *,
+        train_dataset: Dataset,
+        eval_dataset: Dataset | None = None,
+        peft_config: PeftConfig | None = None,
+        data_collator: CropCollator | CorpusCollator | None = None,
+        vision_learning_rate: float = 0.0,
+        cache_features: bool = True,
+        callbacks: list[TrainerCallback] | None = None,
+        optimizers: tuple[Optimizer | None, LRScheduler | None] = (None, None),
+    ) -> None:
+        if not isinstance(args, SFTConfig):
+            raise InputError(f"args must be TRL's SFTConfig, not {type(args).__name__}")
+        if not isinstance(data_collator, CropCollator | CorpusCollator | None):
+            raise InputError("RivCotTrainer collates by itself; for a collator of your own, use SFTTrainer")
+        if vision_learning_rate < 0:
+            raise InputError("vision_learning_rate must not be negative")
+        fit_to_crops(args)
+        self.core = with_recipe(model, {})
+        self._vision_learning_rate = vision_learning_rate
+        self._scratch = Path(args.output_dir) / f"_cache-{uuid.uuid4().hex}"  # of its own, so never another model's
+        weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
+
+        if isinstance(data_collator, CorpusCollator):  # `rivcot train` has made the rows, with its augmentation
+            self.corpus, self._collator = data_collator.corpus, data_collator
+        else:
+            max_length = None if args.max_length == SFTConfig.max_length else args.max_length
+            self.corpus = Corpus(self.core.renderer, sample_seed(args), max_length)
+            cache = FeatureCache(self._scratch) if cache_features and not vision_learning_rate else None
+            self._collator = CorpusCollator(self.corpus, cache)
+            train_dataset = self._pointers(train_dataset, "train_dataset")
+            eval_dataset = None if eval_dataset is None else self._pointers(eval_dataset, "eval_dataset")
+
+        if args.ddp_find_unused_parameters is None:  # a tower's last layers can lie past the features that are read
+            args.ddp_find_unused_parameters = vision_learning_rate > 0
+        if len(set(getattr(self.core, "hf_device_map", {}).values())) < 2:  # or else the model spans the GPUs
+            keep_to_one_gpu(args)
+        frozen = frozen_parts(self.core, tower_learns=vision_learning_rate > 0)
+        super().__init__(
+            model,
+            args,
+            data_collator=self._collator,
+            train_dataset=train_dataset,
+            eval_dataset=eval_dataset,
+            processing_class=self.core.renderer.tokenizer,
+            callbacks=callbacks,
+            optimizers=optimizers,
+            peft_config=peft_config and _outside(frozen, peft_config),
+        )
+        for part in frozen:
+            self.core.get_submodule(part).requires_grad_(False)
         self.model_accepts_loss_kwargs = True
+        if self.is_fsdp_enabled or self.is_deepspeed_enabled:
+            self._prepare_sharding()
+
+    def _pointers(self, table: Dataset, name: str) -> Dataset:
+        if not isinstance(table, Dataset):
+            raise InputError(f'{name} must be one split, such as `load_dataset(NAME)["train"]`, and not streamed')
+        return self.corpus.add([Source(name, table)], Augmentation())
 
     def _prepare_sharding(self) -> None:
+        """Ranks gather sharded weights together, so each must call a sharded module equally often."""
+        self._collator.cache = None
         renderer = self.core.renderer
         takes_any_shape = False
         if self.is_fsdp_enabled:
@@ -46,32 +131,45 @@ class RivCotTrainer(SFTTrainer):
             choose_fsdp_units(plugin, self.core.get_submodule(renderer.family.language))
             takes_any_shape = tower_is_in_root(plugin, self.core.get_submodule(renderer.family.tower))
             self.add_callback(CompleteOptimizerState())
-        if not takes_any_shape and renderer.scene_size != renderer.crop_size:
+        if not takes_any_shape and (renderer.recipe.keep_aspect or renderer.scene_size != renderer.crop_size):
             raise InputError(
-                "with DeepSpeed, or an FSDP config that wraps the tower's layers, all tiles must have one shape: "
-                "make scene_size and crop_size equal, or use configs/accelerate/fsdp.yaml"
+                "with DeepSpeed, or an FSDP config that wraps the tower's layers, all tiles must have one shape: set "
+                "keep_aspect to false and make scene_size and crop_size equal, or use configs/accelerate/fsdp.yaml"
             )
+
+    def train(self, *args: object, **kwargs: object) -> TrainOutput:
+        try:
+            return super().train(*args, **kwargs)
+        finally:
+            shutil.rmtree(self._scratch, ignore_errors=True)
+
+    def evaluate(self, eval_dataset: Dataset | None = None, *args: object, **kwargs: object) -> dict[str, float]:
+        if eval_dataset is not None and eval_dataset is not self.eval_dataset:
+            eval_dataset = self._pointers(eval_dataset, "eval_dataset")
+        return dict(super().evaluate(eval_dataset, *args, **kwargs))
 
     def evaluation_loop(
         self, dataloader: DataLoader[object], *args: object, metric_key_prefix: str = "eval", **kwargs: object
     ) -> EvalLoopOutput:
         output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **kwargs)
         if wants_exam_score(self.args):
-            tables = self.data_collator.corpus.tables
-            evaluated = [tables[index][0] for index in sorted(set(self.eval_dataset["table"]))]
-            output.metrics[f"{metric_key_prefix}_exam_score"] = exam_score(self.core, evaluated, self.accelerator)
+            pointers: Dataset = dataloader.dataset
+            tables = [self.corpus.tables[index] for index in sorted(set(pointers["table"]))]
+            output.metrics[f"{metric_key_prefix}_exam_score"] = exam_score(self.core, tables, self.accelerator)
         return output
 
     def compute_loss(
-        self, model: Any, inputs: Any, return_outputs: bool = False, num_items_in_batch: Any = None
-    ) -> Any:
-        outputs = model(**{key: value for key, value in inputs.items() if key != "tokens"})
+        self, model: nn.Module, inputs: Batch, return_outputs: bool = False, num_items_in_batch: Tensor | None = None
+    ) -> Tensor | tuple[Tensor, dict[str, Tensor]]:
+        """In place of TRL's fused loss, which on a CPU computes logits at every position."""
+        with self.accelerator.autocast():  # to fill the cache, the tower runs outside the wrapped model
+            outputs = supervised_loss(self.core, self._collator.cache, **inputs, wrapped=model)
         supervised = (inputs["labels"] != IGNORED).sum()
         loss = outputs["loss"] / (supervised if num_items_in_batch is None else num_items_in_batch)
         if num_items_in_batch is not None and self.args.average_tokens_across_devices:
             loss = loss * self.accelerator.num_processes  # the count covers all ranks, and DDP averages over them
 
-        counts = torch.stack([outputs["right"], supervised, inputs["tokens"]])
+        counts = torch.stack([outputs["right"], supervised, inputs["attention_mask"].sum()])
         right, total, tokens = self.accelerator.reduce(counts, "sum").tolist()
         mode = "train" if self.model.training else "eval"
         self._total_train_tokens += tokens if mode == "train" else 0
@@ -79,33 +177,36 @@ class RivCotTrainer(SFTTrainer):
         self._metrics[mode]["num_tokens"] = [self._total_train_tokens]
         return (loss, outputs) if return_outputs else loss
 
-    def _get_train_sampler(self, train_dataset: Any = None) -> Any:
+    def _get_train_sampler(self, train_dataset: Dataset | None = None) -> Sampler[int] | None:
         args = self.args
         if args.train_sampling_strategy != "group_by_length":
             return super()._get_train_sampler(train_dataset)
         global_batch = args.train_batch_size * args.gradient_accumulation_steps * args.world_size
-        return GroupedOrder(list(self.train_dataset["length"]), global_batch, args.sample_seed)
+        return GroupedOrder(list(self.train_dataset["length"]), global_batch, sample_seed(args))
 
-    def create_optimizer(self, model: Any = None) -> Any:
+    def create_optimizer(self, model: nn.Module | None = None) -> Optimizer:
         if self.optimizer is not None:
             return self.optimizer
-        optimizer = super().create_optimizer(model)
+        optimizer: Optimizer = super().create_optimizer(model)
         tower = set(self.core.get_submodule(self.core.renderer.family.tower).parameters())
         for group in list(optimizer.param_groups):
             if vision := [parameter for parameter in group["params"] if parameter in tower]:
                 group["params"] = [parameter for parameter in group["params"] if parameter not in tower]
-                optimizer.add_param_group({**group, "params": vision, "lr": self.args.vision_learning_rate})
+                optimizer.add_param_group({**group, "params": vision, "lr": self._vision_learning_rate})
         return optimizer
 
-    def _save(self, output_dir: str | None = None, state_dict: Any = None) -> None:
-        super()._save(output_dir, state_dict)
-        if self.args.should_save and isinstance(self.model, PeftModel):  # PEFT writes the adapter alone
-            self.core.save_recipe(Path(output_dir or self.args.output_dir))
-
-    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: Any = None) -> None:
+    def _load_from_checkpoint(self, resume_from_checkpoint: str, model: nn.Module | None = None) -> None:
         if isinstance(self.model, PeftModel):
             check_adapter(self.model, Path(resume_from_checkpoint))
         super()._load_from_checkpoint(resume_from_checkpoint, model)
 
-    def create_model_card(self, *args: Any, **kwargs: Any) -> None:
-        """TRL's card shows a text-generation pipeline, which does not fit. The run writes ours."""
+    def create_model_card(self, *args: object, **kwargs: object) -> None:
+        """TRL's card shows a text-generation pipeline, which does not fit. `rivcot train` writes ours."""
+
+
+def _outside(frozen: Sequence[str], config: PeftConfig) -> PeftConfig:
+    """By name alone, `q_proj` or `all-linear` would reach into a frozen tower."""
+    config = copy(config)
+    if frozen and not getattr(config, "exclude_modules", True):
+        config.exclude_modules = "|".join(rf"{re.escape(part)}\..*" for part in frozen)
+    return config

@@ -1,7 +1,6 @@
 """The exam score of a model in training: it writes its own reasoning, and is graded as `rivcot score` grades."""
 
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 
 from accelerate import Accelerator
 from accelerate.utils import gather_object
@@ -14,13 +13,14 @@ from modeling_rivcot.retrieval import Decoding, Job
 
 from ..evaluation.grades import answer_key, counts_of, grade
 from ..storage.prediction_files import prediction_row
+from .rows import record_of
 
 
 def _records(tables: Iterable[Dataset]) -> Iterator[Record]:
     """Numbered anew, since two datasets may use one id."""
     rows = (row for table in tables for row in table)
     for number, row in enumerate(rows):
-        yield replace(Record.from_row(row), id=str(number))
+        yield record_of({**row, "id": str(number)})
 
 
 def exam_score(model: RivCotModel, tables: Sequence[Dataset], accelerator: Accelerator) -> float:

@@ -9,7 +9,7 @@ from transformers import AutoModel
 
 from modeling_rivcot.families import LlavaOnevision
 from modeling_rivcot.limits import InputError
-from rivcot import load_model
+from rivcot import CropCollator, load_model
 from rivcot.storage.resources import resource
 from rivcot.training.arguments import parse_settings
 from rivcot.training.trainer import RivCotTrainer
@@ -68,10 +68,13 @@ def test_every_family_learns_and_reloads_through_remote_code(train, stock, famil
     folder = train(model_name_or_path=stock(family), use_peft=lora, box_digits=2, activation_checkpointing=True)
     model = AutoModel.from_pretrained(folder, trust_remote_code=True)
     changed = {key for key, step in moved(stock(family), model.state_dict()).items() if step}
-    assert any(key.endswith("layers.0.mlp.up_proj.weight") for key in changed)
+    assert any(key.endswith(("layers.0.mlp.up_proj.weight", "layers.0.feed_forward.w3.weight")) for key in changed)
     assert not any(key.startswith(model.renderer.family.tower) for key in changed)
     assert (model.recipe.box_digits, model.recipe.prompt, (folder / ADAPTER).exists()) == (2, "{question}", lora)
-    assert model.reason(ROWS[0], max_new_tokens=4).answer
+    installed = load_model(folder, device="cpu")
+    assert model.reason(ROWS[0], max_new_tokens=8).tokens == installed.reason(ROWS[0], max_new_tokens=8).tokens
+    batch = CropCollator(installed)(ROWS)
+    assert model(**batch).loss < load_model(stock(family), device="cpu")(**batch).loss - 0.02
 
 
 @pytest.mark.parametrize("name", ["direct", "cot"])
@@ -94,9 +97,9 @@ def test_the_tower_has_its_own_learning_rate(train, stock):
 
 @pytest.mark.parametrize("workers", [0, 1])
 def test_a_frozen_tower_encodes_each_picture_once(train, monkeypatch, workers):
-    tiles, look = [], LlavaOnevision.look
+    tiles, encode = [], LlavaOnevision.encode_image
     monkeypatch.setattr(
-        LlavaOnevision, "look", lambda self, model, pixels: tiles.extend(pixels) or look(self, model, pixels)
+        LlavaOnevision, "encode_image", lambda self, model, pixels: tiles.extend(pixels) or encode(self, model, pixels)
     )
     cached = train("cached", max_steps=-1, num_train_epochs=3, dataloader_num_workers=workers)
     assert len(tiles) == 7 + 10  # two questions share a scene
@@ -141,7 +144,7 @@ def test_a_merge_gives_the_adapters_logits(train, stock, monkeypatch, tmp_path, 
     adapter = train(model_name_or_path=stock(tied=tied), use_peft=True, learning_rate=1e-2)
     assert rivcot("export", "model", "--model", adapter, "--out", tmp_path / "merged") == 0
     trained, ids = trainers[0].core.eval(), torch.arange(30)[None]
-    expected = type(trained).forward(trained, input_ids=ids).logits
+    expected = trained(input_ids=ids).logits
     for folder in (adapter, tmp_path / "merged"):
         model = AutoModel.from_pretrained(folder, trust_remote_code=True)
         torch.testing.assert_close(model(input_ids=ids).logits, expected, rtol=0, atol=1e-4)

@@ -8,9 +8,8 @@ from pathlib import Path
 import pytest
 import torch
 
-from rivcot import load_model
+from rivcot import InputError, RivCotTrainer, load_model, train
 from rivcot.training.arguments import TrainConfig
-from rivcot.training.run import train
 
 from ...commands import ROOT, python
 
@@ -52,7 +51,13 @@ def test_fsdp_trains_as_one_process_does_and_resumes(stock, stripes, tmp_path):
     cases = {
         "llava": {"model_name_or_path": stock()},
         "tied": {"model_name_or_path": stock("idefics3", tied=True), "crop_size": 16},
-        "lora": {"model_name_or_path": stock("qwen3_vl"), "crop_size": 16, "use_peft": True, "lora_dropout": 0.0},
+        "lora": {
+            "model_name_or_path": stock("qwen3_vl"),
+            "crop_size": 16,
+            "keep_aspect": True,
+            "use_peft": True,
+            "lora_dropout": 0.0,
+        },
     }
     runs = {name: whole_and_resumed(tmp_path / name, dataset_name=stripes, **case) for name, case in cases.items()}
     launch("fsdp.yaml", [run for pair in runs.values() for run in pair])
@@ -78,3 +83,16 @@ def test_without_a_launcher_one_of_two_gpus_trains(stock, stripes, tmp_path, mon
     run = {"num_train_epochs": 1, "per_device_train_batch_size": 2, "use_cpu": True}
     assert train(model_name_or_path=stock(), dataset_name=stripes, output_dir=tmp_path, **run).steps == 4
     assert "one of 2 GPUs" in caplog.text and "torchrun --nproc_per_node 2" in caplog.text
+
+
+@pytest.mark.parametrize("recipe", [{"keep_aspect": True}, {"crop_size": 16}])
+def test_deepspeed_refuses_tiles_of_several_shapes(stock, stripes, tmp_path, monkeypatch, recipe):
+    set_up = RivCotTrainer.create_accelerator_and_postprocess
+
+    def with_deepspeed(trainer):
+        set_up(trainer)
+        trainer.is_deepspeed_enabled = True
+
+    monkeypatch.setattr(RivCotTrainer, "create_accelerator_and_postprocess", with_deepspeed)
+    with pytest.raises(InputError, match="all tiles must have one shape"):
+        train(model_name_or_path=stock("idefics3"), dataset_name=stripes, output_dir=tmp_path, use_cpu=True, **recipe)

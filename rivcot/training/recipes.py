@@ -1,0 +1,32 @@
+"""The recipe in which a model that a script has loaded is trained."""
+
+from collections.abc import Mapping
+
+from peft import PeftModel
+from transformers import PreTrainedModel
+
+from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.modeling_rivcot import RivCotModel, adopt
+from modeling_rivcot.renderer import Renderer, recipe_of, stock_recipe
+
+
+def with_recipe(model: PreTrainedModel | PeftModel, settings: Mapping[str, object]) -> RivCotModel:
+    """The model itself, under any adapter, changed in place to carry the recipe that `rivcot train` would give it.
+
+    That is its own, or for a stock model the paper's, with `settings` over it. A stock model is otherwise asked for
+    its answer directly, and training in that format would teach no boxes.
+    """
+    base = model.get_base_model() if isinstance(model, PeftModel) else model
+    if not isinstance(base, PreTrainedModel):
+        raise InputError(f"give the model itself, as `rivcot.load_model` returns it, not {type(base).__name__}")
+    core = adopt(base)
+    config, renderer = core.config, core.renderer
+    if core.stock_recipe_keys is None:
+        recipe = recipe_of(config, Recipe())
+    else:
+        recipe = stock_recipe(config, Recipe()).changed(core.stock_recipe_keys)
+    recipe = recipe.changed(settings)
+    core.renderer = Renderer(renderer.tokenizer, renderer.family, recipe, renderer.stock_files)
+    config.rivcot, core.stock_recipe_keys = recipe.to_dict(), None
+    return core

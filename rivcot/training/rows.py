@@ -1,0 +1,37 @@
+"""From the rows that `load_dataset` gives to records."""
+
+import io
+from collections.abc import Collection, Mapping
+from typing import Any
+
+from dataset_scripts.record import DATASET_VERSION, Record, record_features
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.pictures import load_picture
+
+Row = Mapping[str, Any]  # as `datasets` gives it
+_OPTIONAL = ("details", "format_version")
+
+
+def check_columns(columns: Collection[str]) -> None:
+    missing = [name for name in record_features() if name not in columns and name not in _OPTIONAL]
+    if not missing:
+        return
+    if "messages" in columns:
+        raise InputError("these rows are finished conversations; give the default config, `load_dataset(NAME)`")
+    if set(columns) == {"image"}:
+        raise InputError("the trainer kept only the column `image`: set remove_unused_columns=False in its SFTConfig")
+    raise InputError(f"the rows lack the columns {', '.join(missing)}; `rivcot build` writes a dataset that has them")
+
+
+def record_of(row: Row) -> Record:
+    """The row's picture may be encoded, decoded or a path."""
+    if row.get("format_version", DATASET_VERSION) != DATASET_VERSION:
+        raise InputError(
+            f"it has format version {row['format_version']}, and we read {DATASET_VERSION}: upgrade rivcot"
+        )
+    picture = row["image"]
+    if not (isinstance(picture, Mapping) and picture.get("bytes")):
+        file = io.BytesIO()
+        load_picture(picture).save(file, "PPM")  # lossless and quick, and with no tag that would turn it again
+        picture = {"bytes": file.getvalue()}
+    return Record.from_row({**row, "image": picture})
