@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
+from itertools import chain
 
 from modeling_rivcot.question import Entity, Passage, Solution
 
@@ -18,6 +19,10 @@ def mentions(name: str, text: str) -> Iterator[re.Match[str]]:
     forms = sorted({name, singular(name), plural(name)}, key=len, reverse=True)
     either = "|".join(r"[\s-]+".join(map(re.escape, re.split("[ -]", form))) for form in forms)
     return re.finditer(rf"(?<![\w-])({either})(?:['\u2019]s)?(?![\w-])", text, re.IGNORECASE) if name else iter(())
+
+
+def _last_word(label: str) -> str:
+    return "".join(label.split()[-1:])
 
 
 def marked(solution: Solution) -> tuple[str, list[Mark]]:
@@ -55,10 +60,14 @@ def weave(solution: Solution, synonyms: Callable[[str], Sequence[str]] = lambda 
     >>> weave(Solution((), "The cars wait.", (Entity("car", box), Entity("light", box)))).steps
     (Passage(text='I look at the light', entity=1), Passage(text='. The cars', entity=0), Passage(text=' wait.', entity=None))
     """  # noqa: E501
-    (text, marks), entities = marked(solution), solution.entities
-    names = {entity.label: [entity.label, *synonyms(entity.label)] for entity in entities}
-    spans = {label: sorted(m.span() for name in own for m in mentions(name, text)) for label, own in names.items()}
-    every, added = {span for own in spans.values() for span in own}, dict[str, list[int]]()
+    text, marks = marked(solution)
+    entities = solution.entities
+    spans: dict[str, list[tuple[int, int]]] = {}
+    for label in {entity.label for entity in entities}:
+        matches = chain.from_iterable(mentions(name, text) for name in (label, *synonyms(label)))
+        spans[label] = sorted(match.span() for match in matches)
+    every = set(chain.from_iterable(spans.values()))
+    added: dict[str, list[int]] = {}
 
     def free(candidates: Sequence[tuple[int, int]]) -> Iterator[int]:
         """Not taken, nor a part of a longer label's mention, as "car" is of "police car"."""
@@ -70,7 +79,7 @@ def weave(solution: Solution, synonyms: Callable[[str], Sequence[str]] = lambda 
     for index in unmentioned(solution):
         label = entities[index].label
         siblings = [at for at, other in marks if entities[other].label == label]
-        last_word = [match.span() for match in mentions("".join(label.split()[-1:]), text) if match.span() not in every]
+        last_word = [match.span() for match in mentions(_last_word(label), text) if match.span() not in every]
         if place := next(free(spans[label]), None) or max(siblings, default=None) or next(free(last_word), None):
             marks.append((place, index))
         else:
@@ -83,16 +92,19 @@ def weave(solution: Solution, synonyms: Callable[[str], Sequence[str]] = lambda 
 
 def edited(solution: Solution, kept: Mapping[int, Entity]) -> Solution:
     """With only the `kept` entities, by their old index, each as it now is. A new label rewrites its mention."""
-    (text, marks), old = marked(solution), solution.entities
+    text, marks = marked(solution)
+    old = solution.entities
     for place in sorted({at for at, _ in marks}, reverse=True):
         here = [index for at, index in marks if at == place]
         label, staying = old[here[0]].label, [index for index in here if index in kept]
         labels = {kept[index].label for index in staying}
-        if not staying and text[: place + 1].endswith(sentence := f"{_LOOK}{label}."):
+        sentence = f"{_LOOK}{label}."
+        if not staying and text[: place + 1].endswith(sentence):
             text, marks = _spliced(text, marks, place + 1 - len(sentence), place + 2, "")
         renamed = [index for index in staying if kept[index].label != old[index].label]
-        said = (m for name in (label, "".join(label.split()[-1:])) for m in mentions(name, text) if m.end() == place)
-        if renamed and len(labels) == 1 and (mention := next(said, None)):
+        said = chain(mentions(label, text), mentions(_last_word(label), text))
+        mention = next((match for match in said if match.end() == place), None)
+        if renamed and len(labels) == 1 and mention:
             new = labels.pop()
             new = new[0].upper() + new[1:] if mention[1][0].isupper() else new
             text, marks = _spliced(text, marks, *mention.span(1), new)

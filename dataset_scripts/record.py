@@ -31,7 +31,8 @@ class Record:
             raise InputError("its id is empty")
         labels = [entity.label for entity in solution.entities]
         check_unicode(self.id, solution.explanation, *solution.answers, *labels, *(s.text for s in solution.steps))
-        if self.question.options and (stray := set(solution.answers) - set(self.question.letters)):
+        stray = set(solution.answers) - set(self.question.letters)
+        if self.question.options and stray:
             raise InputError(f"its answer {', '.join(sorted(stray))} is not among its options")
         if any(step.entity is not None and not 0 <= step.entity < len(labels) for step in solution.steps):
             raise InputError("a step of its explanation points at an entity that it does not have")

@@ -3,15 +3,9 @@
 import re
 from functools import lru_cache
 
+_UNCHANGING = ("sheep", "graffiti", "jeans", "pants", "shorts", "trousers", "scissors", "sunglasses", "goggles")
 # Where a dictionary's first entry is not what a picture shows: "persons", one "short", a "leave", a "colon".
-_PLURALS = {
-    "person": "people",
-    "leaf": "leaves",
-    **{
-        word: word for word in ("jeans", "pants", "shorts", "trousers", "scissors", "sunglasses", "goggles", "graffiti")
-    },
-    "cola": "colas",
-}
+_PLURALS = {"person": "people", "leaf": "leaves", "cola": "colas", **{word: word for word in _UNCHANGING}}
 _SINGULARS = {**{word: word for word in _PLURALS}, **{plural: word for word, plural in _PLURALS.items()}}
 _LIKE_A_PLURAL = re.compile(r"\w[^\W\d_su]s$")
 
@@ -28,8 +22,10 @@ def singular(phrase: str) -> str:
     lead, space, word = phrase.rpartition(" ")
     if word in _SINGULARS:
         return lead + space + _SINGULARS[word]
-    # An unknown word is only guessed at if it looks like a plural, since the guess is always that it is one.
-    lemmas = getLemma(word, "NOUN", lemmatize_oov=bool(_LIKE_A_PLURAL.search(word)))
+    lemmas = getLemma(word, "NOUN", lemmatize_oov=False)
+    if not lemmas and _LIKE_A_PLURAL.search(word):
+        # The dictionary lacks the plurals of mass nouns. A guess comes last, since it takes most words for plurals.
+        lemmas = getLemma(word[:-1], "NOUN", lemmatize_oov=False) or getLemma(word, "NOUN")
     return lead + space + (lemmas[0] if lemmas else word)
 
 
@@ -45,4 +41,6 @@ def plural(phrase: str) -> str:
     if word in _PLURALS:
         return lead + space + _PLURALS[word]
     forms = getInflection(word, "NNS") if word else ()
-    return lead + space + (forms[0] if forms else word)
+    # Labelling knows by a name's form that there are several, so even "luggage" needs a plural of its own.
+    regular = word if word.endswith("s") else word + "s"
+    return lead + space + next((form for form in forms if form != word), regular)

@@ -168,7 +168,8 @@ def _moved(node: Node, centre: float) -> Node:
 def _invert_relationship(graph: Graph, lexicon: Lexicon, rng: Random) -> Edited:
     """A stored relation turns round; or two things change sides."""
     turned = {r: Relation(r.object, r.word, r.subject) for r in graph.relations if r.word.text not in SYMMETRIC}
-    if (olds := [old for old, new in turned.items() if new not in graph.relations]) and rng.random() < 0.5:
+    olds = [old for old, new in turned.items() if new not in graph.relations]
+    if olds and rng.random() < 0.5:
         old = rng.choice(olds)
         return _swapping(graph, old, turned[old]), (old.subject, old.object), old.word.text, old.word.text
     a, b = _any(rng, ((a, b) for a, b in permutations(graph.nodes, 2) if a.name != b.name and left_of(a, b)))

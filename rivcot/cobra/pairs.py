@@ -86,9 +86,11 @@ class Pairer:
         control = rng.random() < self.controls
         for rule in self._least_used(self.rules, rng):
             for _ in range(_EDIT_TRIES):
-                if not (edited := apply_rule(rule, scene.graph, self.lexicon, rng)):
+                edited = apply_rule(rule, scene.graph, self.lexicon, rng)
+                if not edited:
                     continue
-                if not (after := self.fit(scene, *edited)) or any(after.faults()):
+                after = self.fit(scene, *edited)
+                if not after or any(after.faults()):
                     self.rejected["edits passed over because they cannot be painted"] += 1
                 elif pair := self._question(scene, after, edited[1], control, rng):
                     return pair
@@ -96,11 +98,14 @@ class Pairer:
 
     def _question(self, scene: Scene, after: Graph, edit: Edit, control: bool, rng: Random) -> Pair | None:
         graphs, about = (scene.graph, after), edit
-        if control and not after.complete and (others := [n.id for n in after.nodes if n.id not in edit.nodes]):
+        others = [node.id for node in after.nodes if node.id not in edit.nodes]
+        if control and not after.complete and others:
             about = Edit(edit.rule, (rng.choice(others),))  # too little is known of the edited thing to ask about more
         for template in self._least_used(self.templates, rng):
             for asked in filter(None, (ask(template, graphs, about, rng) for _ in range(_QUESTION_TRIES))):
-                if not (first := _run(asked.program, graphs[0])) or not (second := _run(asked.program, graphs[1])):
+                first = _run(asked.program, scene.graph)
+                second = _run(asked.program, after) if first else None
+                if not first or not second:
                     self.rejected["questions passed over as ambiguous or needing too many boxes"] += 1
                 elif (first.answer == second.answer) == control:
                     other = self._another_answer(asked.program, scene.graph, first, rng) if control else second.answer
@@ -113,6 +118,7 @@ class Pairer:
         """A control's wrong option is what another edit would have made right, so its options look like any pair's."""
         for _ in range(2 * _EDIT_TRIES):
             edited = apply_rule(rng.choice(self.rules), graph, self.lexicon, rng)
-            if edited and (other := _run(program, edited[0])) and other.answer != run.answer:
+            other = _run(program, edited[0]) if edited else None
+            if other and other.answer != run.answer:
                 return other.answer
         return None

@@ -55,7 +55,8 @@ def with_colours(graph: Graph, picture: Image.Image) -> Graph:
     """A colour for each lifeless thing that has none, where its pixels agree on one."""
     for node in graph.nodes:
         plain = node.name.role not in ("person", "animal") and not node.values("colour")
-        if plain and (colour := colour_of(picture, node)):
+        colour = colour_of(picture, node) if plain else None
+        if colour:
             graph = graph.putting(replace(node, properties=(*node.properties, quality(colour))))
     return graph
 

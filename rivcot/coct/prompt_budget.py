@@ -54,7 +54,8 @@ def check_fit(prompter: "Prompter", split: Split, wanted: Container[str], engine
     if not engine.base_url:
         records = [record for record in records if not engine.refusal(job(record, 0), decoding)]
     asked = prompter.settings.pairs
-    if not (why := refusal(asked)) or (engine.base_url and refusal(0)):
+    why = refusal(asked)
+    if not why or (engine.base_url and refusal(0)):
         return
     most = bisect_left(range(1, asked), True, key=lambda pairs: bool(refusal(pairs)))
     advice = f"{most} would: give --pairs {most}, or" if most else "Nor does one with a single pair: try"

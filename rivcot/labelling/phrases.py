@@ -69,12 +69,8 @@ def noun_phrases(text: str) -> Iterator[tuple[str, bool]]:
     for word, tag in [*_tagged(text), ("", "")]:
         part = tag.startswith(("NN", "JJ")) and word not in _NOT_PART_OF_A_NAME and word[0].isalpha()
         if words and (not part or (nouns_end and tag.startswith("JJ"))):
-            if (
-                nouns_end
-                and lead not in ("no", "without")
-                and len(head := words[nouns_end - 1]) > 1
-                and singular(head) not in _ABSTRACT
-            ):
+            head = words[nouns_end - 1] if nouns_end else ""
+            if len(head) > 1 and lead not in ("no", "without") and singular(head) not in _ABSTRACT:
                 yield " ".join(words[:nouns_end][-_LONGEST:]), lead in ("a", "an", "another", "second")
             words, nouns_end, lead = [], 0, ""
         if part:

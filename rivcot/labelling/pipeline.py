@@ -235,7 +235,8 @@ class Pipeline:
         if "locator" in vars(self) and self.locator.pictures:
             speed = self.locator.pictures / self.locator.seconds
             result["detector"] = {"pictures": self.locator.pictures, "pictures_a_second": round(speed, 2)}
-        if boxes := self._boxes:
+        boxes = self._boxes
+        if boxes:
             recall, precision = (round(boxes["matches"] / max(boxes[of], 1), 3) for of in ("withheld", "found"))
             result["against_former_boxes"] = {"recall": recall, "precision": precision, **boxes}
         return result

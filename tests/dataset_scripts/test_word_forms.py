@@ -5,7 +5,8 @@ from dataset_scripts.word_forms import plural, singular
 NOUNS = """
 canvas canvases, gas gases, bus buses, glass glasses, lens lenses, ski skis, series series, person people,
 knife knives, cactus cactuses, leaf leaves, scarf scarves, policeman policemen, tomato tomatoes, toe toes,
-movie movies, sheep sheep, shorts shorts, cola colas, tv tvs, t-shirt t-shirts, microwave microwaves
+movie movies, sheep sheep, shorts shorts, cola colas, tv tvs, t-shirt t-shirts, microwave microwaves,
+luggage luggages, broccoli broccolis
 """
 
 
