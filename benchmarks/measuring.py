@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import psutil
 import torch
 
-from modeling_rivcot.kernels import fast_linears
+from modeling_rivcot.kernels import fast_linears, plain_linears
 
 
 def now(device: torch.device) -> float:
@@ -85,7 +85,7 @@ def matmul_rate(device: torch.device, dtype: torch.dtype) -> float:
     side, best = 2048 if device.type == "cpu" else 8192, 0.0
     layer = torch.nn.Linear(side, side, bias=False, device=device, dtype=dtype)
     x = torch.randn(side, side, device=device, dtype=dtype)
-    for layers in ([], layer):
+    for layers in ([], plain_linears(layer)):
         for _ in range(8):
             start = now(device)
             with fast_linears(layers):

@@ -25,18 +25,18 @@ class _OneDnnLinear(nn.Linear):
     """
 
     def forward(self, input: Tensor) -> Tensor:
-        weight = self.weight
-        plain = type(weight) is nn.Parameter and weight.is_cpu and input.dtype == weight.dtype == torch.float32
-        if plain and not torch.is_grad_enabled() and not torch.is_autocast_enabled("cpu"):
-            return torch.ops.mkldnn._linear_pointwise.default(input, weight, self.bias, "none", [], "")
-        return super().forward(input)
+        if torch.is_grad_enabled() or torch.is_autocast_enabled("cpu"):
+            return super().forward(input)
+        own = self._parameters  # read directly, since this runs hundreds of times a pass
+        return torch.ops.mkldnn._linear_pointwise.default(input, own["weight"], own["bias"], "none", [], "")
 
 
 def plain_linears(module: nn.Module) -> list[nn.Module]:
     """The layers that `fast_linears` acts on. `torch.backends.mkldnn.enabled = False` leaves none."""
     if not _has_onednn() or not torch.backends.mkldnn.enabled:
         return []
-    return [layer for layer in module.modules() if type(layer) is nn.Linear and layer.weight.is_cpu]
+    layers = [layer for layer in module.modules() if type(layer) is nn.Linear and type(layer.weight) is nn.Parameter]
+    return [layer for layer in layers if layer.weight.is_cpu and layer.weight.dtype == torch.float32]
 
 
 @contextmanager

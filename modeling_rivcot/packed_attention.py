@@ -10,6 +10,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import accumulate
+from typing import Protocol
 
 import torch
 from torch import Tensor, nn
@@ -66,6 +67,18 @@ class SlotCache:
                 whole[slot, :, : part.shape[1]] = part
 
 
+def _attend_alone(
+    queries: Tensor, keys: Tensor, values: Tensor, span: Span, mask: Tensor | None, scale: float
+) -> Tensor:
+    keys, values = keys[span.slot, None, :, : span.end], values[span.slot, None, :, : span.end]
+    if span.start:
+        stacked = queries.reshape(1, keys.shape[1], -1, keys.shape[3])
+        seen = scaled_dot_product_attention(stacked, keys, values, mask, scale=scale).reshape(queries.shape)
+    else:
+        seen = scaled_dot_product_attention(queries, keys, values, is_causal=True, scale=scale, enable_gqa=True)
+    return seen.transpose(1, 2)
+
+
 class _Layout:
     """Where each packed token lies in the cache, and what it may attend to. Built once a pass for each device.
 
@@ -82,18 +95,19 @@ class _Layout:
 
         self.slots = tensor([span.slot for span in spans for _ in range(span.length)])
         self.places = tensor([place for span in spans for place in range(span.start, span.end)])
-        placed = list(zip(accumulate((span.length for span in spans), initial=0), spans, strict=False))
-        short = [(at, span) for at, span in placed if span.length <= _SHORT and len(spans) > 1]
-
         self.alone: list[tuple[int, Span, Tensor | None]] = []
-        for at, span in placed:
-            if (at, span) not in short:
-                masked = span.start and span.length > 1
-                places = self.places[at : at + span.length]
-                self.alone.append((at, span, mask(places.repeat(group), span.end) if masked else None))
+        short: list[tuple[int, Span]] = []
+        for at, span in zip(accumulate((span.length for span in spans), initial=0), spans, strict=False):
+            if span.length <= _SHORT and len(spans) > 1:
+                short.append((at, span))
+            elif span.start and span.length > 1:
+                self.alone.append((at, span, mask(self.places[at : at + span.length].repeat(group), span.end)))
+            else:
+                self.alone.append((at, span, None))
 
-        self.short = tensor([at + i for at, span in short for i in range(span.length)])
+        self.sharing = bool(short)
         if short:
+            self.short = tensor([at + i for at, span in short for i in range(span.length)])
             # A grid of [slot, new token]. Idle cells look at position 0 and are not read back.
             self.grid = max(span.slot for _, span in short) + 1, max(span.length for _, span in short)
             self.cells = self.slots[self.short], tensor([i for _, span in short for i in range(span.length)])
@@ -103,17 +117,15 @@ class _Layout:
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, scale: float) -> Tensor:
         """`queries` is [1, heads, tokens, head width], and the result [1, tokens, heads, head width]."""
+        if len(self.alone) == 1 and not self.sharing:
+            _, span, mask = self.alone[0]
+            return _attend_alone(queries, keys, values, span, mask, scale)
         _, heads, tokens, size = queries.shape
         out = queries.new_empty(tokens, heads, size)
         for at, span, mask in self.alone:
-            k, v = keys[span.slot, None, :, : span.end], values[span.slot, None, :, : span.end]
-            q = queries[:, :, at : at + span.length]
-            if span.start:
-                seen = scaled_dot_product_attention(q.reshape(1, k.shape[1], -1, size), k, v, mask, scale=scale)
-            else:
-                seen = scaled_dot_product_attention(q, k, v, is_causal=True, scale=scale, enable_gqa=True)
-            out[at : at + span.length] = seen.reshape(heads, -1, size).transpose(0, 1)
-        if len(self.short):
+            own = queries[:, :, at : at + span.length]
+            out[at : at + span.length] = _attend_alone(own, keys, values, span, mask, scale)
+        if self.sharing:
             slots, width = self.grid
             q = queries.new_zeros(slots, width, heads, size)
             q.index_put_(self.cells, queries[0].transpose(0, 1)[self.short])
@@ -137,14 +149,24 @@ class PackedPass:
             self._layouts[query.device] = _Layout(self._spans, query.shape[1] // key.shape[1], value)
         layout = self._layouts[query.device]
         keys, values = self._cache.layer(layer, value)
-        # Under autocast the rotary embedding leaves queries and keys wider than the values.
-        keys[layout.slots, :, layout.places] = key[0].transpose(0, 1).to(value.dtype)
-        values[layout.slots, :, layout.places] = value[0].transpose(0, 1)
-        return layout.attend(query.to(value.dtype), keys, values, scale)
+        if query.dtype != value.dtype:  # under autocast, the rotary embedding widens queries and keys
+            query, key = query.to(value.dtype), key.to(value.dtype)
+        if len(self._spans) == 1:
+            span = self._spans[0]
+            keys[span.slot, :, span.start : span.end] = key
+            values[span.slot, :, span.start : span.end] = value
+        else:
+            keys[layout.slots, :, layout.places] = key[0].transpose(0, 1)
+            values[layout.slots, :, layout.places] = value[0].transpose(0, 1)
+        return layout.attend(query, keys, values, scale)
+
+
+class _AttentionLayer(Protocol):
+    layer_idx: int
 
 
 def packed_attention(
-    module: nn.Module,
+    module: _AttentionLayer,
     query: Tensor,
     key: Tensor,
     value: Tensor,
@@ -154,7 +176,7 @@ def packed_attention(
     packed_pass: PackedPass,
     **_: object,
 ) -> tuple[Tensor, None]:
-    return packed_pass.attend(getattr(module, "layer_idx"), query, key, value, scaling), None  # noqa: B009 (for mypy)
+    return packed_pass.attend(module.layer_idx, query, key, value, scaling), None
 
 
 AttentionInterface.register(_NAME, packed_attention)

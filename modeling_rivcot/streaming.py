@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Iterator
 from queue import SimpleQueue
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, cast
 
 from .inputs import read_jobs
 from .limits import InputError
@@ -33,7 +33,7 @@ def watch(model: "RivCotModel", image: object, question: object, options: object
 
     def work() -> None:
         try:
-            events.put(model.reason(image, question, options, stream=listen, **decoding))
+            events.put(cast(Trace, model.reason(image, question, options, stream=listen, **decoding)))
         except Exception as error:  # raised again in the watcher's thread
             events.put(error)
 
