@@ -1,6 +1,7 @@
 """`AutoProcessor`, `generate` and `pipeline`, on a model that can answer only through its crops."""
 
 import json
+import re
 import threading
 import warnings
 from copy import deepcopy
@@ -24,7 +25,7 @@ from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.processing_rivcot import RivCotProcessor
 from rivcot import load_model
 
-from ..commands import WITHOUT_US, python, rivcot
+from ..commands import ROOT, WITHOUT_US, python, rivcot
 from ..stripes import OPTIONS, RECORDS, ROWS, noise
 from ..tiny import FAMILIES
 
@@ -72,6 +73,7 @@ def test_without_our_package_both_calls_write_the_text_of_reason(overfit, texts,
     chats = [chat(write_question(record.question), f"{index}.png") for index, record in enumerate(RECORDS)]
     script = f"""
 import json
+import re
 from transformers import AutoModel, AutoProcessor, pipeline
 
 chats = {chats!r}
@@ -214,3 +216,13 @@ def test_every_family_with_several_pictures_and_a_whole_prompt(stock, family, tm
     stock_inputs = own.stock.apply_chat_template(chat(prompt, *tiles), **TOKENIZE).to(model.device)
     with torch.no_grad():
         torch.testing.assert_close(model(**inputs).logits[0], model(**stock_inputs).logits[0], rtol=0, atol=1e-4)
+
+
+def test_the_manuals_examples(overfit, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    assert rivcot("export", "model", "--model", overfit, "--out", "starter") == 0
+    PICTURES[0].save("street.jpg")
+    capsys.readouterr()
+    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "generate.md").read_text())), {})
+    text = load_model(overfit).reason("street.jpg", "Can I drive at 70 km/h?", ["Yes", "No"]).text
+    assert capsys.readouterr().out == f"{text}\n{text}\n"
