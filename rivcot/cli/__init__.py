@@ -22,6 +22,11 @@ def _run(argv: list[str]) -> None:
         args.run(args)
 
 
+def _not_about_a_missing_gpu(record: logging.LogRecord) -> bool:
+    """Saving a model imports DeepSpeed if it is installed, and on a CPU it then warns on standard output."""
+    return record.module != "real_accelerator"
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):  # a terminal that lacks a character is no reason to stop
         sys.stdout.reconfigure(errors="backslashreplace")
@@ -31,6 +36,7 @@ def main(argv: Sequence[str] | None = None) -> int:
         logger.setLevel(logging.INFO)
         logger.addHandler(handler)
     logging.getLogger("bitsandbytes").setLevel(logging.ERROR)  # PEFT imports it, and it warns even when unused
+    logging.getLogger("DeepSpeed").addFilter(_not_about_a_missing_gpu)
     try:
         _run(list(sys.argv[1:] if argv is None else argv))
     except (InputError, OSError) as error:

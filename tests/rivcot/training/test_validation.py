@@ -2,9 +2,10 @@ import json
 
 import pytest
 import torch
+from datasets import load_dataset
+from trl import SFTConfig
 
-from rivcot import load_model
-from rivcot.training.run import train
+from rivcot import RivCotTrainer, load_model, train
 
 from ...commands import ROOT, TORCHRUN, flags, printed_json, python, rivcot, save_dataset
 from ...stripes import RECORDS
@@ -59,3 +60,15 @@ def test_two_processes_share_the_questions(settings, tmp_path, capsys):
     last = tmp_path / "run" / "checkpoint-4"
     scores = logged_scores(last)
     assert max(scores.values()) > 0.5 and scores[4] == scored(last, settings["dataset_name"], capsys)
+
+
+def test_a_script_saves_only_the_best(settings, tmp_path, capsys):
+    data = load_dataset(str(settings["dataset_name"] / "data"))
+    own = {"eval_strategy": "epoch", "save_strategy": "best", "metric_for_best_model": "exam_score"}
+    args = SFTConfig(str(tmp_path / "run"), use_cpu=True, bf16=False, **own)
+    model = load_model(settings["model_name_or_path"], device="cpu")
+    trainer = RivCotTrainer(model, args, train_dataset=data["train"], eval_dataset=data["validation"])
+    trainer.train()
+    kept = tmp_path / "run" / "checkpoint-1"
+    assert trainer.state.best_metric == scored(kept, settings["dataset_name"], capsys) == 1
+    assert not (tmp_path / "run" / "checkpoint-2").exists()
