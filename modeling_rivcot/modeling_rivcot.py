@@ -13,6 +13,7 @@ from typing import TYPE_CHECKING, Any
 
 from torch import Tensor
 from transformers import (
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     AutoConfig,
     Gemma4ForConditionalGeneration,
     Idefics3ForConditionalGeneration,
@@ -296,3 +297,11 @@ def adopt(model: PreTrainedModel) -> RivCotModel:
     model.renderer = renderer
     save_with_adapters(getattr(model, "peft_config", {}).values(), model.save_recipe)
     return model
+
+
+class _ListedConfig(PreTrainedConfig):
+    """No checkpoint has this config. Our classes are registered under it, so that the stock ones keep their place."""
+
+
+# A pipeline logs an error for a model whose class is not registered for its task.
+MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING.register(_ListedConfig, tuple(MODEL_CLASSES.values()))

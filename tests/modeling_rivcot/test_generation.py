@@ -1,6 +1,7 @@
 """`AutoProcessor`, `generate` and `pipeline`, on a model that can answer only through its crops."""
 
 import json
+import logging
 import re
 import threading
 import warnings
@@ -73,6 +74,7 @@ def test_without_our_package_both_calls_write_the_text_of_reason(overfit, texts,
     chats = [chat(write_question(record.question), f"{index}.png") for index, record in enumerate(RECORDS)]
     script = f"""
 import json
+import logging
 import re
 from transformers import AutoModel, AutoProcessor, pipeline
 
@@ -96,12 +98,14 @@ def test_the_template_and_then_the_processor(learnt, processor, texts):
     assert replies(learnt, processor, inputs) == texts[3:6]
 
 
-def test_a_bare_question_and_inputs_moved_one_by_one(learnt, processor, texts):
+def test_a_bare_question_and_inputs_moved_one_by_one(learnt, processor, texts, caplog, monkeypatch):
     asked = "Which way do they run?\nA. Flat\nB. Up"
     inputs = processor(images=np.asarray(PICTURES[1]), text=asked, return_tensors="pt")
     output = learnt.generate(**{name: value.to(learnt.device) for name, value in inputs.items()})
     assert processor.decode(output[0], skip_special_tokens=True).endswith(texts[1])
+    monkeypatch.setattr(logging.getLogger("transformers"), "propagate", True)
     pipe = pipeline("image-text-to-text", model=learnt, processor=processor, device=learnt.device)
+    assert "not supported" not in caplog.text
     assert pipe(PICTURES[1], text=asked, return_full_text=False)[0]["generated_text"] == texts[1]
 
 
