@@ -3,6 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 from string import ascii_uppercase
+from typing import cast
 
 from .configuration_rivcot import Recipe
 from .conversation import PLACEHOLDER, write_instruction
@@ -13,48 +14,65 @@ from .question import Question
 
 Message = Mapping[str, object]
 _PICTURE_KEYS = ("image", "url", "path", "base64", "image_url")
+_BASE64 = re.compile(r"(?:/9j/|iVBOR|R0lGO|UklGR)[\w+/=\s]{40,}")  # of a JPEG, PNG, GIF or WebP file
+_IN_A_SENTENCE = re.compile(r"(?:^|[ ,])(?:and|or|to|with|than|from|vs\.?)$")  # as in "points (A) and (B)"
+_INSTRUCTION = re.compile(r"\. +(?=(?:Answer|Reply|Respond|Choose|Select|Give|Please) )")
 _OPTION_LINE = re.compile(r"\s*\(?([A-Z])[.):]\s+(\S.*)")
 
 
 def _picture(part: Mapping[str, object]) -> PictureSource | None:
-    for key in _PICTURE_KEYS:
-        if (value := part.get(key)) is not None:
-            if key == "base64" and not str(value).startswith("data:"):
-                return f"data:image/*;base64,{value}"
-            return value.get("url", value) if isinstance(value, Mapping) else value  # type: ignore[return-value]
-    return None
+    value = next((part[key] for key in _PICTURE_KEYS if part.get(key) is not None), None)
+    if isinstance(value, Mapping) and "url" in value:
+        value = value["url"]
+    if isinstance(value, str) and _BASE64.fullmatch(value):
+        return f"data:;base64,{value}"
+    return cast(PictureSource | None, value)  # what is no picture is refused when it is loaded
+
+
+def _joined(pieces: Sequence[str | None]) -> str:
+    """The texts of a message, in which None stands for a picture.
+
+    The pictures are shown before the text, so where words stand between two of them, their places are marked.
+    """
+    pieces = [piece and piece.strip() for piece in pieces if piece is None or piece.strip()]
+    places = [index for index, piece in enumerate(pieces) if piece is None]
+    if places and any(pieces[places[0] : places[-1]]):
+        return " ".join(piece or f"(picture {places.index(index) + 1})" for index, piece in enumerate(pieces))
+    return "\n".join(filter(None, pieces))
 
 
 def read_chat(chat: Sequence[Message]) -> tuple[list[PictureSource], str] | None:
     """The pictures and the text of a chat that is one question about pictures. None for any other chat."""
-    roles = [message.get("role") for message in chat]
-    if roles not in (["user"], ["system", "user"]):
+    if [message.get("role") for message in chat] not in (["user"], ["system", "user"]):
         return None
     pictures, texts = [], []
     for message in chat:
         content = message.get("content")
+        pieces: list[str | None] = []
         for part in content if isinstance(content, list | tuple) else [{"type": "text", "text": content}]:
             if part.get("type") == "text":
-                texts.append(str(part.get("text") or ""))
+                pieces.append(str(part.get("text") or ""))
             elif part.get("type") in ("image", "image_url") and (picture := _picture(part)) is not None:
                 pictures.append(picture)
+                pieces.append(None)
             else:
                 return None
-    text = "\n".join(text.strip() for text in texts if text.strip())
-    return (pictures, text) if pictures and text else None
+        texts.append(_joined(pieces))
+    return (pictures, _joined(texts)) if pictures and texts[-1] else None
 
 
 def read_rendered(text: str, family: Family) -> tuple[int, str] | None:
-    """The number of pictures and the text, if `text` is such a question after the saved chat template."""
+    """The same for a text with placeholders, bare or after the saved chat template. It gives the pictures' number."""
     ending = family.end + family.assistant
-    if not text.startswith(family.first_user) or not text.endswith(ending):
+    if text.startswith(family.first_user) and text.endswith(ending):
+        text = text.removeprefix(family.first_user).removesuffix(ending)
+    # The template writes a system message as a turn of the user without a picture.
+    system, _, user = text.rpartition(family.end + family.next_user)
+    if family.placeholder in system or family.end in system + user:
         return None
-    turns = text.removeprefix(family.first_user).removesuffix(ending).split(family.end + family.next_user)
-    if len(turns) > 2 or family.placeholder in "".join(turns[:-1]) or family.end in "".join(turns):
-        return None  # the template writes a system message as a turn of the user without a picture
-    pieces = [piece.strip() for turn in turns for piece in turn.split(family.placeholder)]
-    count, asked = turns[-1].count(family.placeholder), "\n".join(filter(None, pieces))
-    return (count, asked) if count and asked else None
+    first, *later = user.split(family.placeholder)
+    asked = _joined([first, *(piece for after in later for piece in (None, after))])
+    return (len(later), _joined([system, asked])) if later and asked else None
 
 
 def read_question(text: str, recipe: Recipe, notation: Notation) -> Question:
@@ -70,8 +88,8 @@ def read_question(text: str, recipe: Recipe, notation: Notation) -> Question:
     found = match.groupdict("") if match else {"question": text}
     lines, context = found["question"].strip().split("\n"), found.get("context", "")
     return (
-        _inline_options(lines, context)
-        or _option_lines(lines, context)
+        _option_lines(lines, context)
+        or _inline_options(lines, context)
         or Question(("\n".join(lines),), (), (), context)
     )
 
@@ -105,18 +123,26 @@ def _inline_options(lines: Sequence[str], context: str) -> Question | None:
                 break
             pieces.append(before.strip())
             rest = after
-        own = [*pieces[1:], rest.strip().removesuffix(".")]
-        if len(own) < 2 or not all(own):
+        last, *instruction = _INSTRUCTION.split(rest.strip(), maxsplit=1)
+        own = [*pieces[1:], last.removesuffix(".")]
+        if len(own) < 2 or not all(own) or _is_a_sentence(pieces[0], own):
             loose.append(line)
             continue
         parts.append("\n".join([*loose, pieces[0]]).strip())
         options += own
         counts.append(len(own))
-        loose = []
+        loose = instruction
     if not parts or not all(parts):
         return None
     parts[-1] = "\n".join([parts[-1], *loose])
     return Question(tuple(parts), tuple(options), tuple(counts), context)
+
+
+def _is_a_sentence(lead: str, options: Sequence[str]) -> bool:
+    """Whether the letters belong to the question's own wording."""
+    if lead.endswith(("?", ":", ".")):
+        return False
+    return options[-1].endswith("?") or any(_IN_A_SENTENCE.search(option) for option in options[:-1])
 
 
 def _option_lines(lines: Sequence[str], context: str) -> Question | None:

@@ -111,7 +111,7 @@ class Family(ABC):
         return model.lm_head(hidden).float()
 
     def processor_settings(self, scene_size: int, crop_size: int) -> dict[str, object]:
-        """The settings that make the stock processor, as a server uses it, leave our tiles as they are."""
+        """The settings that make the stock processor, as a server uses it, cut our tiles, as far as it can."""
         return {}
 
 
@@ -264,7 +264,7 @@ class Gemma4(Family):
     before_picture, image_token, after_picture = "<|image>", "<|image|>", "<image|>"
     placeholder = image_token
     mean, std = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
-    _BUDGETS = (70, 140, 280, 560, 1120)  # the numbers of tokens that the stock processor can pad to
+    _BUDGETS = (70, 140, 280, 560, 1120)  # the numbers of tokens that the stock processor can fill
 
     @property
     def token_side(self) -> int:
@@ -299,7 +299,7 @@ class Gemma4(Family):
 
     def processor_settings(self, scene_size: int, crop_size: int) -> dict[str, object]:
         tokens = (max(scene_size, crop_size) // self.token_side) ** 2
-        return {"do_resize": False, "max_soft_tokens": min(budget for budget in self._BUDGETS if budget >= tokens)}
+        return {"max_soft_tokens": min(budget for budget in self._BUDGETS if budget >= tokens)}
 
 
 class Lfm2Vl(Family):

@@ -9,7 +9,13 @@ from typing import TYPE_CHECKING, Any
 import torch
 from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
-from transformers import GenerationConfig, LogitsProcessorList, StoppingCriteriaList, StopStringCriteria
+from transformers import (
+    EosTokenCriteria,
+    GenerationConfig,
+    LogitsProcessorList,
+    StoppingCriteriaList,
+    StopStringCriteria,
+)
 from transformers.generation import BaseStreamer, GenerateDecoderOnlyOutput, TopKLogitsWarper, TopPLogitsWarper
 
 from .decoder import Decoder
@@ -27,10 +33,10 @@ if TYPE_CHECKING:
 _OWN = ("crops", "max_crops", "constrained", "batch_size", "seed", "shift", "blind")  # of `Decoding`
 _HONOURED = (
     *("max_new_tokens", "max_length", "do_sample", "temperature", "top_k", "top_p", "num_return_sequences"),
-    *("stop_strings", "pad_token_id", "return_dict_in_generate"),
+    *("stop_strings", "eos_token_id", "pad_token_id", "return_dict_in_generate"),
 )
-# These leave the text as it is. The family says which token ends a turn.
-_WITHOUT_EFFECT = ("use_cache", "cache_implementation", "bos_token_id", "eos_token_id", "transformers_version")
+# These leave the text as it is.
+_WITHOUT_EFFECT = ("use_cache", "cache_implementation", "bos_token_id", "transformers_version")
 _NEUTRAL = {"num_beams": 1, "repetition_penalty": 1.0, "length_penalty": 1.0, "typical_p": 1.0}
 
 
@@ -88,8 +94,8 @@ def _settings(arguments: dict[str, Any], defaults: GenerationConfig) -> Generati
                 )
         elif name not in known and not isinstance(value, Tensor) and value and name != "tokenizer":
             raise InputError(f"`generate` cannot take crops with the argument {name}")
-    settings = GenerationConfig()
-    vars(settings).update({name: given[name] for name in _HONOURED if name in given})
+    settings = GenerationConfig(max_new_tokens=None if given.get("max_length") else defaults.max_new_tokens)
+    vars(settings).update({name: given[name] for name in _HONOURED if given.get(name) is not None})
     return settings
 
 
@@ -114,6 +120,17 @@ def _decoding(settings: GenerationConfig, limit: int | None, own: dict[str, Any]
     return decoding
 
 
+def _check_prompts(renderer: Renderer, input_ids: Tensor, questions: int) -> None:
+    """The model reads the questions and not `input_ids`, so a change to those would be lost."""
+    if len(input_ids) != questions:
+        raise InputError(f"there are {len(input_ids)} rows of input_ids for {questions} questions")
+    padding = renderer.decode([padding_id(renderer)])
+    for row in input_ids.tolist():
+        _, templated, reply = renderer.decode(row).rpartition(renderer.family.end + renderer.family.assistant)
+        if templated and reply.replace(padding, ""):
+            raise InputError("`generate` takes no crops in a reply that has been started; pass input_ids on unchanged")
+
+
 def generate(
     model: "RivCotModel",
     jobs: Sequence[Job],
@@ -129,13 +146,14 @@ def generate(
     if limit is None and settings.max_length is not None:
         limit = settings.max_length - input_ids.shape[1]
     decoding, copies = _decoding(settings, limit, own), settings.num_return_sequences or 1
-    if len(jobs) != len(input_ids):
-        raise InputError(f"there are {len(input_ids)} rows of input_ids for {len(jobs)} questions")
+    _check_prompts(renderer, input_ids, len(jobs))
     if copies > 1 and not settings.do_sample:
         raise InputError("num_return_sequences above 1 needs do_sample=True")
     if streamer and len(jobs) * copies > 1:
         raise InputError("only one sample of one question can be streamed")
     stop = StoppingCriteriaList(stopping_criteria or ())
+    if settings.eos_token_id is not None:
+        stop.append(EosTokenCriteria(settings.eos_token_id))
     if settings.stop_strings:
         stop.append(StopStringCriteria(renderer.tokenizer, settings.stop_strings))
     replies = [_Reply(renderer, prompt, limit, stop) for prompt in input_ids.repeat_interleave(copies, dim=0)]

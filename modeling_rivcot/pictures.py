@@ -17,7 +17,7 @@ from .limits import MAX_DOWNLOAD_BYTES, MAX_PIXELS, InputError
 
 PictureSource = Image.Image | str | os.PathLike[str] | bytes | Mapping[str, object] | ArrayLike
 GREY = (127, 127, 127)
-_URL = re.compile(r"https?://|data:image/", re.IGNORECASE)
+_URL = re.compile(r"(?:https?|file)://|data:[\w/+*;=-]*,", re.IGNORECASE)
 _TIMEOUT = 30  # seconds without a byte
 
 

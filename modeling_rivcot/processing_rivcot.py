@@ -1,5 +1,6 @@
 """The processor, which hands `generate` the original pictures, since crops are cut from them."""
 
+import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
@@ -7,7 +8,14 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from transformers import AutoConfig, AutoProcessor, BatchFeature, PreTrainedTokenizerBase, ProcessorMixin
+from transformers import (
+    AutoConfig,
+    AutoProcessor,
+    BatchFeature,
+    GenerationConfig,
+    PreTrainedTokenizerBase,
+    ProcessorMixin,
+)
 
 from .chat_template import chat_template
 from .chats import Message, read_chat, read_question, read_rendered
@@ -16,7 +24,7 @@ from .inputs import job_of
 from .limits import InputError
 from .pictures import PictureSource, load_picture
 from .renderer import Renderer
-from .retrieval import Job
+from .retrieval import Decoding, Job
 
 
 @dataclass(frozen=True)
@@ -87,6 +95,9 @@ class RivCotProcessor(ProcessorMixin):
         own_template = not args and not kwargs.get("chat_template")
         if len(asked) < len(chats) or not own_template or not kwargs.get("add_generation_prompt"):
             return self.stock.apply_chat_template(conversation, *args, **kwargs)
+        if stray := sorted(kwargs.keys() & {*GenerationConfig().to_dict(), *Decoding.__dataclass_fields__}):
+            # A pipeline hands its unknown keywords to the processor.
+            warnings.warn(f"{', '.join(stray)} will be ignored: a pipeline takes them in generate_kwargs", stacklevel=2)
         tensor_type = kwargs.get("return_tensors") or (kwargs.get("processor_kwargs") or {}).get("return_tensors")
         inputs = self._inputs([self._job(pictures, text) for pictures, text in asked], tensor_type)
         return inputs if kwargs.get("return_dict") else inputs["input_ids"]

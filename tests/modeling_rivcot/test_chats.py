@@ -35,6 +35,30 @@ def test_options_as_people_type_them(text):
     assert read_question(text, Recipe(), Recipe().box_notation) == Question(("Which?",), ("x", "y"))
 
 
+@pytest.mark.parametrize(
+    ("text", "asked", "options"),
+    [
+        ("Which?\nA. x\nB. y\nC. Both (A) and (B) apply", "Which?", ("x", "y", "Both (A) and (B) apply")),
+        ("Is (A) near (B) now?\nA. x\nB. y", "Is (A) near (B) now?", ("x", "y")),
+        ("Which? (A) x (B) y (C) Both (A) and (B).", "Which?", ("x", "y", "Both (A) and (B)")),
+        ("Go? (A) Yes (B) No. Answer with a letter.", "Go?\nAnswer with a letter.", ("Yes", "No")),
+        ("The limit is (A) 30 (B) 50.", "The limit is", ("30", "50")),
+        ("Tell me (A) the sign and (B) the limit.", None, ()),
+        ("Is (A) nearer than (B) in this view?", None, ()),
+    ],
+)
+def test_letters_that_are_part_of_the_wording(text, asked, options):
+    assert read_question(text, Recipe(), Recipe().box_notation) == Question((asked or text,), options)
+
+
+def test_words_between_pictures_keep_their_places():
+    picture = {"type": "image", "image": "/9j/" + "A" * 60}
+    before, after, asked = ({"type": "text", "text": text} for text in ("Before:", "After:", "What changed?"))
+    pictures, text = read_chat([{"role": "user", "content": [before, picture, after, picture, asked]}])
+    assert text == "Before: (picture 1) After: (picture 2) What changed?"
+    assert pictures == [f"data:;base64,{picture['image']}"] * 2
+
+
 def test_what_counts_as_one_question():
     picture, text = {"type": "image", "url": "a.png"}, {"type": "text", "text": "Which?"}
     system, user = {"role": "system", "content": "Be brief."}, {"role": "user", "content": [text, picture]}

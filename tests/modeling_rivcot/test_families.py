@@ -57,7 +57,13 @@ def stock_inputs(saved, model, record):
     tiles = [renderer.scene_shape(scene.size).draw(scene, resampling)]
     tiles += [renderer.crop_shape(crop.size).draw(crop, resampling) for crop in crops]
     text = processor.apply_chat_template(row["messages"], tokenize=False)
-    return processor(text=[text], images=[tiles], return_tensors="pt", add_special_tokens=False).to(model.device)
+    settings = {"return_tensors": "pt", "add_special_tokens": False, **as_they_are(model)}
+    return processor(text=[text], images=[tiles], **settings).to(model.device)
+
+
+def as_they_are(model):
+    """Gemma 4's stock processor enlarges any picture to fill its budget."""
+    return {"do_resize": False} if model.config.model_type == "gemma4" else {}
 
 
 def test_every_family_is_under_this_contract():
@@ -170,7 +176,9 @@ def test_the_saved_template_leaves_examples_between_their_pictures(model, saved)
     content = [{"type": "text", "text": part} if isinstance(part, str) else {"type": "image"} for part in parts]
     processor = AutoProcessor.from_pretrained(saved)
     text = processor.apply_chat_template([{"role": "user", "content": content}], add_generation_prompt=True)
-    ids = processor(text=[text], images=[[noise(SIZE, SIZE)] * 3], add_special_tokens=False)["input_ids"][0]
+    ids = processor(text=[text], images=[[noise(SIZE, SIZE)] * 3], add_special_tokens=False, **as_they_are(model))[
+        "input_ids"
+    ][0]
     opening, _ = model.renderer.first_turn_of(Job(noise(9, 9), QUESTION, examples=examples))
     assert model.renderer.decode(ids) == model.renderer.decode(opening)
 

@@ -29,6 +29,7 @@ from rivcot import load_model
 from ..commands import ROOT, WITHOUT_US, python, rivcot
 from ..stripes import OPTIONS, RECORDS, ROWS, noise
 from ..tiny import FAMILIES
+from .test_families import as_they_are
 
 TOKENIZE = {"add_generation_prompt": True, "tokenize": True, "return_dict": True, "return_tensors": "pt"}
 
@@ -107,6 +108,9 @@ def test_a_bare_question_and_inputs_moved_one_by_one(learnt, processor, texts, c
     pipe = pipeline("image-text-to-text", model=learnt, processor=processor, device=learnt.device)
     assert "not supported" not in caplog.text
     assert pipe(PICTURES[1], text=asked, return_full_text=False)[0]["generated_text"] == texts[1]
+    assert pipe(PICTURES[1], text=f"<image>{asked}", return_full_text=False)[0]["generated_text"] == texts[1]
+    with pytest.warns(UserWarning, match="crops, do_sample will be ignored"):
+        pipe(text=CHATS[6], do_sample=True, crops="blank")
 
 
 def test_a_streamer_gets_the_text_as_it_comes(learnt, processor, texts):
@@ -130,6 +134,17 @@ def test_limits_cut_the_text(learnt, processor, texts):
     assert texts[4].startswith(long) and long != texts[4] and "]," in long and short == texts[6]
     stopped = replies(learnt, processor, inputs, stop_strings=["mark"], tokenizer=processor.tokenizer)
     assert stopped == [texts[4][: texts[4].index("mark") + 4], texts[6]]
+
+
+def test_the_models_own_limit_another_end_token_and_a_started_reply(learnt, processor, texts, monkeypatch):
+    inputs = processor.apply_chat_template(CHATS[0], **TOKENIZE)
+    [sign] = learnt.renderer.encode(" sign")
+    assert replies(learnt, processor, inputs, eos_token_id=sign) == ["Reasoning: The sign"]
+    monkeypatch.setattr(learnt.generation_config, "max_new_tokens", 4)
+    assert learnt.generate(**inputs).shape[1] == inputs["input_ids"].shape[1] + 4
+    inputs["input_ids"] = torch.nn.functional.pad(inputs["input_ids"], (0, 1), value=sign)
+    with pytest.raises(ValueError, match="has been started"):
+        learnt.generate(**inputs)
 
 
 def test_traces_and_our_own_settings(learnt, processor):
@@ -214,10 +229,16 @@ def test_every_family_with_several_pictures_and_a_whole_prompt(stock, family, tm
     for reply, trace in zip(replies(model, own, inputs, max_new_tokens=12), expected, strict=True):
         assert len(reply) > 12 and trace.text.startswith(reply.rstrip("\ufffd"))
 
+    rendered = own.apply_chat_template(chat("What?", pictures[1]), add_generation_prompt=True)
+    two_steps = own(text=[rendered], images=[pictures[1]], return_tensors="pt")
+    assert expected[1].text.startswith(replies(model, own, two_steps, max_new_tokens=12)[0].rstrip("\ufffd"))
+
     # The forward pass reads the same inputs, as the stock processor's tensors for the same tiles.
     renderer = model.renderer
     tiles = [renderer.scene_shape(p.size).draw(p, renderer.family.resampling) for p in pictures]
-    stock_inputs = own.stock.apply_chat_template(chat(prompt, *tiles), **TOKENIZE).to(model.device)
+    stock_inputs = own.stock.apply_chat_template(
+        chat(prompt, *tiles), **TOKENIZE, processor_kwargs=as_they_are(model)
+    ).to(model.device)
     with torch.no_grad():
         torch.testing.assert_close(model(**inputs).logits[0], model(**stock_inputs).logits[0], rtol=0, atol=1e-4)
 

@@ -122,6 +122,12 @@ def test_a_url_is_fetched_within_a_limit(tmp_path, monkeypatch):
         threading.Thread(target=server.serve_forever, args=(0.02,), daemon=True).start()
         url = f"http://127.0.0.1:{server.server_port}"
         assert load_picture(f"{url}/a.png").tobytes() == load_picture(inline).tobytes() == picture.tobytes()
+        for other in (
+            (tmp_path / "a.png").as_uri(),
+            inline.replace("image/png", "image"),
+            inline.replace("image/png", ""),
+        ):
+            assert load_picture(other).tobytes() == picture.tobytes()
         for name, cause in (("gone.png", "404"), ("page.html", "corrupt")):
             with pytest.raises(InputError, match=f"{name}.*{cause}"):
                 load_picture(f"{url}/{name}")
