@@ -14,6 +14,7 @@ from .limits import InputError
 
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
+_FULL_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 
 
 class _AdapterConfig(Protocol):
@@ -22,10 +23,32 @@ class _AdapterConfig(Protocol):
     save_pretrained: Callable[..., None]
 
 
+def _refuse_two_runs(folder: Path) -> None:
+    for name in _FULL_WEIGHTS:
+        if (folder / name).exists():
+            raise InputError(
+                f"{folder} holds both an adapter, {ADAPTER_WEIGHTS}, and a full model, {name}. Move the older one "
+                f"out: either {ADAPTER_WEIGHTS} and {ADAPTER_CONFIG}, or {name}. The recipe there is the newer one's"
+            )
+
+
+def refuse_loose_adapter(model: nn.Module) -> None:
+    """PEFT changes a model in place. Saved without PEFT's wrapper, its weights have names that nothing loads."""
+    if getattr(model, "_hf_peft_config_loaded", False):  # transformers added this adapter, and saves it as one
+        return
+    if any(".base_layer." in name for name, _ in model.named_parameters()):
+        raise InputError(
+            "this model still has the LoRA layers of an earlier run, and could not be loaded once saved. Use that "
+            "run's `trainer.model` or its `merge_and_unload()`, or load the model again"
+        )
+
+
 def lineage(source: str, hub: Hub) -> list[tuple[str, Hub]]:
     """A checkpoint and, while it is an adapter, the one that it was trained on; each with its Hub arguments."""
     chain = [(source, hub)]
     while found := find_file(source, ADAPTER_CONFIG, **hub):
+        if Path(source).is_dir():
+            _refuse_two_runs(found.parent)
         config = json.loads(found.read_text(encoding="utf-8"))
         base = config.get("base_model_name_or_path")
         if not base or base in (name for name, _ in chain):

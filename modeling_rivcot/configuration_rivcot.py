@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, fields, replace
-from typing import Any, Literal
+from typing import Any, Literal, SupportsFloat
 
 from .boxes import Box, crop_region
 from .limits import InputError
@@ -70,6 +70,7 @@ class Recipe:
     notation: str = "paper"
 
     def __post_init__(self) -> None:
+        self._check_types()
         if self.format not in FORMATS:
             raise InputError(f"unknown format {self.format!r}; choose from {', '.join(FORMATS)}")
         if self.notation not in NOTATIONS:
@@ -79,6 +80,17 @@ class Recipe:
         for name, low, high in (("box_digits", 1, 4), ("crop_growth", 0, 10), ("min_crop", 0, 1)):
             if not low <= getattr(self, name) <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}")
+
+    def _check_types(self) -> None:
+        for name in ("format", "prompt", "notation"):
+            if not isinstance(getattr(self, name), str):
+                raise InputError(f"{name} must be text, not {getattr(self, name)!r}")
+        for name in ("box_digits", "crop_growth", "min_crop", "scene_size", "crop_size"):
+            value = getattr(self, name)
+            if not isinstance(value, SupportsFloat) and not (value is None and name.endswith("_size")):
+                raise InputError(f"{name} must be a number, not {value!r}")
+        if self.keep_aspect not in (True, False):
+            raise InputError(f"keep_aspect must be True or False, not {self.keep_aspect!r}")
 
     @property
     def layout(self) -> Format:

@@ -28,11 +28,11 @@ from transformers import (
 )
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping, register_checkpoint_conversion_mapping
 
-from .adapters import ADAPTER_CONFIG, holder_of, lineage, merge_adapter, save_with_adapters
+from .adapters import ADAPTER_CONFIG, holder_of, lineage, merge_adapter, refuse_loose_adapter, save_with_adapters
 from .checkpoint_files import ENTRY_MODULE, HUB_ARGUMENTS, copy_code
 from .configuration_rivcot import Recipe
 from .decoder import Decoder
-from .embedding import BatchTile, tile_inputs
+from .embedding import BatchTile, check_recipe, tile_inputs
 from .generation import generate
 from .inputs import read_jobs, recall, recall_at
 from .limits import InputError
@@ -68,6 +68,7 @@ def _take_tiles(backbone: PreTrainedModel, args: tuple[Tensor, ...], kwargs: dic
         shown = [tile for job in jobs_in(questions) for tile in backbone.renderer.first_turn_of(job)[1]]
         tiles = [BatchTile(key=str(i), shape=tile.shape, pixels=tile.pixels) for i, tile in enumerate(shown)]
     if tiles:
+        check_recipe(backbone, kwargs.pop("mm_encoder_outputs", None) or {})
         ids = args[0] if args else kwargs["input_ids"]
         kwargs.update(tile_inputs(backbone, ids, kwargs.get("attention_mask"), tiles))
     return args, kwargs
@@ -78,6 +79,9 @@ class RivCotModel(_Stock):
 
     # Of a stock model that was loaded with recipe keys, those keys. Training applies them to other defaults.
     stock_recipe_keys: Mapping[str, object] | None = None
+    # `Trainer` resumes without renaming keys, so it would load nothing from weights under the Hub's older names.
+    saves_hub_names = False
+    source_folders: tuple[Path, ...] = ()  # where its weights came from: a checkpoint, and an adapter's bases
 
     def __init__(self, config: PreTrainedConfig, *args: object, **kwargs: object) -> None:
         super().__init__(config, *args, **kwargs)
@@ -206,14 +210,15 @@ class RivCotModel(_Stock):
             merge_adapter(model, name, own_hub)
         # A new adapter names this as its base, and must find these very weights from any directory.
         model.name_or_path = str(Path(source).resolve()) if Path(source).is_dir() else source
+        model.source_folders = tuple(Path(name).resolve() for name, _ in [*adapters, (base, base_hub)])
         renderer.family.config = model.config  # transformers has copied it
         model.renderer = renderer
         return (model, info) if wants_info else model
 
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: object, **kwargs: object) -> None:
         """Write a folder that reasons by itself: weights, tokenizer, recipe and this code."""
-        # `Trainer` resumes without renaming keys, so it would load nothing from weights under their older names.
-        kwargs.setdefault("save_original_format", False)
+        refuse_loose_adapter(self)
+        kwargs.setdefault("save_original_format", self.saves_hub_names)
         super().save_pretrained(save_directory, *args, **kwargs)
         if kwargs.get("is_main_process", True):
             self.save_recipe(Path(save_directory))
@@ -295,6 +300,7 @@ def adopt(model: PreTrainedModel) -> RivCotModel:
     model.__class__ = own
     model._add_parts()
     model.renderer = renderer
+    model.source_folders = model.source_folders or (Path(model.name_or_path).resolve(),)
     save_with_adapters(getattr(model, "peft_config", {}).values(), model.save_recipe)
     return model
 

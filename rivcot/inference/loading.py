@@ -44,7 +44,9 @@ def set_recipe(config: PreTrainedConfig, settings: Mapping[str, object]) -> None
             config.rivcot = wanted.to_dict()
     elif other := [name for name in settings if getattr(wanted, name) != getattr(recipe, name)]:
         name = other[0]
-        raise InputError(f"this model was trained in the {name} {getattr(recipe, name)}; --{name} is for stock models")
+        own = getattr(recipe, name)
+        how = f"in the {name} {own}" if name in ("format", "notation") else f"with {name}={own!r}"
+        raise InputError(f"this model was trained {how}; only a stock model takes another value")
 
 
 def load_weights(source: str, config: PreTrainedConfig, **kwargs: object) -> RivCotModel:

@@ -39,6 +39,11 @@ class DataArguments:
         if not self.dataset_name:
             raise InputError("set dataset_name to a dataset that `rivcot build` wrote")
         self.dataset_name = [self.dataset_name] if isinstance(self.dataset_name, str) else self.dataset_name
+        if not isinstance(self.dataset_name, list) or not all(isinstance(name, str) for name in self.dataset_name):
+            raise InputError(
+                "dataset_name takes the folder or Hub name of a built dataset, or a list of them. "
+                "To train on a dataset that you have loaded, use RivCotTrainer"
+            )
         copies = [self.copies] if isinstance(self.copies, int) else self.copies or [1]
         self.copies = copies * len(self.dataset_name) if len(copies) == 1 else copies
         if len(self.copies) != len(self.dataset_name) or min(self.copies) < 1:

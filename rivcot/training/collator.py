@@ -12,7 +12,7 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from dataset_scripts.record import Record
-from modeling_rivcot.embedding import BatchTile
+from modeling_rivcot.embedding import BatchTile, PendingTiles
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import cut, load_picture
 from modeling_rivcot.renderer import IGNORED, Renderer
@@ -31,6 +31,10 @@ class Batch(TypedDict):
     labels: Tensor
     tiles: list[BatchTile]  # each picture, in the order of its tokens
     marks: NotRequired[Tensor]  # for box guidance
+
+
+class _GuardedBatch(Batch):
+    mm_encoder_outputs: dict[str, PendingTiles]
 
 
 def collate(
@@ -95,7 +99,7 @@ class CropCollator:
         for row, length in zip(rows, lengths, strict=True):
             if length > context:
                 raise InputError(f"row {row['id']} needs {length} tokens, and the model's context is {context}")
-        return batch
+        return _GuardedBatch(**batch, mm_encoder_outputs={"image": PendingTiles(self._renderer.recipe.to_dict())})
 
     def _sample(self, row: Row) -> tuple[Record, Sample]:
         try:

@@ -10,6 +10,8 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel, adopt
 from modeling_rivcot.renderer import Renderer, recipe_of, stock_recipe
 
+from .base_guard import guard_base
+
 
 def with_recipe(model: PreTrainedModel | PeftModel, settings: Mapping[str, object]) -> RivCotModel:
     """The model itself, under any adapter, changed in place to carry the recipe that `rivcot train` would give it.
@@ -21,6 +23,8 @@ def with_recipe(model: PreTrainedModel | PeftModel, settings: Mapping[str, objec
     if not isinstance(base, PreTrainedModel):
         raise InputError(f"give the model itself, as `rivcot.load_model` returns it, not {type(base).__name__}")
     core = adopt(base)
+    if isinstance(model, PeftModel):
+        guard_base(model)
     config, renderer = core.config, core.renderer
     if core.stock_recipe_keys is None:
         recipe = recipe_of(config, Recipe())

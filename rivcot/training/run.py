@@ -43,7 +43,7 @@ class TrainResult:
 
     output_dir: Path  # `load_model` opens it
     steps: int
-    loss: float | None  # the last training loss that was logged
+    loss: float | None  # the last training loss that was logged, or the mean of a run too short to log one
     samples: int  # in an epoch
     skipped: int  # rows that could not be used
     # With `metric_for_best_model`: its best value, and the checkpoint that has it.
@@ -114,10 +114,11 @@ def _run(settings: Settings) -> TrainResult:
         logger.info(plan(trainer.core, args, trainer.train_dataset, skipped))
     if checkpoint:
         logger.info("Resuming from %s.", checkpoint)
-    trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    output = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))
+    trainer.core.saves_hub_names = True  # servers read those, and no run resumes from the final folder
     trainer.save_model(args.output_dir, _internal_call=True)
     trainer.accelerator.wait_for_everyone()
-    result = _result(trainer, skipped)
+    result = _result(trainer, skipped, output.training_loss)
     if args.should_save:
         _finish(result, settings, trainer)
     if args.push_to_hub:
@@ -126,13 +127,13 @@ def _run(settings: Settings) -> TrainResult:
     return result
 
 
-def _result(trainer: RivCotTrainer, skipped: int) -> TrainResult:
+def _result(trainer: RivCotTrainer, skipped: int, mean_loss: float) -> TrainResult:
     state = trainer.state
     losses = [entry["loss"] for entry in state.log_history if "loss" in entry]
     return TrainResult(
         output_dir=Path(trainer.args.output_dir),
         steps=state.global_step,
-        loss=losses[-1] if losses else None,
+        loss=losses[-1] if losses else mean_loss or None,  # the mean is 0 if no step was left to take
         samples=len(trainer.train_dataset),
         skipped=skipped,
         best_metric=state.best_metric,

@@ -19,11 +19,12 @@ from transformers import PreTrainedModel, TrainerCallback
 from transformers.trainer_utils import EvalLoopOutput, TrainOutput
 from trl import SFTConfig, SFTTrainer
 
-from modeling_rivcot.adapters import check_adapter
+from modeling_rivcot.adapters import check_adapter, refuse_loose_adapter
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.renderer import IGNORED
 
 from .arguments import fit_to_crops, sample_seed, wants_exam_score
+from .base_guard import refuse_own_base
 from .collator import Batch, CorpusCollator, CropCollator
 from .corpus import Corpus, Source
 from .features import FeatureCache
@@ -49,6 +50,7 @@ class RivCotTrainer(SFTTrainer):
         eval_dataset: Another.
         peft_config: For LoRA.
         data_collator: Not needed. `CropCollator(model, ...)` can be given to set keys of the recipe.
+        processing_class: Accepted, and not used: the model's own tokenizer and recipe make the batches.
         vision_learning_rate: The vision tower's rate. 0 freezes it.
         cache_features: Keep a frozen tower's output in `output_dir` while training lasts.
         callbacks: As in `SFTTrainer`.
@@ -67,6 +69,7 @@ class RivCotTrainer(SFTTrainer):
         eval_dataset: Dataset | None = None,
         peft_config: PeftConfig | None = None,
         data_collator: CropCollator | CorpusCollator | None = None,
+        processing_class: object = None,
         vision_learning_rate: float = 0.0,
         cache_features: bool = True,
         callbacks: list[TrainerCallback] | None = None,
@@ -80,6 +83,10 @@ class RivCotTrainer(SFTTrainer):
             raise InputError("vision_learning_rate must not be negative")
         fit_to_crops(args)
         self.core = with_recipe(model, {})
+        if not isinstance(model, PeftModel):
+            refuse_loose_adapter(model)
+        if peft_config or isinstance(model, PeftModel):
+            refuse_own_base(self.core, args.output_dir)
         self._vision_learning_rate = vision_learning_rate
         self._scratch = Path(args.output_dir) / f"_cache-{uuid.uuid4().hex}"  # of its own, so never another model's
         weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)

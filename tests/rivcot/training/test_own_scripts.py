@@ -10,7 +10,7 @@ from pathlib import Path
 import pytest
 import torch
 from datasets import load_dataset
-from peft import LoraConfig, get_peft_model
+from peft import LoraConfig, PeftModel, get_peft_model
 from PIL import ExifTags, Image
 from transformers import AutoModel, AutoModelForImageTextToText
 from trl import SFTConfig, SFTTrainer
@@ -64,14 +64,16 @@ def logits(model):
 
 def test_the_script_of_the_manual(bare, tmp_path, monkeypatch, capsys):
     section = (ROOT / "docs" / "training.md").read_text().partition("## Your own script")[2]
-    table, script = (re.search(rf"(?s)```{kind}\n(.*?)```", section)[1] for kind in ("csv", "python"))
+    section = section.replace("HuggingFaceTB/SmolVLM-256M-Instruct", str(bare))
+    table, script, sequel = re.findall(r"(?s)```(?:csv|python)\n(.*?)```", section)
     assert len(script.splitlines()) <= 25
     monkeypatch.chdir(tmp_path)
     Path("questions.csv").write_text(table)
     Path("photos").mkdir()
-    for number in (1, 2, 3):
+    for number in (1, 2, 3, 4):
         noise(120, 90, number).save(f"photos/{number}.jpg")
-    exec(script.replace("HuggingFaceTB/SmolVLM-256M-Instruct", str(bare)), {})
+    names = {}
+    exec(script, names)
 
     answer = read_rows(tmp_path / "mine.jsonl")[0]["answer"]
     assert capsys.readouterr().out.splitlines()[-1] == ("1.0" if answer == ["B"] else "0.0")
@@ -80,6 +82,9 @@ def test_the_script_of_the_manual(bare, tmp_path, monkeypatch, capsys):
     batch = CropCollator(trained)(list(load_dataset("mine")["train"]))
     assert len(batch["tiles"]) == 4
     assert trained(**batch).loss < load_model(bare, device="cpu")(**batch).loss - 0.01
+
+    exec(sequel, names)
+    assert load_model("run-full/checkpoint-1").recipe == Recipe()
 
 
 def test_all_three_trainers_take_the_same_steps(bare, stripes, rows, tmp_path):
@@ -143,7 +148,7 @@ def test_an_adapter_on_a_merged_adapter_keeps_both(bare, tmp_path):
         assert not torch.allclose(logits(model), before, atol=1e-2)
     torch.testing.assert_close(logits(load_model(source, device="cpu")), logits(model), rtol=0, atol=1e-4)
 
-    get_peft_model(load_model(source, device="cpu"), lora()).save_pretrained(source)
+    PeftModel.save_pretrained(get_peft_model(load_model(source, device="cpu"), lora()), source)
     with pytest.raises(InputError, match="no base model other than itself"):
         load_model(source)
 
@@ -196,6 +201,62 @@ def test_rows_of_the_wrong_shape_are_explained(model, stripes, rows, tmp_path):
             collator([ROWS[0], row])
 
 
+def test_a_folder_with_an_adapter_and_a_full_model_is_refused(bare, tmp_path):
+    get_peft_model(load_model(bare), lora()).save_pretrained(tmp_path / "run")
+    full = load_model(bare, format="boxes")
+    full.save_pretrained(tmp_path / "run")
+    with pytest.raises(InputError, match=r"adapter_model\.safetensors, and a full model, model\.safetensors"):
+        load_model(tmp_path / "run")
+    assert rivcot("export", "model", *flags(model=tmp_path / "run", out=tmp_path / "out")) != 0
+    for name in ("adapter_model.safetensors", "adapter_config.json"):
+        (tmp_path / "run" / name).unlink()
+    assert load_model(tmp_path / "run").recipe == full.recipe
+
+
+def test_a_model_that_kept_its_lora_layers_is_refused(model, rows, tmp_path):
+    adapted = get_peft_model(model, lora())
+    with pytest.raises(InputError, match="LoRA layers of an earlier run"):
+        RivCotTrainer(model, sft_config(tmp_path), train_dataset=rows)
+    with pytest.raises(InputError, match="LoRA layers of an earlier run"):
+        model.save_pretrained(tmp_path)
+    assert not list(tmp_path.iterdir())
+    merged = adapted.merge_and_unload()
+    merged.save_pretrained(tmp_path)
+    torch.testing.assert_close(logits(load_model(tmp_path, device="cpu")), logits(merged))
+
+
+def test_an_adapter_is_not_saved_over_its_base(bare, rows, tmp_path):
+    get_peft_model(load_model(bare), lora(init_lora_weights=False)).save_pretrained(tmp_path)
+    before = {path: path.read_bytes() for path in tmp_path.iterdir()}
+    model, args = load_model(tmp_path, device="cpu"), sft_config(tmp_path)
+    with pytest.raises(InputError, match="save it in another folder"):
+        RivCotTrainer(model, args, train_dataset=rows, peft_config=lora())
+    trainer = SFTTrainer(model, args, train_dataset=rows, data_collator=CropCollator(model), peft_config=lora())
+    with pytest.raises(InputError, match="save it in another folder"):
+        trainer.save_model()
+    assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+@pytest.mark.parametrize("family", FAMILIES)
+def test_a_stock_copy_does_not_run_without_the_pictures(stock, family):
+    batch = CropCollator(load_model(stock(family), device="cpu"))(ROWS[:1])
+    with pytest.raises(InputError, match="cannot see the pictures"):
+        AutoModelForImageTextToText.from_pretrained(stock(family))(**batch)
+
+
+def test_a_trainer_refuses_a_second_copy_of_the_model(bare, rows, tmp_path):
+    collator, args = CropCollator(load_model(bare)), sft_config(tmp_path, dataloader_num_workers=1)
+    for copy in (str(bare), load_model(bare, device="cpu")):
+        with pytest.raises(InputError, match="not its name or a second copy"):
+            SFTTrainer(copy, args, train_dataset=rows, data_collator=collator).train()
+
+
+@pytest.mark.parametrize("keys", [{"keep_aspect": "false"}, {"min_crop": "0.3"}, {"scene_size": "64"}, {"prompt": 1}])
+def test_a_recipe_value_of_the_wrong_type(stock, keys):
+    with pytest.raises(InputError, match=f"{next(iter(keys))} must be (True or False|a number|text), not"):
+        load_model(stock(), **keys)
+
+
 def test_other_models_are_refused(model, bare):
     with pytest.raises(InputError, match="give the model itself"):
         CropCollator(str(bare))
@@ -208,8 +269,9 @@ def test_our_trainer_in_a_script(model, rows, tmp_path, monkeypatch):
     monkeypatch.setattr(LlavaOnevision, "encode_image", lambda *args: encoded.extend(args[2]) or encode(*args))
     model.lm_head.register_forward_hook(lambda _, args, output: scored.append(output.shape[:-1].numel()))
     args = SFTConfig(str(tmp_path), use_cpu=True, bf16=False, num_train_epochs=2, learning_rate=1e-2)
+    tokenizer = model.renderer.tokenizer
     unusable = rows.map(lambda row: {"answers": [] if row["id"] == "7" else row["answers"]})
-    trainer = RivCotTrainer(model, args, train_dataset=unusable, peft_config=lora())
+    trainer = RivCotTrainer(model, args, train_dataset=unusable, peft_config=lora(), processing_class=tokenizer)
     trainer.train()
     assert (trainer.corpus.skipped, len(encoded)) == (1, 7 + 10)
     assert sum(scored) == 2 * (CropCollator(model)(ROWS[:7])["labels"] >= 0).sum()

@@ -2,6 +2,8 @@ import json
 import sys
 
 import pytest
+from datasets import Dataset, DatasetDict
+from safetensors.torch import load_file
 
 from rivcot import InputError, load_model
 from rivcot.training.run import train
@@ -18,11 +20,22 @@ def test_keywords_override_a_config_and_nothing_is_printed(stock, stripes, tmp_p
     assert load_model(result.output_dir).recipe.min_crop == 0.33
 
 
+def test_a_short_full_run_has_a_loss_and_the_key_names_of_the_hub(stock, stripes, tmp_path):
+    same = {"model_name_or_path": stock(), "dataset_name": stripes, "max_steps": 2, "use_cpu": True}
+    result = train(**same, output_dir=tmp_path / "run")
+    train(**same, output_dir=tmp_path / "logged", logging_steps=1)
+    history = json.loads((tmp_path / "logged/checkpoint-2/trainer_state.json").read_text())["log_history"]
+    assert result.loss == pytest.approx((history[0]["loss"] + history[1]["loss"]) / 2, rel=1e-3)
+    assert "language_model.lm_head.weight" in load_file(tmp_path / "run/model.safetensors")
+    assert "lm_head.weight" in load_file(tmp_path / "run/checkpoint-2/model.safetensors")
+
+
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
         ({"lerning_rate": 1}, "did you mean learning_rate"),
         ({"max_steps": "many"}, "max_steps"),
+        ({"dataset_name": DatasetDict(train=Dataset.from_dict({"id": ["1"]}))}, "takes the folder or Hub name"),
         ({"dataset_name": "data"}, "set model_name_or_path"),
     ],
 )
