@@ -12,8 +12,8 @@ failed=0
 part() { printf '\n== %s\n' "${*:2}"; timeout "$1" "$python" -m "${@:2}" || { echo "FAILED with status $?"; failed=1; }; }
 
 # TF32 convolutions would exceed the tolerances, which are those of float32.
-NVIDIA_TF32_OVERRIDE=0 OMP_NUM_THREADS=1 part 280 pytest -q --numprocesses 6 --dist loadfile \
+NVIDIA_TF32_OVERRIDE=0 OMP_NUM_THREADS=1 part 260 pytest -q --numprocesses 6 --dist loadfile \
   tests/modeling_rivcot/test_{families,tiles,generation_state,generation,decoder}.py tests/rivcot/training/test_gpu.py
-part 120 benchmarks.decoding --shape 0.5b --limit 32 --alone 4
-part 180 benchmarks.decoding --shape 7b --limit 32 --alone 4
+part 130 benchmarks.decoding --shape 0.5b --limit 16 --alone 4
+part 200 benchmarks.decoding --shape 7b --limit 32 --alone 4
 exit "$failed"

@@ -197,6 +197,8 @@ class RivCotModel(_Stock):
         hub = {key: kwargs.pop(key) for key in HUB_ARGUMENTS if key in kwargs}
         wants_info = kwargs.pop("output_loading_info", False)
         kwargs.pop("adapter_kwargs", None)
+        # On a GPU, transformers would fetch compiled kernels from the Hub, and fail on a machine without a network.
+        kwargs.setdefault("use_kernels", False)
         if kwargs.get("config") is None:
             holder, holder_hub = holder_of("config.json", source, hub)
             kwargs["config"] = AutoConfig.from_pretrained(holder, trust_remote_code=False, **holder_hub)

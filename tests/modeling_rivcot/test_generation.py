@@ -249,5 +249,5 @@ def test_the_manuals_examples(overfit, tmp_path, monkeypatch, capsys):
     PICTURES[0].save("street.jpg")
     capsys.readouterr()
     exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "generate.md").read_text())), {})
-    text = load_model(overfit).reason("street.jpg", "Can I drive at 70 km/h?", ["Yes", "No"]).text
+    text = load_model(overfit, dtype="float32").reason("street.jpg", "Can I drive at 70 km/h?", ["Yes", "No"]).text
     assert capsys.readouterr().out == f"{text}\n{text}\n"

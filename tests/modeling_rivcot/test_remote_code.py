@@ -53,3 +53,8 @@ def test_a_checkpoint_that_lacks_a_weight_is_refused(model, tmp_path):
     save_file(weights, tmp_path / "model.safetensors")
     with pytest.raises(InputError, match="lm_head"):
         load_model(tmp_path)
+
+
+def test_kernels_are_fetched_from_the_hub_only_if_asked_for(model, stock):
+    assert not model.use_kernels
+    assert type(model).from_pretrained(stock(), use_kernels=True).use_kernels
