@@ -20,7 +20,7 @@ class EditChecker:
     def __init__(self, source: str, device: str | None = None) -> None:
         self.name, self.device = public_name(source), pick_device(device)
         try:
-            self.model = AutoModelForZeroShotImageClassification.from_pretrained(source).to(self.device).eval()
+            self.model = AutoModelForZeroShotImageClassification.from_pretrained(source).to(self.device)
             self.processor = AutoProcessor.from_pretrained(source)
         except (OSError, ValueError) as error:
             raise InputError(f"cannot load the checker {source!r}: {str(error).splitlines()[0]}") from None

@@ -76,7 +76,8 @@ class Detector:
 
     @cached_property
     def model(self) -> PreTrainedModel:
-        return self._load(AutoModelForZeroShotObjectDetection).to(self.device, torch.float32).eval()
+        # It is loaded in eval mode. Calling `eval` on a GPU would make transformers fetch kernels from the Hub.
+        return self._load(AutoModelForZeroShotObjectDetection).to(self.device, torch.float32)
 
     @cached_property
     def processor(self) -> ProcessorMixin:
