@@ -65,24 +65,13 @@ def _parts(family, words, tied):
     }
     vision = {"hidden_size": 32, "intermediate_size": 64, "patch_size": 8}
     siglip = {**vision, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": SIZE}
+    smol = {"text_config": {**text, "model_type": "llama"}, "vision_config": siglip, "scale_factor": 2}
+    smol.update(image_token_id=token("<image>"), pad_token_id=None)
     if family == "idefics3":
-        config = hf.Idefics3Config(
-            text_config={**text, "model_type": "llama"},
-            vision_config=siglip,
-            scale_factor=2,
-            image_token_id=token("<image>"),
-            pad_token_id=None,
-        )
-        return config, hf.Idefics3Processor(hf.Idefics3ImageProcessor(), words)
+        return hf.Idefics3Config(**smol), hf.Idefics3Processor(hf.Idefics3ImageProcessor(), words)
     if family == "smolvlm":
-        config = hf.SmolVLMConfig(
-            text_config={**text, "model_type": "llama"},
-            vision_config=siglip,
-            scale_factor=2,
-            image_token_id=token("<image>"),
-            pad_token_id=None,
-        )
-        return config, hf.SmolVLMProcessor(hf.SmolVLMImageProcessor(), words, hf.SmolVLMVideoProcessor())
+        processor = hf.SmolVLMProcessor(hf.SmolVLMImageProcessor(), words, hf.SmolVLMVideoProcessor())
+        return hf.SmolVLMConfig(**smol), processor
     if family == "gemma4":
         # As in the released models: a window, layers that share keys, inputs for each layer, and capped logits.
         text.update(num_hidden_layers=4, layer_types=["sliding_attention", "full_attention"] * 2, sliding_window=24)

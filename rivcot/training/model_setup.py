@@ -21,7 +21,7 @@ from .arguments import Settings
 from .sharding import import_parts
 
 
-def prepare_model(settings: Settings) -> RivCotModel | PeftModel:
+def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotModel | PeftModel:
     options, training = settings.model, settings.training
     source = model_source(options.model_name_or_path)
     if options.use_peft and (Path(source) / ADAPTER_CONFIG).exists():
@@ -29,7 +29,10 @@ def prepare_model(settings: Settings) -> RivCotModel | PeftModel:
             f"{options.model_name_or_path} is itself an adapter; merge it with `rivcot export model` and train on that"
         )
     config = load_config(source, options.model_revision)
-    config.rivcot = settings.recipe.over(recipe_of(config, Recipe())).to_dict()
+    recipe = recipe_of(config, Recipe())
+    if checkpoint and (checkpoint / "config.json").is_file():  # a run that began on square tiles goes on with them
+        recipe = recipe.changed({"keep_aspect": recipe_of(load_config(str(checkpoint))).keep_aspect})
+    config.rivcot = settings.recipe.over(recipe).to_dict()
     loading = {"revision": options.model_revision, "dtype": options.dtype, **(training.model_init_kwargs or {})}
     training.model_init_kwargs = None
     tower_learns = training.vision_learning_rate > 0

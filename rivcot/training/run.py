@@ -108,7 +108,7 @@ def _run(settings: Settings) -> TrainResult:
                 shutil.rmtree(folder / SCRATCH, ignore_errors=True)
             record_run(folder, run)
 
-    trainer = build_trainer(settings, prepare_model(settings), splits, folder / SCRATCH)
+    trainer = build_trainer(settings, prepare_model(settings, checkpoint), splits, folder / SCRATCH)
     skipped = trainer.corpus.skipped
     if args.should_log:
         logger.info(plan(trainer.core, args, trainer.train_dataset, skipped))

@@ -254,3 +254,24 @@ def test_a_typo_in_a_config_is_named(arguments, tmp_path, capsys):
 def test_shipped_configs_parse_and_flags_override_them(config):
     settings = parse_settings(["--config", config, "--seed", "7"])
     assert (settings.training.seed, settings.recipe.format) == (7, "rivcot")
+
+
+def test_a_run_of_checkpoint_version_1_resumes_on_its_squares(stock, stripes, tmp_path):
+    def edit(path, change):
+        path.write_text(json.dumps(change(json.loads(path.read_text()))))
+
+    def version_1(config):
+        recipe = {key: value for key, value in config["rivcot"].items() if key not in ("keep_aspect", "notation")}
+        return {**config, "rivcot": {**recipe, "format_version": 1}}
+
+    base, run = shutil.copytree(stock("qwen3_vl"), tmp_path / "base"), tmp_path / "run"
+    edit(base / "config.json", lambda config: {**config, "rivcot": None})
+    command = flags(
+        model_name_or_path=base, dataset_name=stripes, output_dir=run, scene_size=32, max_steps=2, save_steps=1
+    )
+    assert rivcot("train", *command) == 0
+    assert load_model(run).recipe.keep_aspect
+    shutil.rmtree(run / "checkpoint-2")
+    edit(run / "checkpoint-1" / "config.json", version_1)
+    assert rivcot("train", *command) == 0
+    assert not load_model(run).recipe.keep_aspect
