@@ -99,14 +99,12 @@ class Decoder:
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[int, Trace]]:
         """Yield each job's index and trace as it finishes. A job that cannot be run gives an error trace."""
         training = self.model.training
-        if training:
-            self.model.eval()
+        self.model.eval()
         try:
             with ThreadPoolExecutor(4) as pool:
                 yield from self._run(self._loaded(jobs, pool))
         finally:
-            if training:
-                self.model.train()
+            self.model.train(training)
 
     def _loaded(self, jobs: Iterable[Job], pool: ThreadPoolExecutor) -> Iterator[tuple[int, Future[_Task]]]:
         futures = ((index, pool.submit(self._load, index, job)) for index, job in enumerate(jobs))
