@@ -45,14 +45,22 @@ def _system(name: str, runs: Sequence[Graded], counts: Mapping[str, Counts]) -> 
 
 
 def compare(
-    systems: Mapping[str, Sequence[Graded]], score: str = "exam_score", *, all_pairs: bool = False
+    systems: Mapping[str, Sequence[Graded]],
+    score: str = "exam_score",
+    *,
+    all_pairs: bool = False,
+    against: str | None = None,
 ) -> Comparison:
-    """`systems` gives one graded file for each seed. Each system is set against the first, or against every other."""
+    """`systems` gives one graded file for each seed.
+
+    Each system is set against the one that `against` names, by default the first, or with `all_pairs` against all.
+    """
     counts = {name: _counts(runs) for name, runs in systems.items()}
     if lacking := [name for name, own in counts.items() if score not in own]:
         raise InputError(f"{lacking[0]} has no {score} to compare: {_LACKS[score]}")
-    first, *others = systems
-    pairs = list(combinations(systems, 2)) if all_pairs else [(first, other) for other in others]
+    first = next(iter(systems))
+    baseline = against or first
+    pairs = list(combinations(systems, 2)) if all_pairs else [(baseline, name) for name in systems if name != baseline]
     differences = [paired(counts[a][score], counts[b][score]) for a, b in pairs]
     corrected = holm([difference.p for difference in differences])
     return Comparison(

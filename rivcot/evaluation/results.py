@@ -114,3 +114,20 @@ class Comparison:
 
     def to_dict(self) -> dict[str, object]:
         return asdict(self)
+
+
+@dataclass(frozen=True)
+class Cost:
+    """What a question costs a system, as a mean over its seeds. What was not measured is None."""
+
+    picture_tokens: float | None
+    seconds: float | None
+
+
+@dataclass(frozen=True)
+class CostComparison(Comparison):
+    """The result of an experiment."""
+
+    costs: dict[str, Cost]  # by the system's name
+    timed_questions: int  # 0 if no run was timed
+    timed_on: list[str]  # the devices; with more than one, the seconds do not compare

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING
 
 from tabulate import SEPARATING_LINE, DataRow, Line, TableFormat, tabulate
 
-from .results import Comparison, Scores, SeedScore
+from .results import Comparison, Cost, CostComparison, Scores, SeedScore
 
 if TYPE_CHECKING:
     from evaluate_metrics.counterfactual_gap.gap_math import GapResult
@@ -156,18 +156,26 @@ def _over_seeds(score: SeedScore | None) -> str:
     return number(score.mean) + ("" if score.deviation is None else f" ± {number(score.deviation)}")
 
 
+def _cost_cells(cost: Cost | None) -> list[str]:
+    if not cost:
+        return ["", ""]
+    return ["" if cost.picture_tokens is None else f"{cost.picture_tokens:.1f}", number(cost.seconds)]
+
+
 def _systems_table(result: Comparison) -> Table:
     others = [name for name in TITLES if name != result.metric]
     seeded = any(system.seeds > 1 for system in result.systems)
+    costs = result.costs if isinstance(result, CostComparison) else {}
     rows = []
     for system in result.systems:
         tested = system.scores[result.metric]
         row = [system.name, str(system.seeds) if seeded else "", _over_seeds(tested), span(tested.interval)]
         row += [_over_seeds(system.scores.get(name)) for name in others]
+        row += _cost_cells(costs.get(system.name))
         row += [str(count or "") for count in (system.unparsed, system.missing, system.unjudged)]
         rows.append(row)
     header = ["system", "seeds", TITLES[result.metric], "95% interval", *(TITLES[name] for name in others)]
-    return Table([*header, "unparsed", "missing", "unjudged"], rows)
+    return Table([*header, "picture tokens", "seconds", "unparsed", "missing", "unjudged"], rows)
 
 
 def _differences_table(result: Comparison) -> Table:
@@ -193,6 +201,23 @@ def sample_note(questions: int, pictures: int) -> str:
     return f"{questions} questions on {pictures} pictures. Intervals resample pictures."
 
 
+def timing_note(result: CostComparison) -> str:
+    if len(result.timed_on) > 1:
+        return f"The seconds do not compare: runs were timed on {' and on '.join(result.timed_on)}."
+    return f"Seconds are the mean of {result.timed_questions} questions, asked one at a time on {result.timed_on[0]}."
+
+
+def _cost_notes(result: CostComparison) -> list[str]:
+    notes = []
+    if any("box_accuracy" in system.scores for system in result.systems):
+        notes.append("Box accuracy is the share of gold boxes that the model's own match at an IoU of 0.5.")
+    if any(cost.picture_tokens is not None for cost in result.costs.values()):
+        notes.append("Picture tokens are those that the language model reads for a question: the scene and the crops.")
+    if result.timed_questions:
+        notes.append(timing_note(result))
+    return notes
+
+
 def comparison_notes(result: Comparison) -> list[str]:
     seeds = [system.seeds for system in result.systems]
     notes = [sample_note(result.n, result.pictures)]
@@ -202,6 +227,8 @@ def comparison_notes(result: Comparison) -> list[str]:
         notes.append("With one seed, an interval leaves out how much another training run would differ.")
     if len(result.comparisons) > 1:
         notes.append(f"The correction is Holm's, for {len(result.comparisons)} comparisons.")
+    if isinstance(result, CostComparison):
+        notes += _cost_notes(result)
     return notes
 
 

@@ -1,30 +1,60 @@
-"""The scores and the comparison of a finished experiment."""
+"""The scores, the comparison and the plot of a finished experiment."""
 
 import json
+from collections.abc import Iterable
+from statistics import fmean
 
 from dataset_scripts.reader import Split
 
 from ..evaluation.comparison import compare
 from ..evaluation.grades import Graded, answer_key, grade
 from ..evaluation.judge import judged
-from ..evaluation.results import Comparison
+from ..evaluation.results import Comparison, Cost, CostComparison
 from ..evaluation.scores import score
 from ..evaluation.tables import write_comparison
+from ..reporting.cost_plot import cost_plot
 from ..storage.outputs import write_lines
 from ..storage.prediction_files import read_predictions
+from .costs import stored_picture_tokens, stored_timing
 from .schedule import Schedule
 
 _SUFFIXES = {"markdown": "md", "latex": "tex", "json": "json"}
 
 
-def write_results(schedule: Schedule, split: Split) -> Comparison:
+def _mean(values: Iterable[float | None]) -> float | None:
+    known = [value for value in values if value is not None]
+    return fmean(known) if known else None
+
+
+def _with_costs(comparison: Comparison, schedule: Schedule) -> CostComparison:
+    costs, timings = {}, []
+    for system in comparison.systems:
+        runs = [run for run in schedule.runs if run.name == system.name]
+        own = [timing for run in runs if (timing := stored_timing(run, schedule.timed_questions))]
+        costs[system.name] = Cost(_mean(map(stored_picture_tokens, runs)), _mean(timing.seconds for timing in own))
+        timings += own
+    return CostComparison(
+        **vars(comparison),
+        costs=costs,
+        timed_questions=timings[0].questions if timings else 0,
+        timed_on=sorted({timing.device for timing in timings}),
+    )
+
+
+def write_results(schedule: Schedule, split: Split) -> CostComparison:
     key, systems = answer_key(split.records()), dict[str, list[Graded]]()
     for run in schedule.runs:
         graded = grade(read_predictions(run.predictions), key, str(run.predictions))
         graded = judged(graded, **schedule.judge) if schedule.judge else graded
         write_lines(run.folder / "score.json", [json.dumps(score(graded).to_dict(), indent=2)])
         systems.setdefault(run.name, []).append(graded)
-    result = compare(systems, schedule.metric, all_pairs=schedule.all_pairs)
+    comparison = compare(systems, schedule.metric, all_pairs=schedule.all_pairs, against=schedule.against)
+    result = _with_costs(comparison, schedule)
     for style, suffix in _SUFFIXES.items():
         write_lines(schedule.folder / f"results-{schedule.name}.{suffix}", [write_comparison(result, style)])
+    plot = schedule.folder / f"results-{schedule.name}.svg"
+    if result.timed_questions:
+        write_lines(plot, [cost_plot(result)])
+    else:
+        plot.unlink(missing_ok=True)  # an earlier one would not show these results
     return result

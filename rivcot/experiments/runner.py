@@ -8,6 +8,7 @@ import sys
 import tempfile
 from contextlib import redirect_stdout
 from dataclasses import asdict
+from itertools import count
 from pathlib import Path
 
 import torch
@@ -18,7 +19,7 @@ from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.limits import InputError
 
 from ..evaluation.judge import check_judge
-from ..evaluation.results import Comparison
+from ..evaluation.results import CostComparison
 from ..inference.engine import Engine
 from ..inference.predictions import predict
 from ..storage.outputs import write_lines
@@ -27,6 +28,7 @@ from ..storage.resume_guard import ResumeGuard
 from ..training.arguments import parse_settings
 from ..training.checkpoints import decides_weights
 from ..training.run import main as train
+from .costs import forget_costs, store_picture_tokens, store_timing, stored_timing
 from .results import write_results
 from .schedule import Run, Schedule
 
@@ -46,8 +48,9 @@ def _settings(schedule: Schedule, run: Run, digests: dict[tuple[str, str], str])
     for name in splits.values():
         if (schedule.dataset, name) not in digests:
             digests[schedule.dataset, name] = open_split(schedule.dataset, name).digest()
-    predicting = {**asdict(schedule.decoding), "dtype": schedule.dtype}
+    predicting = {**asdict(run.decoding), "dtype": run.dtype}
     return {
+        **({"model": run.reuses} if run.reuses else {}),
         **{key: value for key, value in run.training.items() if decides_weights(key) and key != "dataset_name"},
         **{f"predict.{key}": value for key, value in predicting.items() if key != "batch_size"},
         **{what: digests[schedule.dataset, name] for what, name in splits.items()},
@@ -65,7 +68,7 @@ def _guard(run: Run) -> ResumeGuard:
 def _check(run: Run, settings: dict[str, object]) -> None:
     """Refuse to mix a run's files with those of other settings."""
     guard, state = _guard(run), run.state
-    if not guard.file.exists() or state == "to do":
+    if not guard.file.exists() or state == "to do" or (run.reuses and state != "finished"):
         return
     if state == "started" and not any(run.model.glob("checkpoint-*")):
         return
@@ -74,6 +77,18 @@ def _check(run: Run, settings: dict[str, object]) -> None:
         matters=lambda name: state == "finished" or not name.startswith(("predict.", "test ")),
         optional=lambda name: not name.startswith("predict."),  # a training config names only what it sets
     )
+
+
+def _check_runs(schedule: Schedule, settings: list[dict[str, object]]) -> None:
+    for run, own in zip(schedule.runs, settings, strict=True):
+        _check(run, own)
+    for trainer, *others in schedule.by_model():
+        waiting = [run.name for run in others if run.state != "finished"]
+        if waiting and trainer.state == "finished" and not trainer.has_model:
+            raise InputError(
+                f"{waiting[0]} needs the model of {trainer.name}, which has been deleted; "
+                f"delete {trainer.folder} to train it again"
+            )
 
 
 def _train(schedule: Schedule, run: Run) -> None:
@@ -88,9 +103,10 @@ def _train(schedule: Schedule, run: Run) -> None:
     run.trained.touch()
 
 
-def _predict(schedule: Schedule, run: Run, split: Split) -> None:
-    engine = Engine(str(run.model), device=schedule.device, dtype=schedule.dtype)
-    logger.info(predict(split, run.predictions, engine, schedule.decoding))
+def _predict(run: Run, split: Split) -> None:
+    forget_costs(run)
+    engine = Engine(str(run.model), device=run.device, dtype=run.dtype)
+    logger.info(predict(split, run.predictions, engine, run.decoding))
 
 
 def _free_memory() -> None:
@@ -106,9 +122,25 @@ def _run(schedule: Schedule, run: Run, split: Split) -> None:
     for checkpoint in run.model.glob("checkpoint-*"):
         shutil.rmtree(checkpoint)
     if run.state == "trained":
-        _predict(schedule, run, split)
+        _predict(run, split)
         _free_memory()
-    if not schedule.keep_models and run.model.exists():
+    store_picture_tokens(run, split)
+
+
+def _time(runs: list[Run], split: Split, questions: int) -> None:
+    """Time those of the runs that have a model and no timing, back to back."""
+    kept = [run for run in runs if run.has_model] if questions else []
+    untimed = [run for run in kept if not stored_timing(run, questions)]
+    for run in untimed:
+        logger.info("Timing %s, seed %d.", run.name, run.seed)
+        store_timing(run, split, questions)
+        _free_memory()
+    if 0 < len(untimed) < len(kept):
+        logger.info("Other runs were timed earlier. To time all back to back, delete each run's timing.json.")
+
+
+def _delete_model(run: Run) -> None:
+    if run.model.exists():
         run.trained.unlink(missing_ok=True)
         shutil.rmtree(run.model)
 
@@ -122,20 +154,22 @@ def checked(schedule: Schedule) -> tuple[Split, list[dict[str, object]]]:
         "pair" in record.details for record in split.records(pictures=False)
     ):
         raise InputError(f"the metric {schedule.metric} needs a dataset of pairs")
+    oracles = [run.name for run in schedule.runs if run.decoding.crops == "oracle"]
+    if oracles and not any(record.solution.entities for record in split.records(pictures=False)):
+        raise InputError(f"the oracle crops of {oracles[0]} need gold boxes, and the split {schedule.split} has none")
     if schedule.judge:
         check_judge(**schedule.judge)
     settings = [_settings(schedule, run, digests) for run in schedule.runs]
     if not schedule.launcher:  # a mistake in the last format's settings should not wait for the others to train
         with tempfile.TemporaryDirectory() as scratch:
-            for run in {run.name: run for run in schedule.runs}.values():
+            for run in {run.name: run for run in schedule.runs if not run.reuses}.values():
                 parse_settings(_write_config(schedule, run, Path(scratch) / "train.yaml"))
     _marker(schedule).refuse_foreign_files()
-    for run, own in zip(schedule.runs, settings, strict=True):
-        _check(run, own)
+    _check_runs(schedule, settings)
     return split, settings
 
 
-def run_experiment(schedule: Schedule) -> Comparison:
+def run_experiment(schedule: Schedule) -> CostComparison:
     """Do what is left of the schedule, and compare its runs."""
     split, settings = checked(schedule)
     _marker(schedule).record({"format_version": 1})
@@ -144,12 +178,19 @@ def run_experiment(schedule: Schedule) -> Comparison:
     except Timeout:
         raise InputError(f"another experiment is running in {schedule.folder}") from None
     with lock:
-        for run, own in zip(schedule.runs, settings, strict=True):  # another may have ended since the first check
-            _check(run, own)
-        for number, (run, own) in enumerate(zip(schedule.runs, settings, strict=True), 1):
-            logger.info("Run %d of %d: %s, seed %d (%s).", number, len(schedule.runs), run.name, run.seed, run.state)
-            if run.state != "finished":
-                _guard(run).record(own)
-            _run(schedule, run, split)
-        shutil.rmtree(schedule.folder / _FEATURES, ignore_errors=True)
+        _check_runs(schedule, settings)  # another may have ended since the first check
+        settings_in = {run.folder: own for run, own in zip(schedule.runs, settings, strict=True)}
+        numbers, total = count(1), len(schedule.runs)
+        for runs in schedule.by_model():
+            for run in runs:
+                logger.info("Run %d of %d: %s, seed %d (%s).", next(numbers), total, run.name, run.seed, run.state)
+                if run.state != "finished":
+                    _guard(run).record(settings_in[run.folder])
+                _run(schedule, run, split)
+            if not schedule.keep_models:
+                _time(runs, split, schedule.timed_questions)
+                _delete_model(runs[0])
+        if not schedule.keep_features:
+            shutil.rmtree(schedule.folder / _FEATURES, ignore_errors=True)
+        _time(schedule.runs, split, schedule.timed_questions)
         return write_results(schedule, split)

@@ -38,8 +38,11 @@ class ExperimentConfig:
     judge: dict[str, object] = field(default_factory=dict)
     metric: str = field(default="exam_score", metadata={"choices": COMPARABLE})
     all_pairs: bool = False
+    against: str = ""
+    timed_questions: int = 16
     launcher: str = ""
     keep_models: bool = True
+    keep_features: bool = False
 
     def __post_init__(self) -> None:
         if not all(0 <= seed < 2**32 for seed in self.seeds) or len(set(self.seeds)) < len(self.seeds):
@@ -49,6 +52,10 @@ class ExperimentConfig:
             raise InputError(f"the experiment has {runs} runs; the limit is {MAX_RUNS}")
         if (self.judge or self.metric == "reasoning") and not self.judge.get("model"):
             raise InputError("judge must name a model")
+        if self.against and self.all_pairs:
+            raise InputError("set against or all_pairs, not both")
+        if self.timed_questions < 0:
+            raise InputError("timed_questions must be a whole number, from 0 up")
 
 
 @dataclass(frozen=True)
@@ -74,20 +81,38 @@ class JudgeConfig:
 
 
 @dataclass(frozen=True)
+class _Entry:
+    """One of `formats`."""
+
+    training: dict[str, object]
+    predict: dict[str, object]
+    model: str | None  # the entry whose trained model it uses
+
+
+@dataclass(frozen=True)
 class Run:
     name: str
     seed: int
     folder: Path
     training: dict[str, object]  # a whole training config, but for its folders
+    decoding: Decoding
+    device: str | None  # for predicting, as is the dtype
+    dtype: str | None
+    reuses: str | None = None  # the entry whose model of the same seed it predicts with
 
     @property
     def model(self) -> Path:
-        return self.folder / "model"
+        folder = self.folder.parents[1] / self.reuses / self.folder.name if self.reuses else self.folder
+        return folder / "model"
 
     @property
     def trained(self) -> Path:
         """The file that marks the model as whole."""
-        return self.folder / "trained"
+        return self.model.with_name("trained")
+
+    @property
+    def has_model(self) -> bool:
+        return self.trained.exists() and self.model.is_dir()
 
     @property
     def predictions(self) -> Path:
@@ -97,7 +122,9 @@ class Run:
     def state(self) -> str:
         if self.predictions.exists():
             return "finished"
-        return "trained" if self.trained.exists() else "started" if self.model.exists() else "to do"
+        if self.trained.exists():
+            return "trained"
+        return "started" if self.model.exists() and not self.reuses else "to do"
 
 
 @dataclass(frozen=True)
@@ -107,14 +134,22 @@ class Schedule:
     dataset: str
     split: str
     runs: list[Run]
-    decoding: Decoding
-    device: str | None  # for predicting, as is the dtype
-    dtype: str | None
     judge: "JudgeOptions"
     metric: str
     all_pairs: bool
+    against: str | None
+    timed_questions: int
     launcher: list[str]
     keep_models: bool
+    keep_features: bool
+
+    def by_model(self) -> list[list[Run]]:
+        """For each model, the run that trains it and then those that reuse it."""
+        groups = {run.model: [run] for run in self.runs if not run.reuses}
+        for run in self.runs:
+            if run.reuses:
+                groups[run.model].append(run)
+        return list(groups.values())
 
 
 def _read(path: Path) -> dict[str, object]:
@@ -127,21 +162,40 @@ def _read(path: Path) -> dict[str, object]:
     return values
 
 
-def _variants(entries: list[object]) -> dict[str, dict[str, object]]:
-    """Each entry of `formats` by its name, with its own training settings."""
-    variants: dict[str, dict[str, object]] = {}
-    for entry in entries:
-        own = dict(entry) if isinstance(entry, dict) else {"format": entry}
-        if not isinstance(own.get("format"), str):
-            raise InputError(f"an entry of formats is a format's name, or settings with `format`, not {entry!r:.80}")
+def _entry(given: object) -> tuple[str, _Entry]:
+    own = dict(given) if isinstance(given, dict) else {"format": given}
+    predict, model = own.pop("predict", None) or {}, own.pop("model", None)
+    if model is not None:
+        if "name" not in own:
+            raise InputError(f"the entry that reuses the model of {model!s:.80} needs a `name`")
+    elif isinstance(own.get("format"), str):
         Recipe(str(own["format"]))
-        name = str(own.pop("name", own["format"]))
-        if not re.fullmatch(r"[^\W_][\w.+-]{0,63}", name):
-            raise InputError(f"the name {name!r:.80} cannot name a folder; use letters, digits and hyphens")
-        if name.casefold() in map(str.casefold, variants):
+    else:
+        raise InputError(
+            f"an entry of formats is a format's name, or settings with `format` or `model`, not {given!r:.80}"
+        )
+    name = str(own.pop("name", own.get("format")))
+    if not re.fullmatch(r"[^\W_][\w.+-]{0,63}", name):
+        raise InputError(f"the name {name!r:.80} cannot name a folder; use letters, digits and hyphens")
+    if model is not None and own:
+        raise InputError(f"{name} reuses a trained model, so it takes only `predict`, not {next(iter(own))}")
+    if not isinstance(predict, dict):
+        raise InputError(f"the predict of {name} must hold settings, such as {{crops: oracle}}")
+    return name, _Entry(own, predict, None if model is None else str(model))
+
+
+def _entries(formats: list[object]) -> dict[str, _Entry]:
+    entries: dict[str, _Entry] = {}
+    for name, entry in map(_entry, formats):
+        if name.casefold() in map(str.casefold, entries):
             raise InputError(f"two entries of formats are called {name}; give one a `name`")
-        variants[name] = own
-    return variants
+        entries[name] = entry
+    trained = [name for name, entry in entries.items() if entry.model is None]
+    for name, entry in entries.items():
+        if entry.model is not None and entry.model not in trained:
+            known = ", ".join(trained) or "there is none"
+            raise InputError(f"the model of {name} must be an entry that trains one ({known}), not {entry.model!r:.80}")
+    return entries
 
 
 def _read_config(path: Path, dataset: str | None, out: Path | None) -> ExperimentConfig:
@@ -159,27 +213,31 @@ def _read_config(path: Path, dataset: str | None, out: Path | None) -> Experimen
 
 def _runs(config: ExperimentConfig, folder: Path) -> list[Run]:
     """`folder` holds the experiment's file, beside which its training config may lie."""
-    variants = _variants(config.formats)
-    for own in (config.train, *variants.values()):
+    entries = _entries(config.formats)
+    if config.against and config.against not in entries:
+        raise InputError(f"against must be one of {', '.join(entries)}, not {config.against!r:.80}")
+    for own in (config.train, *(entry.training for entry in entries.values())):
         for key in _OURS:
             if key in own:
                 raise InputError(f"the experiment sets {key} for each run: use dataset, seeds and output_dir")
     beside = folder / config.config
     base = _read(beside if beside.is_file() else find_config(config.config)) if config.config else {}
     shared = {key: value for key, value in {**base, **config.train}.items() if key not in _OURS}
+    validated(PredictConfig, config.predict, "predict")  # so that no entry is blamed for a mistake there
     runs = []
     for seed in config.seeds:  # seed by seed, so that an experiment that is stopped early is still balanced
-        for name, own in variants.items():
-            training = {**shared, **own, "dataset_name": config.dataset, "seed": seed}
-            runs.append(Run(name, seed, Path(config.output_dir, name, f"seed-{seed}"), training))
+        for name, entry in entries.items():
+            training = {**shared, **entries[entry.model or name].training, "dataset_name": config.dataset, "seed": seed}
+            predict = asdict(validated(PredictConfig, {**config.predict, **entry.predict}, f"the predict of {name}"))
+            device, dtype = predict.pop("device"), predict.pop("dtype")
+            out = Path(config.output_dir, name, f"seed-{seed}")
+            runs.append(Run(name, seed, out, training, Decoding(**predict), device, dtype, entry.model))
     return runs
 
 
 def read_schedule(name: str, dataset: str | None = None, out: Path | None = None) -> Schedule:
     path = find_config(name, "experiments")
     config = _read_config(path, dataset, out)
-    decoding = asdict(validated(PredictConfig, config.predict, "predict"))
-    device, dtype = decoding.pop("device"), decoding.pop("dtype")
     try:
         launcher = shlex.split(config.launcher)
     except ValueError as error:
@@ -190,12 +248,12 @@ def read_schedule(name: str, dataset: str | None = None, out: Path | None = None
         dataset=config.dataset,
         split=config.split,
         runs=_runs(config, path.parent),
-        decoding=Decoding(**decoding),
-        device=device,
-        dtype=dtype,
         judge=validated(JudgeConfig, config.judge, "judge").options(),
         metric=config.metric,
         all_pairs=config.all_pairs,
+        against=config.against or None,
+        timed_questions=config.timed_questions,
         launcher=launcher,
         keep_models=config.keep_models,
+        keep_features=config.keep_features,
     )

@@ -4,7 +4,7 @@ import logging
 from dataclasses import dataclass
 from pathlib import Path
 
-from ..evaluation.results import Comparison
+from ..evaluation.results import CostComparison
 from .interface import setting, workflow
 from .shared_settings import require_one_process
 
@@ -33,7 +33,7 @@ class ExperimentRun:
 class Experiment:
     out: Path
     runs: list[ExperimentRun]
-    comparison: Comparison | None  # None after a dry run
+    comparison: CostComparison | None  # None after a dry run
 
 
 @workflow(ExperimentSettings)

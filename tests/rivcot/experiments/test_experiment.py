@@ -1,18 +1,26 @@
 import json
+import re
+import shutil
 import subprocess
 import sys
 import time
+from dataclasses import replace
+from pathlib import Path
 
 import pytest
 import yaml
 from filelock import FileLock
 
 from modeling_rivcot.configuration_rivcot import FORMATS
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.question import Solution
+from rivcot.experiments import runner
 from rivcot.experiments.schedule import read_schedule
 from rivcot.storage.resources import resource
 
-from ...commands import TORCHRUN, rivcot
+from ...commands import TORCHRUN, rivcot, save_dataset
 from ...servers import completion, stand_in
+from ...stripes import RECORDS
 
 TRAIN = {
     "max_steps": 12,
@@ -42,12 +50,18 @@ def config(stock, stripes, tmp_path):
     return write
 
 
+@pytest.fixture(autouse=True)
+def no_garbage_collection(monkeypatch):
+    """It would take longer than the tiny models' runs."""
+    monkeypatch.setattr(runner, "_free_memory", lambda: None)
+
+
 def files(folder, pattern="*/*/predictions.jsonl"):
     return {path.relative_to(folder): path.read_text() for path in folder.glob(pattern)}
 
 
 def test_a_killed_experiment_goes_on_to_the_results_of_an_unbroken_one(config, tmp_path, capsys):
-    out, killed, path = tmp_path / "out", tmp_path / "killed", config()
+    out, killed, path = tmp_path / "out", tmp_path / "killed", config(timed_questions=0)
     with subprocess.Popen([sys.executable, "-m", "rivcot", "experiment", path, "--out", killed]) as process:
         while not (killed / "tiled/seed-0/model/checkpoint-4/trainer_state.json").exists():
             assert process.poll() is None
@@ -69,6 +83,77 @@ def test_a_killed_experiment_goes_on_to_the_results_of_an_unbroken_one(config, t
 
     assert rivcot("experiment", config(train={"max_steps": 13})) == 1
     assert "other settings (max_steps)" in capsys.readouterr().err
+
+
+def results(out):
+    return json.loads((out / "results-mine.json").read_text())
+
+
+GOLD = {"name": "gold", "model": "rivcot", "predict": {"crops": "oracle"}}
+SHORT = {"train": {"max_steps": 1}, "timed_questions": 2}
+
+
+def test_an_entry_reuses_the_model_of_its_seed_before_that_is_deleted(config, tmp_path, capsys, monkeypatch):
+    out, asked, predict = tmp_path / "out", [], runner.predict
+    path = config(formats=[GOLD, "rivcot"], against="rivcot", keep_models=False, **SHORT)
+
+    def killed_once(split, file, engine, decoding):
+        asked.append((Path(engine.model).relative_to(out).as_posix(), decoding.crops, decoding.max_new_tokens))
+        if len(asked) == 2:
+            raise InputError("killed")
+        return predict(split, file, engine, decoding)
+
+    monkeypatch.setattr(runner, "predict", killed_once)
+    assert rivcot("experiment", path) == 1 and rivcot("experiment", path, "--dry-run") == 0
+    listed = capsys.readouterr().out
+    assert "gold    seed 0  trained" in listed and "gold    seed 1  to do" in listed
+    assert rivcot("experiment", path) == 0
+    first, second = "rivcot/seed-0/model", "rivcot/seed-1/model"
+    assert asked[1:] == [(first, "oracle", 8), (first, "oracle", 8), (second, "predicted", 8), (second, "oracle", 8)]
+    assert not [*out.glob("*/*/model"), *out.glob("gold/*/train.yaml")] and len(files(out, "*/*/timing.json")) == 4
+    assert [(pair["system"], pair["against"]) for pair in results(out)["comparisons"]] == [("gold", "rivcot")]
+    assert all(cost["picture_tokens"] and cost["seconds"] for cost in results(out)["costs"].values())
+    tables = [capsys.readouterr().out, *files(out, "results-mine.md").values(), *files(out, "*.tex").values()]
+    assert [bool(re.search(r"picture tokens\W+seconds", table)) for table in tables] == [True] * 3
+
+    assert rivcot("experiment", config(formats=[{**GOLD, "predict": {"crops": "blank"}}, "rivcot"], **SHORT)) == 1
+    assert "other settings (predict.crops)" in capsys.readouterr().err
+    assert rivcot("experiment", config(formats=[{**GOLD, "name": "late"}, "rivcot"], **SHORT), "--dry-run") == 1
+    assert "late needs the model of rivcot, which has been deleted" in capsys.readouterr().err
+
+
+def test_costs_are_measured_once_and_are_blank_without_a_model(config, tmp_path):
+    out, shared = tmp_path / "out", {"seeds": [0], "train": {"max_steps": 1}, "keep_features": True}
+
+    def run(formats, timed_questions):
+        assert rivcot("experiment", config(formats=formats, timed_questions=timed_questions, **shared)) == 0
+        return results(out)
+
+    untimed = run(["direct", "rivcot"], 0)
+    assert untimed["costs"]["direct"]["seconds"] is None and not files(out, "*.svg")
+    (out / "_features").mkdir(exist_ok=True)
+    shutil.rmtree(out / "direct/seed-0/model")
+    for path in out.glob("*/*/picture_tokens.json"):  # as a release without costs leaves its runs
+        path.unlink()
+
+    formats = ["direct", "rivcot", GOLD]
+    timed = run(formats, 2)
+    assert timed["costs"]["direct"] == {"picture_tokens": None, "seconds": None} and timed["timed_questions"] == 2
+    assert timed["costs"]["rivcot"]["picture_tokens"] == untimed["costs"]["rivcot"]["picture_tokens"]
+    assert ">gold<" in (out / "results-mine.svg").read_text() and (out / "_features").exists()
+
+    (out / "gold/seed-0/timing.json").unlink()
+    again = run(formats, 2)
+    assert again["costs"]["rivcot"] == timed["costs"]["rivcot"] and again["costs"]["gold"]["seconds"]
+    assert run(formats, 1)["timed_questions"] == 1
+    assert run(formats, 0)["timed_on"] == [] and not files(out, "*.svg")
+
+
+def test_oracle_crops_without_gold_boxes_are_refused_before_any_training(config, tmp_path, capsys):
+    bare = [replace(record, solution=Solution(record.solution.answers)) for record in RECORDS]
+    dataset = save_dataset(tmp_path / "bare", train=RECORDS, test=bare)
+    assert rivcot("experiment", config(formats=["rivcot", GOLD], dataset=str(dataset), split="test")) == 1
+    assert "oracle crops of gold need gold boxes" in capsys.readouterr().err and not (tmp_path / "out").exists()
 
 
 def test_two_experiments_never_mix_in_one_folder(config, tmp_path, capsys, monkeypatch):
@@ -114,6 +199,15 @@ def test_a_launcher_a_judge_and_models_that_are_not_kept(config, tmp_path, judge
         ({"predict": {"max_crops": "many"}}, "max_crops must be"),
         ({"judge": {"model": "any"}}, "OPENAI_API_KEY"),
         ({"metric": "gap"}, "needs a dataset of pairs"),
+        ({"formats": ["cot", {"model": "cot"}]}, "needs a `name`"),
+        ({"formats": ["cot", {"name": "a", "model": "cott"}]}, "an entry that trains one (cot), not 'cott'"),
+        ({"formats": ["cot", {"name": "a", "model": "cot"}, {"name": "b", "model": "a"}]}, "the model of b must"),
+        ({"formats": ["cot", {"name": "a", "model": "cot", "scene_size": 64}]}, "only `predict`, not scene_size"),
+        ({"formats": [{"format": "cot", "predict": "oracle"}]}, "must hold settings"),
+        ({"formats": [{"format": "cot", "predict": {"crop": "oracle"}}]}, "predict of cot has an unknown setting"),
+        ({"against": "cot"}, "against must be one of direct, tiled"),
+        ({"against": "tiled", "all_pairs": True}, "not both"),
+        ({"timed_questions": -1}, "from 0 up"),
         ({"split": "gone"}, "no split 'gone'"),
     ],
     ids=str,
