@@ -44,7 +44,7 @@ class Backend(ABC, Generic[Saved]):
 
     @abstractmethod
     def _hidden_states(self, feeds: Sequence[Feed]) -> Tensor:
-        """The last layer's output at the places that `logits` is asked for."""
+        """The last layer's output at the places that `run` is asked for."""
 
     @abstractmethod
     def save(self, slot: int, length: int) -> Saved:
@@ -53,10 +53,11 @@ class Backend(ABC, Generic[Saved]):
     @abstractmethod
     def restore(self, slot: int, saved: Saved) -> None: ...
 
-    def logits(self, feeds: Sequence[Feed]) -> Tensor:
-        """After each feed's last sure token and after each guess, feed by feed: [places, vocabulary]."""
+    def run(self, feeds: Sequence[Feed]) -> tuple[Tensor, Tensor]:
+        """The logits and the states after each feed's last sure token and after each guess: [places, ...] each."""
         with fast_linears(self._linears):
-            return self.family.logits(self.model, self._hidden_states(feeds))
+            states = self._hidden_states(feeds)
+            return self.family.logits(self.model, states), states
 
     def _forward(self, feeds: Sequence[Feed], cached: int, **arguments: object) -> Tensor:
         """Run the backbone on the feeds, end to end as one sequence: [tokens, hidden]."""

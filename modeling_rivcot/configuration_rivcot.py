@@ -8,8 +8,16 @@ from .boxes import Box, crop_region
 from .limits import InputError
 from .notation import NOTATIONS, Notation, PaperNotation, QwenNotation
 
-CHECKPOINT_VERSION = 2
+CHECKPOINT_VERSION = 3
+LOCATORS = ("written", "pointer")
 DEFAULT_PROMPT = "{context}\n{question}\n{instruction}"
+_RANGES = {
+    "box_digits": (1, 4),
+    "crop_growth": (0, 10),
+    "min_crop": (0, 1),
+    "pointer_size": (16, 2048),
+    "second_look": (0, 2048),
+}
 
 
 @dataclass(frozen=True)
@@ -68,6 +76,9 @@ class Recipe:
     anyres: bool = False  # the scene is followed by its four quarters
     keep_aspect: bool = False  # a tile has its picture's shape, in at most the tokens of the square
     notation: str = "paper"
+    locator: str = "written"  # who places a box: the language model, digit by digit, or the pointer
+    pointer_size: int = 576  # the pointer sees the picture with the area of a square of this side
+    second_look: int = 0  # the same for the surroundings of its box, in which it points again; 0: it does not
 
     def __post_init__(self) -> None:
         self._check_types()
@@ -77,17 +88,19 @@ class Recipe:
             raise InputError(f"unknown notation {self.notation!r}; choose from {', '.join(NOTATIONS)}")
         if "{question}" not in self.prompt:
             raise InputError("the prompt must contain {question}")
-        for name, low, high in (("box_digits", 1, 4), ("crop_growth", 0, 10), ("min_crop", 0, 1)):
+        if self.locator not in LOCATORS:
+            raise InputError(f"a recipe's locator is {' or '.join(LOCATORS)}, not {self.locator!r}")
+        for name, (low, high) in _RANGES.items():
             if not low <= getattr(self, name) <= high:
                 raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}")
 
     def _check_types(self) -> None:
-        for name in ("format", "prompt", "notation"):
+        for name in ("format", "prompt", "notation", "locator"):
             if not isinstance(getattr(self, name), str):
                 raise InputError(f"{name} must be text, not {getattr(self, name)!r}")
-        for name in ("box_digits", "crop_growth", "min_crop", "scene_size", "crop_size"):
+        for name in (*_RANGES, "scene_size", "crop_size"):
             value = getattr(self, name)
-            if not isinstance(value, SupportsFloat) and not (value is None and name.endswith("_size")):
+            if not isinstance(value, SupportsFloat) and not (value is None and name not in _RANGES):
                 raise InputError(f"{name} must be a number, not {value!r}")
         if self.keep_aspect not in (True, False):
             raise InputError(f"keep_aspect must be True or False, not {self.keep_aspect!r}")
@@ -95,6 +108,11 @@ class Recipe:
     @property
     def layout(self) -> Format:
         return FORMATS[self.format]
+
+    @property
+    def points(self) -> bool:
+        """The pointer serves the format `rivcot`. Any other format writes its boxes, if it has any."""
+        return self.locator == "pointer" and self.layout.crop_after_each_box
 
     @property
     def box_notation(self) -> Notation:
@@ -119,7 +137,11 @@ class Recipe:
     def from_dict(cls, stored: Mapping[str, Any]) -> "Recipe":
         values = dict(stored)
         version = values.pop("format_version", None)
-        if version not in (1, CHECKPOINT_VERSION):  # version 1 lacks the last two settings, and means their defaults
+        if version not in (
+            1,
+            2,
+            CHECKPOINT_VERSION,
+        ):  # an earlier one lacks the last settings, and means their defaults
             raise InputError(
                 f"the checkpoint has format version {version}, and this code reads {CHECKPOINT_VERSION}: upgrade rivcot"
             )

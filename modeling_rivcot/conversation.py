@@ -13,6 +13,7 @@ from .question import Entity, Passage, Question, Solution
 ENTITIES_MARK = "Entities:"
 REASONING_MARK = "Reasoning:"
 ANSWER_MARK = "Answer(s):"
+ANOTHER = "There is another."  # follows a crop if the pointer sees one more thing of the same name
 QUARTERS: tuple[Box, ...] = tuple((x, y, x + 0.5, y + 0.5) for y in (0.0, 0.5) for x in (0.0, 0.5))
 PLACEHOLDER = re.compile(r"\{(context|question|instruction|scale)\}(\n?)")
 
@@ -23,6 +24,14 @@ class Turn:
 
     text: str
     regions: tuple[Box, ...] = ()
+    pointed: Entity | None = None  # the thing on whose box it ends, if the pointer places that box
+
+
+def alike_after(turns: Sequence[Turn], index: int) -> list[Box]:
+    """The boxes of other things that are pointed at after this turn, under the same name."""
+    own = turns[index].pointed
+    later = (turn.pointed for turn in turns[index + 1 :] if turn.pointed)
+    return [entity.box for entity in later if own and entity.label == own.label and entity != own]
 
 
 def write_question(question: Question) -> str:
@@ -127,7 +136,7 @@ def write_turns(question: Question, solution: Solution, recipe: Recipe, notation
         entity = solution.entities[passage.entity]
         text = text.rstrip() + notation.gap + notation.write(entity.box)
         if layout.crops:
-            turns.append(Turn(text, _regions([entity], recipe, notation)))
+            turns.append(Turn(text, _regions([entity], recipe, notation), entity if recipe.points else None))
             text = ""
     if len(turns) > MAX_CROPS:
         raise InputError(f"it has {len(turns)} crops; the limit is {MAX_CROPS}")

@@ -26,7 +26,8 @@ from .generation_state import GenerationState
 from .kernels import attention_for_any_length
 from .limits import InputError
 from .packed_attention import Span
-from .pictures import PictureSource, load_picture
+from .pictures import PictureSource, blank, load_picture
+from .pointing import Pointing
 from .renderer import Tile
 from .retrieval import Decoding, Examples, Job, Retrieval
 from .sampling import Choice, Warper, choose, seeded_generator
@@ -89,6 +90,7 @@ class Decoder:
         self.counts: Counter[str] = Counter()
         self.seconds: dict[str, float] = dict.fromkeys(("vision", "prefill", "decode"), 0.0)
         self._encode = tiles or TileEncoder(model, self.counts)
+        self._pointing = Pointing(model)
         self._drafter = Drafter(self.renderer, self.draft_length)
         self._rows: list[Row] = []
         self._waiting: deque[tuple[_Task, int]] = deque()
@@ -196,7 +198,7 @@ class Decoder:
             tiles = [renderer.tile(picture, renderer.example_shape(examples, picture.size)) for picture in pictures]
             ids = renderer.preamble(examples)
             positions, after = renderer.family.positions(ids, (tile.shape for tile in tiles), 0)
-            logits = self._backend.logits([Feed(Span(slot, 0, len(ids)), ids, positions, self._encode(tiles))])
+            logits, _ = self._backend.run([Feed(Span(slot, 0, len(ids)), ids, positions, self._encode(tiles))])
             self._examples[key] = _Prefix(self._backend.save(slot, len(ids)), len(ids), after, logits[0])
             self.counts.update(passes=1, tokens=len(ids))
             if len(self._examples) > _KEPT_EXAMPLES:
@@ -230,14 +232,22 @@ class Decoder:
             self._advance(row, draft, list(islice(remaining, len(row.state.tiles))))
             for row, draft in zip(rows, drafts, strict=True)
         ]
-        logits = self._backend.logits(feeds)
+        logits, states = self._backend.run(feeds)
         places = list(accumulate((len(draft) + 1 for draft in drafts[:-1]), initial=0))
         for row, place in zip(rows, places, strict=True):
             if row.task.leader is row:
                 saved = self._backend.save(row.slot, row.fed)
                 row.task.prompt, row.task.leader = _Prefix(saved, row.fed, row.position, logits[place].clone()), None
-        self._follow_drafts(list(zip(rows, drafts, places, strict=True)), logits, done)
-        self._count(feeds, encoded - started, time.perf_counter() - encoded)
+        opened = self._follow_drafts(list(zip(rows, drafts, places, strict=True)), logits, done)
+        chosen = time.perf_counter()
+        for row, place in opened:
+            self._point(row, states[place], done)
+        self._count(feeds, encoded - started + time.perf_counter() - chosen, chosen - encoded)
+
+    def _point(self, row: Row, state: Tensor, done: list[_Task]) -> None:
+        seen = [step.box for step in row.state.retrieval.steps if step.box]
+        row.state.point(self._pointing(blank() if self.decoding.blind else row.task.picture, state, seen))
+        self._retire([row], done)
 
     def _count(self, feeds: Sequence[Feed], vision: float, language: float) -> None:
         # A pass serves prompts, crops and single tokens at once; its time is shared out by tokens.
@@ -248,9 +258,18 @@ class Decoder:
         self.seconds["decode"] += language * (1 - read / tokens)
         self.counts.update(passes=1, tokens=tokens - drafted, drafted=drafted)
 
-    def _follow_drafts(self, pending: list[tuple[Row, list[int], int]], logits: Tensor, done: list[_Task]) -> None:
-        """Choose for each row at its place in `logits`, and go on for as long as what it writes is its draft."""
-        while pending:
+    def _follow_drafts(
+        self, pending: list[tuple[Row, list[int], int]], logits: Tensor, done: list[_Task]
+    ) -> list[tuple[Row, int]]:
+        """Choose for each row at its place in `logits`, and go on for as long as what it writes is its draft.
+
+        Returns the rows that wait for the pointer, each with the place at which it has read its box's opener.
+        """
+        opened = []
+        while True:
+            opened += [(row, place) for row, _, place in pending if row.state.wants_box]
+            if not (pending := [entry for entry in pending if not entry[0].state.wants_box]):
+                return opened
             self._choose([row for row, _, _ in pending], logits[[place for _, _, place in pending]], done)
             self.counts["choices"] += len(pending)
             going_on = []

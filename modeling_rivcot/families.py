@@ -11,6 +11,7 @@ from torch import Tensor
 from transformers import PreTrainedConfig, PreTrainedModel
 from transformers.modeling_outputs import BaseModelOutputWithPooling
 from transformers.models.qwen3_vl.modeling_qwen3_vl import BaseModelOutputWithDeepstackFeatures
+from transformers.vision_utils import get_vision_window_index
 
 from .boxes import Size
 from .limits import InputError
@@ -92,6 +93,23 @@ class Family(ABC):
         values = (np.asarray(shape.draw(picture, self.resampling), dtype=np.float32) / 255 - self.mean) / self.std
         return torch.from_numpy(np.ascontiguousarray(values.transpose(2, 0, 1), dtype=np.float32))
 
+    @property
+    def patch_features(self) -> int:
+        return int(self.vision.hidden_size)
+
+    @property
+    def view_step(self) -> int:
+        """The sides of a view for the pointer are multiples of this many pixels."""
+        return self.token_side
+
+    def view_tiles(self, pixels: Tensor) -> Tensor:
+        """A view, [3, height, width], as a batch that the tower can read."""
+        return pixels[None]
+
+    def as_grid(self, backbone: PreTrainedModel, states: Tensor, view: Size) -> Tensor:
+        """The output of one of the tower's layers for that batch, as [rows, columns, features]."""
+        return states[0].unflatten(0, (view[1] // self.vision.patch_size, -1))
+
     def box_grid(self, scene: TileShape) -> Size:
         """The bottom right corner of the scene in Qwen's notation."""
         return 1000, 1000
@@ -118,6 +136,11 @@ class Family(ABC):
 def _patches(pixels: Tensor, side: int) -> Tensor:
     """[tiles, 3, height, width] to [tiles, patches, side * side * 3], in reading order."""
     return pixels.unfold(2, side, side).unfold(3, side, side).permute(0, 2, 3, 4, 5, 1).flatten(3).flatten(1, 2)
+
+
+def _unblocked(blocks: Tensor, rows: int, side: int) -> Tensor:
+    """Squares of `side` patches, [squares, side * side, features], as one grid that is `rows` squares high."""
+    return blocks.unflatten(0, (rows, -1)).unflatten(2, (side, side)).transpose(1, 2).flatten(2, 3).flatten(0, 1)
 
 
 class SmolVlm(Family):
@@ -191,6 +214,18 @@ class LlavaOnevision(Family):
         newline = backbone.image_newline.to(tokens).expand(len(tokens), 1, -1)
         return torch.cat([tokens, newline], dim=1)
 
+    @property
+    def view_step(self) -> int:
+        return self.default_size  # the tower reads one size, so a finer view is several tiles side by side
+
+    def view_tiles(self, pixels: Tensor) -> Tensor:
+        side = self.default_size
+        return pixels.unfold(1, side, side).unfold(2, side, side).permute(1, 2, 0, 3, 4).flatten(0, 1)
+
+    def as_grid(self, backbone: PreTrainedModel, states: Tensor, view: Size) -> Tensor:
+        side = self.default_size // self.token_side
+        return _unblocked(states[:, -(side**2) :], view[1] // self.default_size, side)  # without any class token
+
 
 class QwenVl(Family):
     """What Qwen's generations share."""
@@ -217,6 +252,10 @@ class QwenVl(Family):
     def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
         return features  # the projector is part of the tower
 
+    def as_grid(self, backbone: PreTrainedModel, states: Tensor, view: Size) -> Tensor:
+        merge = self.vision.spatial_merge_size
+        return _unblocked(states.unflatten(0, (-1, merge**2)), view[1] // self.token_side, merge)
+
     def positions(self, ids: Sequence[int], shapes: Iterator[TileShape], start: int) -> tuple[Tensor, int]:
         # Time, row and column. A picture advances the count by its longer side, not by its number of tokens.
         places: list[tuple[int, int, int]] = []
@@ -242,6 +281,14 @@ class Qwen25Vl(QwenVl):
 
     def box_grid(self, scene: TileShape) -> Size:
         return scene.size  # this generation was trained on pixel coordinates
+
+    def as_grid(self, backbone: PreTrainedModel, states: Tensor, view: Size) -> Tensor:
+        # Inside this tower the patches are sorted by their attention windows.
+        patch, merge = self.vision.patch_size, self.vision.spatial_merge_size
+        grid = torch.tensor([[1, view[1] // patch, view[0] // patch]])
+        order, _ = get_vision_window_index(grid, merge, self.vision.window_size, patch)
+        in_order = states.unflatten(0, (-1, merge**2))[order.argsort().to(states.device)]
+        return super().as_grid(backbone, in_order.flatten(0, 1), view)
 
 
 class Qwen3Vl(QwenVl):

@@ -11,7 +11,7 @@ from .limits import ANSWER_TOKENS, InputError
 from .notation import WrittenBox
 from .parsing import parse_answer
 from .renderer import Renderer, Tile
-from .retrieval import Retrieval, Stretch
+from .retrieval import Pointed, Retrieval, Stretch
 from .trace import Trace
 
 
@@ -26,6 +26,7 @@ class GenerationState:
         self.question, self.layout = retrieval.job.question, renderer.recipe.layout
         self.ids, self.tiles = renderer.first_turn(retrieval, scenes)  # `tiles` wait to be encoded
         self.trace: Trace | None = None
+        self.wants_box = False  # the last token has opened a box, and the pointer comes next
         self._room = renderer.room
         if len(self.ids) >= self._room:
             raise InputError(f"the question takes {len(self.ids)} tokens, and the model has room for {self._room}")
@@ -61,12 +62,19 @@ class GenerationState:
         self._push(token, chances)
         self._settle()
 
+    def point(self, pointed: Pointed) -> None:
+        """Take the pointer's box. Its digits go into the text and not into `ids`, so they cost the model nothing."""
+        self.wants_box, start = False, len(self.text) - len(self.notation.opener)
+        self.text = self.text[:start] + self.notation.write(pointed.box)
+        self._report(self.notation.find(self.text, start), pointed=pointed)
+        self._settle()
+
     def _offer(self, texts: list[str]) -> None:
         self._choices = {text: self.renderer.encode_reply(text) for text in texts}
 
     def _settle(self) -> None:
         """Go on until there is a real choice."""
-        while self.trace is None:
+        while self.trace is None and not self.wants_box:
             if not self._choices:
                 self._consult()
             allowed = self.allowed
@@ -145,7 +153,8 @@ class GenerationState:
                 self._trim(before, len(self.text[:opened].rstrip(" ")))
                 self._report(limit=limit)
                 return
-            if self._constrained:
+            self.wants_box = self.renderer.recipe.points
+            if self._constrained or self.wants_box:
                 self._trim(before, opened + len(notation.opener))
         closed = any(closer in self.text[before:] for closer in notation.closers)
         if box := notation.find(self.text, self._reported) if closed else None:
@@ -169,15 +178,17 @@ class GenerationState:
         return None if self._fits(crops) else "context"
 
     def _fits(self, crops: int) -> bool:
-        turn = self.renderer.crop_turn([self.renderer.largest_crop] * crops) if crops else []
+        renderer = self.renderer
+        turn = renderer.crop_turn([renderer.largest_crop] * crops, more=renderer.recipe.points) if crops else []
         return len(self.ids) + len(turn) < self._room
 
-    def _report(self, box: WrittenBox | None = None, limit: str | None = None) -> None:
+    def _report(self, box: WrittenBox | None = None, limit: str | None = None, pointed: Pointed | None = None) -> None:
         """Hand the loop the text up to a box, or all of it, and do what it orders."""
         end = box.end if box else len(self.text)
         self._tell(end)
         room = not limit or self._fits(len(self.retrieval.waiting))
-        stretch = Stretch(self.text[self._reported : end], box.corners if box else None, limit, room)
+        confidence = pointed.confidence if pointed else None
+        stretch = Stretch(self.text[self._reported : end], box.corners if box else None, limit, room, confidence)
         self._reported = end
         try:
             order = self._loop.send(stretch)
@@ -185,17 +196,17 @@ class GenerationState:
             self._finish(finished.value)
             return
         if order.crops:
-            self._start_turn(order.crops)
+            self._start_turn(order.crops, more=bool(pointed and pointed.more))
         elif order.answer and self._answer_from is not None:  # it has had its tokens for an answer
             self._report()
         elif order.answer:
             self._constrained, self._mark_from = True, len(self.text)
             self._offer([ANSWER_MARK if self.text.endswith("\n") else "\n" + ANSWER_MARK])
 
-    def _start_turn(self, crops: Sequence[Image.Image]) -> None:
+    def _start_turn(self, crops: Sequence[Image.Image], more: bool) -> None:
         tiles = [self.renderer.crop_tile(crop) for crop in crops]
         self.tiles += tiles
-        self.ids += self.renderer.crop_turn([tile.shape for tile in tiles])
+        self.ids += self.renderer.crop_turn([tile.shape for tile in tiles], more)
         self._turn, self.text, self._shown, self._reported = [], "", 0, 0
         if self.layout.crops_after_list and self._constrained:
             self._offer([REASONING_MARK])

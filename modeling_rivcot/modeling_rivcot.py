@@ -7,10 +7,12 @@ import shutil
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from copy import deepcopy
 from dataclasses import fields, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+import torch
 from torch import Tensor
 from transformers import (
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
@@ -29,17 +31,19 @@ from transformers import (
 from transformers.conversion_mapping import get_checkpoint_conversion_mapping, register_checkpoint_conversion_mapping
 
 from .adapters import ADAPTER_CONFIG, holder_of, lineage, merge_adapter, refuse_loose_adapter, save_with_adapters
-from .checkpoint_files import ENTRY_MODULE, HUB_ARGUMENTS, copy_code
+from .checkpoint_files import ENTRY_MODULE, HUB_ARGUMENTS, Hub, copy_code, find_file
 from .configuration_rivcot import Recipe
 from .decoder import Decoder
 from .embedding import BatchTile, check_recipe, tile_inputs
+from .families import FAMILIES
 from .generation import generate
 from .inputs import read_jobs, recall, recall_at
 from .limits import InputError
 from .packed_attention import AttentionSwitch
+from .pointer import Pointer
 from .processing_rivcot import Questions, jobs_in
 from .processing_rivcot import RivCotProcessor as RivCotProcessor  # `auto_map` names it here
-from .renderer import Renderer
+from .renderer import Renderer, recipe_of
 from .retrieval import Decoding, Job
 from .streaming import watch
 from .trace import Step, Trace
@@ -74,6 +78,11 @@ def _take_tiles(backbone: PreTrainedModel, args: tuple[Tensor, ...], kwargs: dic
     return args, kwargs
 
 
+def _stored_recipe(source: str, hub: Hub) -> dict[str, object] | None:
+    found = find_file(source, "config.json", **hub)
+    return json.loads(found.read_text(encoding="utf-8")).get("rivcot") if found else None
+
+
 class RivCotModel(_Stock):
     """What RIV-CoT adds to a stock model, whose layers and `forward` stay as they are."""
 
@@ -87,7 +96,20 @@ class RivCotModel(_Stock):
         super().__init__(config, *args, **kwargs)
         self._add_parts()
 
+    def fit_pointer(self, recipe: Recipe) -> None:
+        """Have a pointer if the recipe needs one, and none if not. A new one is untrained."""
+        if not recipe.points:
+            self._modules.pop("pointer", None)
+        elif not hasattr(self, "pointer"):
+            patches = FAMILIES[self.config.model_type](self.config).patch_features
+            with torch.random.fork_rng(devices=[]):  # every process starts from the same weights
+                torch.default_generator.manual_seed(0)
+                self.pointer = Pointer(patches, self.config.get_text_config().hidden_size)
+            if (device := self.lm_head.weight.device).type != "meta":
+                self.pointer.to(device, torch.float32)
+
     def _add_parts(self) -> None:
+        self.fit_pointer(recipe_of(self.config))
         self.model.register_forward_pre_hook(_take_tiles, with_kwargs=True, prepend=True)
         self.attention_switch = AttentionSwitch()
         self._warned_of_no_crops = False
@@ -205,11 +227,21 @@ class RivCotModel(_Stock):
         renderer = Renderer.from_pretrained(source, kwargs["config"], **hub)
 
         *adapters, (base, base_hub) = lineage(source, hub)
+        # Each set of weights is loaded in its own recipe, which says whether a pointer is among them.
+        stored = getattr(kwargs["config"], "rivcot", None)
+        kwargs["config"] = deepcopy(kwargs["config"])
+        kwargs["config"].rivcot = _stored_recipe(base, base_hub)
         model, info = super().from_pretrained(base, *args, output_loading_info=True, **base_hub, **kwargs)
         if missing := sorted(info["missing_keys"]):
             raise InputError(f"{base} lacks {len(missing)} of the model's weights, such as {missing[0]}")
         for name, own_hub in reversed(adapters):
+            if own := _stored_recipe(name, own_hub):
+                model.fit_pointer(Recipe.from_dict(own))
             merge_adapter(model, name, own_hub)
+        model.config.rivcot = stored
+        if stored is None:
+            del model.config.rivcot
+        model.fit_pointer(renderer.recipe)
         # A new adapter names this as its base, and must find these very weights from any directory.
         model.name_or_path = str(Path(source).resolve()) if Path(source).is_dir() else source
         model.source_folders = tuple(Path(name).resolve() for name, _ in [*adapters, (base, base_hub)])

@@ -18,7 +18,7 @@ from .boxes import Box, Size
 from .chat_template import chat_template
 from .checkpoint_files import ENTRY_MODULE, find_file
 from .configuration_rivcot import UNTRAINED, Recipe
-from .conversation import Turn, prompt_regions, write_prompt
+from .conversation import ANOTHER, Turn, alike_after, prompt_regions, write_prompt
 from .families import FAMILIES, Family
 from .limits import ANSWER_TOKENS, InputError
 from .notation import Notation, QwenNotation
@@ -218,26 +218,37 @@ class Renderer:
         retrieval = Retrieval(job, pictures[0], self.recipe, Decoding(), self.notation(pictures[0].size))
         return self.first_turn(retrieval, [self.scene_tile(picture) for picture in pictures])
 
-    def crop_turn(self, shapes: Sequence[TileShape]) -> list[int]:
+    def crop_turn(self, shapes: Sequence[TileShape], more: bool = False) -> list[int]:
         """From the end of one turn of the model to the start of its next."""
         family = self.family
         pictures = self._pictures(family.next_user, shapes, family.after_crop)
-        return [self.end_id, *pictures, *self.encode(family.after_crop), self.end_id, *self._markup(family.assistant)]
+        note = self.encode(family.after_crop + ANOTHER * more)
+        return [self.end_id, *pictures, *note, self.end_id, *self._markup(family.assistant)]
 
     def conversation(
-        self, question: Question, turns: Sequence[Turn], entities: Sequence[Entity], picture: Size
+        self,
+        question: Question,
+        turns: Sequence[Turn],
+        entities: Sequence[Entity],
+        picture: Size,
+        scene: TileShape | None = None,
     ) -> tuple[list[int], list[int]]:
-        """Token ids and labels. Only the model's turns and their end tokens are supervised."""
+        """Token ids and labels. Only the model's turns and their end tokens are supervised.
+
+        Of a box that the pointer places, the language model writes and reads the opener alone.
+        """
         notation = self.notation(picture)
         beside = self.region_shapes(picture, prompt_regions(self.recipe, entities, notation))
         prompt = write_prompt(question, self.recipe, entities, notation)
-        ids = self.opening(prompt, [self.scene_shape(picture), *beside])
+        ids = self.opening(prompt, [scene or self.scene_shape(picture), *beside])
         labels = [IGNORED] * len(ids)
         for index, turn in enumerate(turns):
-            written = self.encode_reply(turn.text if index else self.family.reply_lead + turn.text)
-            closing = self.crop_turn(self.region_shapes(picture, turn.regions)) if turn.regions else [self.end_id]
+            text = "".join(turn.text.rpartition(notation.opener)[:2]) if turn.pointed else turn.text
+            written = self.encode_reply(text if index else self.family.reply_lead + text)
+            crops = self.region_shapes(picture, turn.regions)
+            closing = self.crop_turn(crops, more=bool(alike_after(turns, index))) if crops else [self.end_id]
             ids += written + closing
-            labels += [*written, self.end_id, *[IGNORED] * (len(closing) - 1)]
+            labels += [*written, IGNORED if turn.pointed else self.end_id, *[IGNORED] * (len(closing) - 1)]
         return ids, labels
 
 

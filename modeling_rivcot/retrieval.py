@@ -87,6 +87,15 @@ class Job:
 
 
 @dataclass(frozen=True)
+class Pointed:
+    """The pointer's answer to where the thing just named is."""
+
+    box: Box
+    confidence: float
+    more: bool  # it sees another thing of that name, which has not been looked at
+
+
+@dataclass(frozen=True)
 class Stretch:
     """What a backend has written since its last report: up to a box, the end of the turn, or a limit."""
 
@@ -94,6 +103,7 @@ class Stretch:
     box: Box | None = None  # the corners on which it ends, as written
     limit: str | None = None  # the stop reason, if a limit has cut it off
     room_for_crops: bool = True
+    confidence: float | None = None  # the pointer's, in the box
 
 
 @dataclass(frozen=True)
@@ -153,14 +163,14 @@ class Retrieval:
         if stretch.limit and self._stop_reason == "end":
             self._stop_reason = stretch.limit
         if stretch.box:
-            self._take_box(stretch.box)
+            self._take_box(stretch.box, stretch.confidence)
 
     def _add(self, text: str) -> None:
         self._text += text
         self._untaken += text
         self.turn_text += text
 
-    def _take_box(self, corners: Box) -> None:
+    def _take_box(self, corners: Box, confidence: float | None) -> None:
         """End a step on this box. If the format has crops, the box's crop waits."""
         try:
             box, fault = clean_box(corners), None
@@ -172,7 +182,7 @@ class Retrieval:
             crop, pixels = self._cut(shown and self.recipe.region(shown))
             self.waiting.append((crop, pixels))
             region = crop.region
-        self.steps.append(Step(self._untaken, box, region, fault, cropped))
+        self.steps.append(Step(self._untaken, box, region, fault, cropped, confidence))
         self._untaken = ""
         self.tell(self.steps[-1])
 

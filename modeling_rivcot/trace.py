@@ -27,6 +27,7 @@ class Step:
     region: Box | None = None  # what its crop showed; None if there was none, or not of this picture
     fault: str | None = None  # why the written box could not be used
     cropped: bool = True  # False in the formats that write boxes and get no crop
+    confidence: float | None = None  # from 0 to 1, if the pointer placed the box
 
     def crop(self, image: PictureSource) -> Image.Image | None:
         """The crop of this box, cut again from `image`. Traces hold no pixels, to stay small."""
@@ -85,6 +86,7 @@ class Trace:
         """The trace as JSON values, as a prediction row and `ask --json` hold it."""
         optional = {
             "probabilities": self.probabilities and {key: round(p, 3) for key, p in self.probabilities.items()},
+            "confidences": [round(step.confidence, 3) for step in self.steps if step.confidence is not None],
             "votes": self.votes,
             "error": self.error,
         }

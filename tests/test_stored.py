@@ -43,6 +43,11 @@ def test_a_version_2_recipe():
     )
 
 
+def test_a_version_3_recipe():
+    stored = json.loads((V1.with_name("v3") / "recipe.json").read_text())
+    assert Recipe.from_dict(stored) == Recipe(crop_growth=0.25, locator="pointer", pointer_size=448, second_look=192)
+
+
 def test_version_1_pairs(capsys):
     folder = V1 / "pairs"
     [pair] = stored_pairs(open_split(str(folder), "test").records(), "pairs")

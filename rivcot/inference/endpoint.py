@@ -54,6 +54,11 @@ class Endpoint:
         retries: int,
     ) -> None:
         """Without a `renderer`, pictures are sent whole, for the server to tile."""
+        if recipe.points:
+            raise InputError(
+                "this model places its boxes with the pointer, which reads states that a server does not give out: "
+                "drop --base-url, or train with --locator written"
+            )
         self.client = ChatClient(base_url, timeout, retries)
         if decoding.sampling_temperature:
             raise InputError("--base-url decodes greedily; sampling needs the model in this process")

@@ -12,11 +12,13 @@ from transformers import TrainingArguments
 from transformers.integrations import get_reporting_integration_callbacks, is_deepspeed_available
 from trl import ModelConfig, SFTConfig, TrlParser
 
-from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
+from modeling_rivcot.configuration_rivcot import FORMATS, LOCATORS, Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import NOTATIONS
 
 from ..storage.resources import find_config
+
+POINTER_STEPS = 1200
 
 
 def _setting(default: object, text: str) -> Any:
@@ -34,6 +36,7 @@ class DataArguments:
     shuffle_options: float = _setting(0.0, "The share of copies whose options are shuffled.")
     drop_options: float = _setting(0.0, "The share of one-part questions that are trained without options.")
     box_drills: int = _setting(0, "For each copy, this many more samples that stop after the first box.")
+    small_scenes: float = _setting(0.0, "The share of pictures whose scene is trained at half of scene_size.")
 
     def __post_init__(self) -> None:
         if not self.dataset_name:
@@ -54,6 +57,7 @@ class DataArguments:
             ("shuffle_options", 1),
             ("drop_options", 1),
             ("box_drills", 100),
+            ("small_scenes", 1),
         ):
             if not 0 <= getattr(self, name) <= high:
                 raise InputError(f"{name} must be from 0 to {high}, not {getattr(self, name)}")
@@ -73,6 +77,9 @@ class RecipeArguments:
     anyres: bool | None = _setting(None, "Show the scene's four quarters after it, as tiles of crop_size.")
     keep_aspect: bool | None = _setting(None, "A tile has its picture's shape, in at most the tokens of the square.")
     notation: str | None = _setting(None, f"How a box is written: {' or '.join(NOTATIONS)}.")
+    locator: str | None = _setting(None, f"Who places a box: {' or '.join(LOCATORS)}.")
+    pointer_size: int | None = _setting(None, "The pointer sees the picture with the area of a square of this side.")
+    second_look: int | None = _setting(None, "The same for its second look, around its own box. 0: there is none.")
 
     def over(self, recipe: Recipe) -> Recipe:
         return recipe.changed(vars(self))
@@ -149,6 +156,7 @@ class TrainConfig(SFTConfig):
     train_sampling_strategy: str = _setting("group_by_length", "group_by_length, random or sequential.")
     dataloader_num_workers: int = _setting(-1, "Processes that cut crops; by default 4 beside a GPU, else none.")
     vision_learning_rate: float = _setting(0.0, "The vision tower's learning rate. 0 freezes it.")
+    pointer_steps: int = _setting(POINTER_STEPS, "After the language model, the pointer alone takes this many steps.")
     box_guidance: bool = _setting(False, "Add losses that teach SmolVLM to place boxes from few samples.")
     cache_features: bool = _setting(True, "With a frozen tower, keep its output on disk from epoch to epoch.")
     features_dir: str | None = _setting(None, "Keep that output here instead, for other runs to share.")
@@ -160,6 +168,8 @@ class TrainConfig(SFTConfig):
             raise InputError(f"adapter_dtype must be float16 or bfloat16, not {self.adapter_dtype}")
         if self.vision_learning_rate < 0:
             raise InputError("vision_learning_rate must not be negative")
+        if self.pointer_steps < 0:
+            raise InputError("pointer_steps must not be negative")
         if _uses_deepspeed(self) and not is_deepspeed_available():
             raise InputError("DeepSpeed is not installed: install the extra `deepspeed`")
         if not torch.accelerator.is_available():

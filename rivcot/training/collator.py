@@ -3,6 +3,8 @@
 import hashlib
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import cache as memoised
+from itertools import pairwise
 from typing import NotRequired, TypedDict
 
 import torch
@@ -16,10 +18,12 @@ from modeling_rivcot.embedding import BatchTile, PendingTiles
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import cut, load_picture
 from modeling_rivcot.renderer import IGNORED, Renderer
+from modeling_rivcot.views import whole_view
 
-from .corpus import Corpus, Pointer
+from .corpus import Corpus, CorpusRow
 from .features import FeatureCache, tile_key
 from .guidance import mark_digits
+from .looks import Looks, patches_of, targets_of
 from .recipes import with_recipe
 from .rows import Row, check_columns, record_of
 from .samples import Augmentation, Sample, make_sample, scene_of
@@ -31,10 +35,33 @@ class Batch(TypedDict):
     labels: Tensor
     tiles: list[BatchTile]  # each picture, in the order of its tokens
     marks: NotRequired[Tensor]  # for box guidance
+    looks: NotRequired[list[Looks]]  # for the pointer
 
 
 class _GuardedBatch(Batch):
     mm_encoder_outputs: dict[str, PendingTiles]
+
+
+def _tiles_and_looks(
+    row: int, record: Record, sample: Sample, labels: list[int], renderer: Renderer, cache: FeatureCache | None
+) -> tuple[list[BatchTile], list[Looks]]:
+    """The picture is decoded only for what the cache lacks."""
+    scene = memoised(lambda: scene_of(load_picture(record.image), sample.window))
+    digest, tiles = hashlib.sha256(record.image).digest(), []
+    shapes = [sample.tile, *renderer.region_shapes(sample.size, sample.regions)]
+    for region, shape in zip([None, *sample.regions], shapes, strict=True):
+        key = tile_key(digest, sample.window, region, shape)
+        if cache and (features := cache.get(key)) is not None:
+            tiles.append(BatchTile(key=key, shape=shape, features=features))
+        else:
+            picture = scene() if region is None else cut(scene(), region)
+            tiles.append(BatchTile(key=key, shape=shape, pixels=renderer.tile(picture, shape).pixels))
+    if not (targets := targets_of(sample.turns)):
+        return tiles, []
+    view = whole_view(renderer.family, sample.size, renderer.recipe.pointer_size)
+    key = tile_key(digest, sample.window, view.window, view.shape)
+    openers = [place for place, (own, following) in enumerate(pairwise(labels)) if own != IGNORED == following]
+    return tiles, [Looks(row, patches_of(key, view, scene, renderer.family, cache), openers, targets)]
 
 
 def collate(
@@ -47,23 +74,17 @@ def collate(
     ids, labels = [], []
     tiles: list[BatchTile] = []
     marks: list[tuple[int, ...]] = []
+    looks: list[Looks] = []
     for index, (record, sample) in enumerate(samples):
-        row_ids, row_labels = renderer.conversation(sample.question, sample.turns, sample.entities, sample.size)
+        row_ids, row_labels = sample.tokens(renderer)
         ids.append(torch.tensor(row_ids))
         labels.append(torch.tensor(row_labels))
-        shapes = [renderer.scene_shape(sample.size), *renderer.region_shapes(sample.size, sample.regions)]
         if guided:
-            found = mark_digits(renderer, shapes[0], row_ids, row_labels)
+            found = mark_digits(renderer, sample.tile, row_ids, row_labels)
             marks += [(index, int(sample.is_drill), *mark) for mark in found]
-        scene, digest = None, hashlib.sha256(record.image).digest()
-        for region, shape in zip([None, *sample.regions], shapes, strict=True):
-            key = tile_key(digest, sample.window, region, shape)
-            if cache and (features := cache.get(key)) is not None:
-                tiles.append(BatchTile(key=key, shape=shape, features=features))
-                continue
-            scene = scene or scene_of(load_picture(record.image), sample.window)
-            picture = scene if region is None else cut(scene, region)
-            tiles.append(BatchTile(key=key, shape=shape, pixels=renderer.tile(picture, shape).pixels))
+        own_tiles, own_looks = _tiles_and_looks(index, record, sample, row_labels, renderer, cache)
+        tiles += own_tiles
+        looks += own_looks
     batch = Batch(
         input_ids=pad_sequence(ids, batch_first=True, padding_value=renderer.end_id),
         attention_mask=pad_sequence([torch.ones_like(row) for row in ids], batch_first=True),
@@ -72,6 +93,8 @@ def collate(
     )
     if marks:
         batch["marks"] = torch.tensor(marks)
+    if renderer.recipe.points:
+        batch["looks"] = looks
     return batch
 
 
@@ -91,6 +114,8 @@ class CropCollator:
         self._renderer = with_recipe(model, recipe).renderer
 
     def __call__(self, rows: Sequence[Row]) -> Batch:
+        if self._renderer.recipe.points:
+            raise InputError('SFTTrainer lacks the pointer\'s loss: use RivCotTrainer, or set locator="written"')
         for columns in {frozenset(row) for row in rows}:
             check_columns(columns)
         batch = collate([self._sample(row) for row in rows], self._renderer)
@@ -120,5 +145,5 @@ class CorpusCollator:
     cache: FeatureCache | None
     guided: bool = False
 
-    def __call__(self, rows: Sequence[Pointer]) -> Batch:
+    def __call__(self, rows: Sequence[CorpusRow]) -> Batch:
         return collate([self.corpus[row] for row in rows], self.corpus.renderer, self.cache, self.guided)

@@ -26,7 +26,7 @@ class Source(NamedTuple):
     copies: int = 1
 
 
-class Pointer(TypedDict):
+class CorpusRow(TypedDict):
     """One sample of an epoch: where its record is, which copy it is, and its measures."""
 
     table: int
@@ -50,19 +50,23 @@ class Corpus:
         self._augmentations: list[Augmentation] = []
         self.skipped = 0
 
-    def _sample(self, record: Record, row: Pointer) -> Sample:
+    @property
+    def small_scenes(self) -> bool:
+        return any(augmentation.small_scenes for augmentation in self._augmentations)
+
+    def _sample(self, record: Record, row: CorpusRow) -> Sample:
         seed = f"{self.seed}/{row['table']}/{record.id}/{row['copy']}"
         size, augmentation = (row["width"], row["height"]), self._augmentations[row["table"]]
         sample = make_sample(record, size, self.renderer, augmentation, seed)
         return drill(sample) if row["drill"] else sample
 
-    def __getitem__(self, row: Pointer) -> tuple[Record, Sample]:
+    def __getitem__(self, row: CorpusRow) -> tuple[Record, Sample]:
         record = record_of(self.tables[row["table"]][row["index"]])
         return record, self._sample(record, row)
 
     def add(self, sources: Sequence[Source], augmentation: Augmentation) -> Dataset:
-        """The pointers to their samples. Unusable records are named, counted and left out."""
-        rows: list[Pointer] = []
+        """The rows that stand for their samples. Unusable records are named, counted and left out."""
+        rows: list[CorpusRow] = []
         too_long: list[tuple[int, str]] = []
         sizes: dict[bytes, Size] = {}
         for name, table, copies in sources:
@@ -71,13 +75,13 @@ class Corpus:
             self._augmentations.append(augmentation)
             for index, row in enumerate(tqdm(self.tables[-1], f"Checking {name}", leave=False, disable=None)):
                 try:
-                    measured = self._pointers(record_of(row), index, copies, sizes)
+                    measured = self._rows(record_of(row), index, copies, sizes)
                 except InputError as error:
                     logger.warning("Skipped row %s of %s: %s", row["id"], name, error)
                     self.skipped += 1
                     continue
                 rows += measured
-                longest = max(pointer["length"] for pointer in measured)
+                longest = max(own["length"] for own in measured)
                 if longest > self.max_length:
                     too_long.append((longest, f"row {row['id']} of {name}"))
         if too_long:
@@ -90,23 +94,25 @@ class Corpus:
             raise InputError(f"no row of {', '.join(source.name for source in sources)} can be trained on")
         return Dataset.from_list(rows)
 
-    def _pointers(self, record: Record, index: int, copies: int, sizes: dict[bytes, Size]) -> list[Pointer]:
+    def _rows(self, record: Record, index: int, copies: int, sizes: dict[bytes, Size]) -> list[CorpusRow]:
         """`sizes` remembers the pictures that have been read, since questions share them."""
         digest = hashlib.sha256(record.image).digest()
         if digest not in sizes:
             sizes[digest] = load_picture(record.image).size
         width, height = sizes[digest]
-        pointers = []
+        rows = []
         for copy in range(copies):
-            whole = Pointer(table=len(self.tables) - 1, index=index, copy=copy, drill=False, width=width, height=height)
-            pointers.append(self._measured(record, whole))
+            whole = CorpusRow(
+                table=len(self.tables) - 1, index=index, copy=copy, drill=False, width=width, height=height
+            )
+            rows.append(self._measured(record, whole))
             drills = self._augmentations[-1].box_drills
             if drills and len(self._sample(record, whole).turns) > 1:  # a turn ends on a box
-                pointers += [self._measured(record, {**whole, "drill": True})] * drills
-        return pointers
+                rows += [self._measured(record, {**whole, "drill": True})] * drills
+        return rows
 
-    def _measured(self, record: Record, row: Pointer) -> Pointer:
+    def _measured(self, record: Record, row: CorpusRow) -> CorpusRow:
         sample = self._sample(record, row)
-        ids, labels = self.renderer.conversation(sample.question, sample.turns, sample.entities, sample.size)
+        ids, labels = sample.tokens(self.renderer)
         supervised = len(labels) - labels.count(IGNORED)
         return {**row, "length": len(ids), "supervised": supervised, "pictures": 1 + len(sample.regions)}

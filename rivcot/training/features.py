@@ -24,9 +24,11 @@ class FeatureCache:
 
     folder: Path
 
+    def __contains__(self, key: str) -> bool:
+        return (self.folder / key).exists()
+
     def get(self, key: str) -> Tensor | None:
-        path = self.folder / key
-        return load_file(path)["features"] if path.exists() else None
+        return load_file(self.folder / key)["features"] if key in self else None
 
     def put(self, key: str, features: Tensor) -> None:
         with new_file(self.folder / key) as scratch:

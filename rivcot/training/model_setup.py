@@ -1,8 +1,9 @@
 """The model of a run: loaded with its recipe, and with the right parts set to learn."""
 
+import logging
 from pathlib import Path
 
-from peft import PeftModel, get_peft_model
+from peft import PeftConfig, PeftModel, get_peft_model
 from torch import nn
 from transformers import set_seed
 from transformers.utils import is_bitsandbytes_available
@@ -20,6 +21,8 @@ from ..storage.resources import model_source
 from .arguments import Settings
 from .sharding import import_parts
 
+logger = logging.getLogger(__name__)
+
 
 def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotModel | PeftModel:
     options, training = settings.model, settings.training
@@ -32,7 +35,12 @@ def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotM
     recipe = recipe_of(config, Recipe())
     if checkpoint and (checkpoint / "config.json").is_file():  # a run that began on square tiles goes on with them
         recipe = recipe.changed({"keep_aspect": recipe_of(load_config(str(checkpoint))).keep_aspect})
-    config.rivcot = settings.recipe.over(recipe).to_dict()
+    recipe = settings.recipe.over(recipe)
+    config.rivcot = recipe.to_dict()
+    if recipe.locator == "pointer" and recipe.layout.writes_boxes and not recipe.points:
+        logger.warning("The pointer serves the format rivcot alone: %s writes its boxes.", recipe.format)
+    if settings.data.small_scenes and recipe.notation != "paper":
+        raise InputError("small_scenes needs the notation paper, whose numbers do not depend on the scene's tile")
     loading = {"revision": options.model_revision, "dtype": options.dtype, **(training.model_init_kwargs or {})}
     training.model_init_kwargs = None
     tower_learns = training.vision_learning_rate > 0
@@ -41,7 +49,7 @@ def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotM
         if not options.use_peft or not is_bitsandbytes_available():
             raise InputError("quantised training needs use_peft, and bitsandbytes (the extra `qlora`)")
         quantization = get_quantization_config(options)
-        quantization.llm_int8_skip_modules = [tower, "lm_head"]
+        quantization.llm_int8_skip_modules = [tower, "lm_head", "pointer"]
         loading.update(quantization_config=quantization, device_map={"": training.device})
     import_parts(config)
     model = load_weights(source, config, attn_implementation=options.attn_implementation, **loading)
@@ -60,8 +68,15 @@ def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotM
     lora.task_type = None  # PEFT's task wrappers would add arguments to our forward pass
     lora.revision = options.model_revision
     lora.target_modules = _lora_targets(model, options.lora_target_modules, frozen_parts(model, tower_learns))
+    save_pointer_with(lora, model)
     set_seed(training.seed)
     return get_peft_model(model, lora)
+
+
+def save_pointer_with(adapter: PeftConfig, model: RivCotModel) -> None:
+    """The pointer has no pretrained weights to adapt, so it is trained whole and stored in the adapter."""
+    if model.recipe.points:
+        adapter.modules_to_save = sorted({*(adapter.modules_to_save or ()), "pointer"})
 
 
 def frozen_parts(model: RivCotModel, tower_learns: bool) -> list[str]:
@@ -78,7 +93,7 @@ def _lora_targets(model: nn.Module, wanted: list[str] | str | None, frozen: list
         for name, module in model.named_modules()
         if isinstance(module, nn.Linear)
         and name != "lm_head"
-        and not name.startswith(tuple(f"{part}." for part in frozen))
+        and not name.startswith(tuple(f"{part}." for part in (*frozen, "pointer")))
         and any(ending == "all-linear" or f".{name}".endswith(f".{ending}") for ending in endings)
     ]
     if not names:

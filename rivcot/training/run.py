@@ -79,7 +79,9 @@ def build_trainer(
     data, args = settings.data, settings.training
     evaluated = [name for name, _, _ in train_splits] if args.eval_strategy != "no" else []
     eval_splits = [(name, open_split(name, data.dataset_test_split), 1) for name in evaluated]
-    augmentation = Augmentation(data.zoom, data.crop_jitter, data.shuffle_options, data.drop_options, data.box_drills)
+    augmentation = Augmentation(
+        data.zoom, data.crop_jitter, data.shuffle_options, data.drop_options, data.box_drills, data.small_scenes
+    )
     corpus = Corpus(model.renderer, sample_seed(args), args.max_length)
     with args.main_process_first(desc="reading the datasets"):
         rows = corpus.add([_source(*split, scratch) for split in train_splits], augmentation)
@@ -92,6 +94,7 @@ def build_trainer(
         eval_dataset=eval_rows,
         data_collator=CorpusCollator(corpus, _feature_cache(settings, model, scratch), args.box_guidance),
         vision_learning_rate=args.vision_learning_rate,
+        pointer_steps=args.pointer_steps,
     )
 
 

@@ -11,6 +11,7 @@ from modeling_rivcot.conversation import Turn, prompt_regions, write_turns
 from modeling_rivcot.pictures import GREY
 from modeling_rivcot.question import Entity, Question, reordered
 from modeling_rivcot.renderer import Renderer
+from modeling_rivcot.tiles import TileShape
 
 
 @dataclass(frozen=True)
@@ -20,6 +21,7 @@ class Augmentation:
     shuffle_options: float = 0.0
     drop_options: float = 0.0
     box_drills: int = 0
+    small_scenes: float = 0.0
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Sample:
     turns: list[Turn]
     window: Box  # the part of the picture that is the scene; it may reach past the edges
     size: Size  # of the scene, in pixels
+    tile: TileShape  # in which the scene is shown
     entities: tuple[Entity, ...] = ()  # for a prompt that gives them
     beside_scene: tuple[Box, ...] = ()
     is_drill: bool = False
@@ -36,6 +39,10 @@ class Sample:
     def regions(self) -> list[Box]:
         """Every tile after the scene, in the order of their tokens."""
         return [*self.beside_scene, *(region for turn in self.turns for region in turn.regions)]
+
+    def tokens(self, renderer: Renderer) -> tuple[list[int], list[int]]:
+        """Its token ids and labels."""
+        return renderer.conversation(self.question, self.turns, self.entities, self.size, self.tile)
 
 
 def make_sample(record: Record, picture: Size, renderer: Renderer, augmentation: Augmentation, seed: str) -> Sample:
@@ -57,14 +64,19 @@ def make_sample(record: Record, picture: Size, renderer: Renderer, augmentation:
     notation = renderer.notation(size)
     turns = write_turns(question, solution, recipe, notation)
     if jitter := augmentation.crop_jitter:
-        turns = [Turn(turn.text, tuple(_jittered(region, jitter, rng) for region in turn.regions)) for turn in turns]
-    return Sample(question, turns, window, size, solution.entities, prompt_regions(recipe, solution.entities, notation))
+        turns = [replace(turn, regions=tuple(_jittered(own, jitter, rng) for own in turn.regions)) for turn in turns]
+    tile = renderer.scene_shape(size)
+    # Drawn for the picture and not for the copy, so that each picture is encoded at one size.
+    if augmentation.small_scenes and Random(record.image).random() < augmentation.small_scenes:
+        tile = renderer.family.tile_shape(size, renderer.scene_size // 2, recipe.keep_aspect)
+    beside_scene = prompt_regions(recipe, solution.entities, notation)
+    return Sample(question, turns, window, size, tile, solution.entities, beside_scene)
 
 
 def drill(sample: Sample) -> Sample:
     """The sample without its options and cut after its first box: cheap practice at placing boxes."""
     question = Question(sample.question.parts, context=sample.question.context)
-    return replace(sample, question=question, turns=[Turn(sample.turns[0].text)], is_drill=True)
+    return replace(sample, question=question, turns=[replace(sample.turns[0], regions=())], is_drill=True)
 
 
 def scene_of(picture: Image.Image, window: Box) -> Image.Image:

@@ -21,15 +21,17 @@ from trl import SFTConfig, SFTTrainer
 
 from modeling_rivcot.adapters import check_adapter, refuse_loose_adapter
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.renderer import IGNORED
 
-from .arguments import fit_to_crops, sample_seed, wants_exam_score
+from .arguments import POINTER_STEPS, fit_to_crops, sample_seed, wants_exam_score
 from .base_guard import refuse_own_base
 from .collator import Batch, CorpusCollator, CropCollator
 from .corpus import Corpus, Source
 from .features import FeatureCache
 from .loss import supervised_loss
-from .model_setup import frozen_parts
+from .model_setup import frozen_parts, save_pointer_with
+from .pointer_practice import practise
 from .recipes import with_recipe
 from .sampler import GroupedOrder
 from .samples import Augmentation
@@ -53,6 +55,7 @@ class RivCotTrainer(SFTTrainer):
         processing_class: Accepted, and not used: the model's own tokenizer and recipe make the batches.
         vision_learning_rate: The vision tower's rate. 0 freezes it.
         cache_features: Keep a frozen tower's output in `output_dir` while training lasts.
+        pointer_steps: With `locator="pointer"`: how many steps the pointer takes alone, after the language model's.
         callbacks: As in `SFTTrainer`.
         optimizers: As in `SFTTrainer`.
     """
@@ -72,6 +75,7 @@ class RivCotTrainer(SFTTrainer):
         processing_class: object = None,
         vision_learning_rate: float = 0.0,
         cache_features: bool = True,
+        pointer_steps: int = POINTER_STEPS,
         callbacks: list[TrainerCallback] | None = None,
         optimizers: tuple[Optimizer | None, LRScheduler | None] = (None, None),
     ) -> None:
@@ -87,7 +91,7 @@ class RivCotTrainer(SFTTrainer):
             refuse_loose_adapter(model)
         if peft_config or isinstance(model, PeftModel):
             refuse_own_base(self.core, args.output_dir)
-        self._vision_learning_rate = vision_learning_rate
+        self._vision_learning_rate, self._pointer_steps = vision_learning_rate, pointer_steps
         self._scratch = Path(args.output_dir) / f"_cache-{uuid.uuid4().hex}"  # of its own, so never another model's
         weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
 
@@ -98,8 +102,8 @@ class RivCotTrainer(SFTTrainer):
             self.corpus = Corpus(self.core.renderer, sample_seed(args), max_length)
             cache = FeatureCache(self._scratch) if cache_features and not vision_learning_rate else None
             self._collator = CorpusCollator(self.corpus, cache)
-            train_dataset = self._pointers(train_dataset, "train_dataset")
-            eval_dataset = None if eval_dataset is None else self._pointers(eval_dataset, "eval_dataset")
+            train_dataset = self._rows(train_dataset, "train_dataset")
+            eval_dataset = None if eval_dataset is None else self._rows(eval_dataset, "eval_dataset")
 
         if args.ddp_find_unused_parameters is None:  # a tower's last layers can lie past the features that are read
             args.ddp_find_unused_parameters = vision_learning_rate > 0
@@ -115,7 +119,7 @@ class RivCotTrainer(SFTTrainer):
             processing_class=self.core.renderer.tokenizer,
             callbacks=callbacks,
             optimizers=optimizers,
-            peft_config=peft_config and _outside(frozen, peft_config),
+            peft_config=peft_config and _fitted(peft_config, self.core, frozen),
         )
         for part in frozen:
             self.core.get_submodule(part).requires_grad_(False)
@@ -123,7 +127,7 @@ class RivCotTrainer(SFTTrainer):
         if self.is_fsdp_enabled or self.is_deepspeed_enabled:
             self._prepare_sharding()
 
-    def _pointers(self, table: Dataset, name: str) -> Dataset:
+    def _rows(self, table: Dataset, name: str) -> Dataset:
         if not isinstance(table, Dataset):
             raise InputError(f'{name} must be one split, such as `load_dataset(NAME)["train"]`, and not streamed')
         return self.corpus.add([Source(name, table)], Augmentation())
@@ -132,27 +136,35 @@ class RivCotTrainer(SFTTrainer):
         """Ranks gather sharded weights together, so each must call a sharded module equally often."""
         self._collator.cache = None
         renderer = self.core.renderer
+        if renderer.recipe.points:
+            raise InputError("the pointer trains on one device or with DDP, and not with FSDP or DeepSpeed")
         takes_any_shape = False
         if self.is_fsdp_enabled:
             plugin = self.accelerator.state.fsdp_plugin
             choose_fsdp_units(plugin, self.core.get_submodule(renderer.family.language))
             takes_any_shape = tower_is_in_root(plugin, self.core.get_submodule(renderer.family.tower))
             self.add_callback(CompleteOptimizerState())
-        if not takes_any_shape and (renderer.recipe.keep_aspect or renderer.scene_size != renderer.crop_size):
+        varied = renderer.recipe.keep_aspect or renderer.scene_size != renderer.crop_size or self.corpus.small_scenes
+        if varied and not takes_any_shape:
             raise InputError(
                 "with DeepSpeed, or an FSDP config that wraps the tower's layers, all tiles must have one shape: set "
-                "keep_aspect to false and make scene_size and crop_size equal, or use configs/accelerate/fsdp.yaml"
+                "keep_aspect to false, make scene_size and crop_size equal and drop small_scenes, or use "
+                "configs/accelerate/fsdp.yaml"
             )
 
     def train(self, *args: object, **kwargs: object) -> TrainOutput:
         try:
-            return super().train(*args, **kwargs)
+            output = super().train(*args, **kwargs)
+            if self.core.recipe.points and self._pointer_steps:
+                cache = self._collator.cache or FeatureCache(self._scratch)
+                practise(self.core, self.corpus, self.train_dataset, cache, self._pointer_steps, self.accelerator)
+            return output
         finally:
             shutil.rmtree(self._scratch, ignore_errors=True)
 
     def evaluate(self, eval_dataset: Dataset | None = None, *args: object, **kwargs: object) -> dict[str, float]:
         if eval_dataset is not None and eval_dataset is not self.eval_dataset:
-            eval_dataset = self._pointers(eval_dataset, "eval_dataset")
+            eval_dataset = self._rows(eval_dataset, "eval_dataset")
         return dict(super().evaluate(eval_dataset, *args, **kwargs))
 
     def evaluation_loop(
@@ -160,8 +172,8 @@ class RivCotTrainer(SFTTrainer):
     ) -> EvalLoopOutput:
         output = super().evaluation_loop(dataloader, *args, metric_key_prefix=metric_key_prefix, **kwargs)
         if wants_exam_score(self.args):
-            pointers: Dataset = dataloader.dataset
-            tables = [self.corpus.tables[index] for index in sorted(set(pointers["table"]))]
+            rows: Dataset = dataloader.dataset
+            tables = [self.corpus.tables[index] for index in sorted(set(rows["table"]))]
             output.metrics[f"{metric_key_prefix}_exam_score"] = exam_score(self.core, tables, self.accelerator)
         return output
 
@@ -211,9 +223,10 @@ class RivCotTrainer(SFTTrainer):
         """TRL's card shows a text-generation pipeline, which does not fit. `rivcot train` writes ours."""
 
 
-def _outside(frozen: Sequence[str], config: PeftConfig) -> PeftConfig:
-    """By name alone, `q_proj` or `all-linear` would reach into a frozen tower."""
+def _fitted(config: PeftConfig, model: RivCotModel, frozen: Sequence[str]) -> PeftConfig:
     config = copy(config)
+    save_pointer_with(config, model)
+    # By name alone, `q_proj` or `all-linear` would reach into a frozen tower.
     if frozen and not getattr(config, "exclude_modules", True):
         config.exclude_modules = "|".join(rf"{re.escape(part)}\..*" for part in frozen)
     return config

@@ -83,7 +83,7 @@ def test_bad_questions(row, cause):
         Question.from_row(row)
 
 
-@pytest.mark.parametrize("change", [{"format_version": 3}, {"tiles": 4}])
+@pytest.mark.parametrize("change", [{"format_version": 4}, {"tiles": 4}])
 def test_a_recipe_from_a_later_release_is_refused(change):
     with pytest.raises(InputError, match="upgrade"):
         Recipe.from_dict({**Recipe().to_dict(), **change})

@@ -1,0 +1,126 @@
+"""The pointer's steps of its own, once the language model has been trained.
+
+A step of the head costs a hundredth of a step of the language model, and the head needs many more. So the states
+at which the trained model opens its boxes are computed once, and the head practises on those. All is seeded: a run
+that is killed here starts the practice again from its last checkpoint, and ends on the same weights.
+"""
+
+import hashlib
+import math
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+from functools import cache as memoised
+from random import Random
+
+import torch
+from accelerate import Accelerator
+from datasets import Dataset
+from torch import Tensor, nn
+from tqdm import tqdm
+from transformers import get_cosine_schedule_with_warmup
+
+from dataset_scripts.record import Record
+from modeling_rivcot.boxes import Box, at_least
+from modeling_rivcot.embedding import input_device
+from modeling_rivcot.kernels import fast_linears
+from modeling_rivcot.modeling_rivcot import RivCotModel
+from modeling_rivcot.pictures import load_picture
+from modeling_rivcot.views import View, closer_view
+
+from .collator import collate
+from .corpus import Corpus
+from .features import FeatureCache, tile_key
+from .looks import Looks, Patches, Target, patches_of
+from .loss import through_cache
+from .pointer_loss import pointing_loss
+from .samples import Sample, scene_of
+
+_MOST_SAMPLES = 4000
+_GUESSES = 2  # second looks at each box
+_BATCH = 8
+_LEARNING_RATE = 4e-3
+_WEIGHT_DECAY = 0.05
+
+
+@dataclass(frozen=True)
+class _Exercise:
+    patches: Patches
+    state: Tensor
+    target: Target
+    guess: Box | None = None
+
+
+def practise(
+    model: RivCotModel, corpus: Corpus, rows: Dataset, cache: FeatureCache, steps: int, accelerator: Accelerator
+) -> None:
+    rng, quiet = Random(corpus.seed), None if accelerator.is_main_process else True
+    chosen = [row for row in rows if not row["copy"] and row["pictures"] > 1]
+    chosen = rng.sample(chosen, min(len(chosen), _MOST_SAMPLES))
+    exercises: list[_Exercise] = []
+    model.eval()
+    with torch.no_grad(), accelerator.autocast():
+        for row in tqdm(chosen, "Reading the states at each box", disable=quiet):
+            exercises += _exercises(model, *corpus[row], cache)
+    if exercises:
+        _fit(model, exercises, cache, tqdm(range(steps), "Training the pointer", disable=quiet), rng)
+
+
+def _exercises(model: RivCotModel, record: Record, sample: Sample, cache: FeatureCache) -> Iterator[_Exercise]:
+    if len(sample.turns) < 2:
+        return
+    *earlier, last, _ = sample.turns  # nothing after the last opener bears on a box
+    batch = collate([(record, replace(sample, turns=[*earlier, replace(last, regions=())]))], model.renderer, cache)
+    (looks,), ids = batch["looks"], batch["input_ids"].to(input_device(model))
+    with fast_linears(model.model):
+        output = model.model(input_ids=ids, tiles=through_cache(model, cache, batch["tiles"]), use_cache=False)
+    states = output.last_hidden_state[0, list(looks.places)].float()
+    first = [_Exercise(looks.patches, state, target) for state, target in zip(states, looks.targets, strict=True)]
+    for exercise in [*first, *_second_looks(model, record, sample, looks, first, cache)]:
+        exercise.patches.grid(model, cache)  # from here on it is read from the disk
+        yield replace(exercise, patches=replace(exercise.patches, pixels=None))
+
+
+def _second_looks(
+    model: RivCotModel, record: Record, sample: Sample, looks: Looks, first: Sequence[_Exercise], cache: FeatureCache
+) -> Iterator[_Exercise]:
+    family, size, digest = model.renderer.family, model.recipe.second_look, hashlib.sha256(record.image).digest()
+    scene = memoised(lambda: scene_of(load_picture(record.image), sample.window))
+    for exercise in first if size else ():
+        rng = Random(digest + repr(exercise.target.box).encode())  # questions about one thing share its views
+        for _ in range(_GUESSES):
+            guess = _rough(exercise.target.box, looks.patches.view, family.vision.patch_size, rng)
+            view = closer_view(family, sample.size, looks.patches.view, guess, size)
+            key = "closer-" + tile_key(digest, sample.window, view.window, view.shape)
+            yield replace(exercise, patches=patches_of(key, view, scene, family, cache), guess=guess)
+
+
+def _rough(box: Box, first: View, patch: int, rng: Random) -> Box:
+    """The box as a first look at a new picture might give it. On its training pictures, the pointer is never off."""
+    scale = math.exp(rng.gauss(0, 0.2))
+
+    def span(low: float, high: float, pixels: int) -> tuple[float, float]:
+        middle = (low + high) / 2 + rng.gauss(0, 0.1 * (high - low) + 0.3 * patch / pixels)
+        middle = min(max(middle, 0.0), 1.0)
+        return at_least(middle, middle, (high - low) * scale * math.exp(rng.gauss(0, 0.1)))
+
+    (x1, x2), (y1, y2) = span(*box[0::2], first.shape.width), span(*box[1::2], first.shape.height)
+    return x1, y1, x2, y2
+
+
+def _fit(model: RivCotModel, exercises: Sequence[_Exercise], cache: FeatureCache, steps: tqdm, rng: Random) -> None:
+    pointer: nn.Module = model.pointer
+    learning = [parameter for parameter in pointer.parameters() if parameter.requires_grad]
+    optimizer = torch.optim.AdamW(learning, _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
+    schedule = get_cosine_schedule_with_warmup(optimizer, len(steps) // 10, len(steps))
+    weights = [1 / _GUESSES if exercise.guess else 1 for exercise in exercises]
+    pointer.train()
+    torch.manual_seed(rng.getrandbits(32))  # for dropout
+    for _ in steps:
+        for own in rng.choices(exercises, weights, k=_BATCH):
+            grid = own.patches.grid(model, cache)
+            (pointing_loss(pointer, grid, own.state, own.patches.view, own.target, own.guess) / _BATCH).backward()
+        nn.utils.clip_grad_norm_(learning, 1.0)
+        optimizer.step()
+        schedule.step()
+        optimizer.zero_grad()
+    pointer.eval()
