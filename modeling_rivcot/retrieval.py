@@ -83,6 +83,7 @@ class Job:
     other: "Job | None" = None  # whose picture the crops come from, if they are to be another's
     examples: Examples | None = None
     more_pictures: tuple[PictureSource, ...] = ()  # shown after `picture`, to which the boxes refer
+    located: tuple[Box, ...] = ()  # found before the model writes, so their crops come with the scene
     draw: int = 0  # jobs that are otherwise the same sample differently if this differs
 
 
@@ -201,6 +202,10 @@ class Retrieval:
         for index, region in enumerate(prompt_regions(self.recipe, self.job.gold, self.notation)):
             quarter = self.recipe.anyres and index < len(QUARTERS)  # part of the scene, whatever the crops are
             self.waiting.append((Crop(0, region), cut(self.picture, region)) if quarter else self._cut(region))
+        for box in self.job.located[: self.decoding.max_crops]:
+            self.waiting.append(self._cut(self.recipe.region(box)))
+            self.steps.append(Step("", box, self.waiting[-1][0].region))
+            self.tell(self.steps[-1])
         return self._release()
 
     def _release(self) -> tuple[Image.Image, ...]:
