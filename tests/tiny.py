@@ -1,5 +1,8 @@
 """Tiny random models of the real architectures, with a real tokenizer and the stock processor."""
 
+import json
+import shutil
+
 import torch
 import transformers as hf
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
@@ -142,4 +145,17 @@ def save_stock_model(folder, family, tied=False):
     torch.manual_seed(0)
     hf.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
     processor.save_pretrained(folder)
+    return folder
+
+
+def without_recipe(model, folder):
+    """A copy of a saved model that we have not trained, and whose stock processor splits pictures into its tiles."""
+    shutil.copytree(model, folder)
+    config = json.loads((folder / "config.json").read_text())
+    del config["rivcot"]
+    (folder / "config.json").write_text(json.dumps(config))
+    if config["model_type"] in ("idefics3", "smolvlm"):
+        processor = json.loads((folder / "processor_config.json").read_text())
+        processor["image_processor"].update(size={"longest_edge": 2 * SIZE}, max_image_size={"longest_edge": SIZE})
+        (folder / "processor_config.json").write_text(json.dumps({**processor, "image_seq_len": 4}))
     return folder

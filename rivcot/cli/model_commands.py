@@ -23,6 +23,8 @@ class _Printer:
             self.started = True
         elif event.fault:
             logger.warning("\nThe model was given a blank crop: %s.", event.fault)
+        elif event.box and not event.text:  # a locator's, which the model's text will not show
+            print(f"Looking at [{', '.join(f'{value:.3f}' for value in event.box)}]", flush=True)
 
 
 def _print_answer(question: Question, trace: Trace) -> None:
@@ -66,9 +68,11 @@ def predict(args: Namespace) -> None:
 
 def check(args: Namespace) -> None:
     from ..evaluation.checks import write_check
+    from ..evaluation.zoom_verdict import ZoomCheck, write_zoom_check
 
     quiet_libraries()
-    print(write_check(rivcot.check(args.kind, **vars(args.settings)), args.style))
+    result = rivcot.check(args.kind, **vars(args.settings))
+    print(write_zoom_check(result, args.style) if isinstance(result, ZoomCheck) else write_check(result, args.style))
 
 
 def translator(args: Namespace) -> None:

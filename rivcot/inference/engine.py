@@ -36,13 +36,18 @@ class Engine:
     served_model: str | None = None
     timeout: float = 300
     retries: int = 4
-    notation: str | None = None  # as `format`
+    notation: str | None = None  # as `format`, and so are the rest
+    scene_size: int | None = None
+    crop_size: int | None = None
+    prompt: str | None = None
 
     def __post_init__(self) -> None:
         if self.served_model and not self.base_url:
             raise InputError("--served-model needs --base-url")
         if self.base_url and not (self.served_model or self.model):
             raise InputError("--base-url needs --model, the folder that the server loaded, or --served-model")
+        if self.base_url and not self.model and (self.scene_size, self.crop_size) != (None, None):
+            raise InputError("--scene-size and --crop-size need --model, whose tiles they set")
         # A server's model that we know only by name has no files here.
         self._source = None if self.base_url and not self.model else model_source(self.model)
         self.served_model = self.served_model or self.model if self.base_url else None
@@ -55,7 +60,23 @@ class Engine:
 
     @property
     def _asking(self) -> dict[str, object]:
-        return {"format": self.format, "notation": self.notation}
+        return {name: getattr(self, name) for name in ("format", "notation", "scene_size", "crop_size", "prompt")}
+
+    @property
+    def is_trained(self) -> bool:
+        """Whether the model has a recipe of its own."""
+        from .loading import load_config
+
+        return bool(self._source and getattr(load_config(self._source), "rivcot", None))
+
+    @property
+    def own_device(self) -> str | None:
+        """Under torchrun, each process has a GPU of its own."""
+        from .loading import pick_device
+
+        if self.device in (None, "cuda") and pick_device(self.device).type == "cuda":
+            return f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
+        return self.device
 
     @cached_property
     def _config(self) -> "PreTrainedConfig":
@@ -74,15 +95,12 @@ class Engine:
         return recipe_of(self._config)
 
     @cached_property
-    def _loaded(self) -> tuple["RivCotModel", "TileEncoder"]:
+    def loaded(self) -> tuple["RivCotModel", "TileEncoder"]:
         from modeling_rivcot.tile_encoder import TileEncoder
 
-        from .loading import load_onto, pick_device
+        from .loading import load_onto
 
-        device = self.device
-        if device in (None, "cuda") and pick_device(device).type == "cuda":
-            device = f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
-        model = load_onto(str(self._source), self._config, device, self.dtype)
+        model = load_onto(str(self._source), self._config, self.own_device, self.dtype)
         return model, TileEncoder(model, Counter())
 
     @cached_property
@@ -109,7 +127,7 @@ class Engine:
         if not self.base_url:
             from modeling_rivcot.decoder import Decoder
 
-            model, tiles = self._loaded
+            model, tiles = self.loaded
             return Decoder(model, decoding, tiles).run(jobs)
         return self._endpoint(decoding).run(jobs)
 

@@ -36,6 +36,14 @@ class ExampleSource(Protocol):
     def noted(self, id_: str) -> Mapping[str, object]: ...
 
 
+class Locator(Protocol):
+    """What finds each question's boxes before the model is asked."""
+
+    @property
+    def identity(self) -> Mapping[str, object]: ...
+    def locate(self, jobs: Iterable[Job]) -> Iterator[Job]: ...
+
+
 @dataclass(frozen=True)
 class Predictions:
     """A prediction file that is whole."""
@@ -91,8 +99,8 @@ def run_settings(split: Split, engine: Engine, decoding: Decoding, shuffle: bool
 
 
 def is_optional(setting: str) -> bool:
-    """Whether a record that lacks this one of `run_settings` was made with it unset."""
-    return setting == "notation"
+    """Whether a record that lacks this setting of a run was made with it unset."""
+    return setting in ("notation", "scene_size", "crop_size", "prompt", "locator")
 
 
 def predict(
@@ -103,6 +111,7 @@ def predict(
     *,
     shuffle: bool = False,
     prompter: ExampleSource | None = None,
+    locator: Locator | None = None,
 ) -> Predictions | None:
     """Write one row a question to `out`, with the options moved if `shuffle`. The first process gives the result."""
     if out.resolve() in {path.resolve() for path in split.files}:
@@ -116,7 +125,8 @@ def predict(
         raise InputError("the split has rows that share an id, so their predictions could not be told apart")
     with _processes() as (rank, world, barrier):
         prompting = prompter.identity if prompter else {"examples": None}
-        journal = Journal(out, {**prompting, **run_settings(split, engine, decoding, shuffle)}, is_optional)
+        locating = locator.identity if locator else {}
+        journal = Journal(out, {**prompting, **locating, **run_settings(split, engine, decoding, shuffle)}, is_optional)
         finished = journal.rows().keys()
         if finished and rank == 0:
             logger.info("Resuming: %d of %d rows are done.", len(finished), len(ids))
@@ -128,7 +138,8 @@ def predict(
         if prompter and mine:
             prompter.prepare(record for record in split.records() if record.id in wanted)
             prompter.check_fit(split, wanted, engine, decoding)
-        traces = engine.run(_jobs(split, wanted, decoding, orders, prompter), decoding) if mine else ()
+        jobs = _jobs(split, wanted, decoding, orders, prompter)
+        traces = engine.run(locator.locate(jobs) if locator else jobs, decoding) if mine else ()
         progress = tqdm(traces, "Predicting", len(mine), unit=" rows", disable=True if rank else None)
         rows = (prediction_row(mine[i], trace, orders.get(mine[i])) for i, trace in progress)
         journal.extend(rank, ({**row, **prompter.noted(row["id"])} for row in rows) if prompter else rows)

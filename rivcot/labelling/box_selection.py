@@ -13,7 +13,7 @@ if TYPE_CHECKING:
     from .detectors import Detection
 
 MOST_OF_A_PLURAL = 10
-_SAME_THING = 0.5  # IoU
+SAME_THING = 0.5  # IoU
 _OF_THE_BEST = 0.4  # a plural's further boxes need this share of its best score
 
 
@@ -25,7 +25,7 @@ def choose(
     for candidate in candidates:
         own, count = [other for other in chosen if other.label == candidate.label], wanted[candidate.label]
         least = max(threshold, _OF_THE_BEST * own[0].score if own and count is None else 0)
-        repeats = any(iou(candidate.box, other.box) > _SAME_THING for other in chosen) or any(
+        repeats = any(iou(candidate.box, other.box) > SAME_THING for other in chosen) or any(
             shared_area(candidate.box, other.box) > 0.8 * min(area(candidate.box), area(other.box)) for other in own
         )
         if candidate.score >= least and len(own) < (count or MOST_OF_A_PLURAL) and not repeats:

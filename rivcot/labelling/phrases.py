@@ -35,7 +35,7 @@ _ARTICLES = ("a", "an", "the", "another")
 parser.find_tags(["a"])  # loads its lexicon now: threads that load it together read half of it
 
 
-def _tagged(text: str) -> list[tuple[str, str]]:
+def tagged_words(text: str) -> list[tuple[str, str]]:
     """The tagger knows each word's commonest part of speech alone, so the neighbours correct it."""
     tagged = [(word.lower(), tag) for word, tag in parser.find_tags(_WORD.findall(text))]
     for index, (word, tag) in enumerate(tagged):
@@ -58,23 +58,27 @@ def _tagged(text: str) -> list[tuple[str, str]]:
     return tagged
 
 
-def noun_phrases(text: str) -> Iterator[tuple[str, bool]]:
+def noun_phrases(text: str, *, compounds: bool = False) -> Iterator[tuple[str, bool]]:
     """Each phrase that may name something visible and is not denied, and whether it is brought in as a new thing.
+
+    With `compounds`, an abstract noun counts if another noun narrows it, as in "speed limit".
 
     >>> list(noun_phrases("A stop sign is in view. The sign's pole holds another stop sign and two parked bikes."))
     [('stop sign', True), ('sign', False), ('pole', False), ('stop sign', True), ('bikes', False)]
     """
     words: list[str] = []
-    nouns_end, lead = 0, ""
-    for word, tag in [*_tagged(text), ("", "")]:
+    nouns, nouns_end, lead = 0, 0, ""
+    for word, tag in [*tagged_words(text), ("", "")]:
         part = tag.startswith(("NN", "JJ")) and word not in _NOT_PART_OF_A_NAME and word[0].isalpha()
         if words and (not part or (nouns_end and tag.startswith("JJ"))):
             head = words[nouns_end - 1] if nouns_end else ""
-            if len(head) > 1 and lead not in ("no", "without") and singular(head) not in _ABSTRACT:
+            visible = singular(head) not in _ABSTRACT or (compounds and nouns > 1)
+            if len(head) > 1 and lead not in ("no", "without") and visible:
                 yield " ".join(words[:nouns_end][-_LONGEST:]), lead in ("a", "an", "another", "second")
-            words, nouns_end, lead = [], 0, ""
+            words, nouns, nouns_end, lead = [], 0, 0, ""
         if part:
             words.append(word)
+            nouns += tag.startswith("NN") and word not in ("left", "right", "top", "bottom")
             nouns_end = len(words) if tag.startswith("NN") else nouns_end
         else:
             lead = word

@@ -1,7 +1,7 @@
 """`ask` and `app`: one question at a time."""
 
 from collections.abc import Callable
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from importlib.util import find_spec
 from pathlib import Path
 from typing import cast
@@ -12,15 +12,16 @@ from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
 
+from ..inference.engine import Engine
 from ..storage.outputs import new_file
 from .interface import part_of, setting, workflow
-from .shared_settings import DecodingSettings, ModelSettings
+from .shared_settings import DecodingSettings, LocatorSettings, ModelSettings
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 
 @dataclass(frozen=True)
-class AskSettings(DecodingSettings):
+class AskSettings(LocatorSettings, DecodingSettings):
     image: object = setting(help="a picture's file or http(s) URL", positional=True, type=str)
     question: str = setting(help="the question's text", positional=True)
     option: list[str] = setting(
@@ -32,6 +33,9 @@ class AskSettings(DecodingSettings):
     )
 
     def __post_init__(self) -> None:
+        self.check_locator()
+        if self.stream and self.samples > 1:
+            raise InputError("only one sample can be streamed")
         if self.save and self.save.suffix.lower() not in _SUFFIXES:
             raise InputError(f"--save needs a name that ends in {', '.join(_SUFFIXES)}")
         if self.save and isinstance(self.image, str) and self.save.resolve() == Path(self.image).resolve():
@@ -50,13 +54,16 @@ def ask(settings: AskSettings) -> Trace:
     question, decoding = settings.asked(), part_of(settings, Decoding)
     picture = load_picture(cast(PictureSource, settings.image))  # which refuses what is no picture
 
-    from ..inference.loading import load_model
     from ..reporting.trace_picture import draw_trace
 
-    recipe = {"format": settings.format, "notation": settings.notation}
-    model = load_model(settings.model, device=settings.device, dtype=settings.dtype, **recipe)
-    reasoned = model.reason(picture, settings.question, settings.option, stream=settings.stream, **asdict(decoding))
-    trace = cast(Trace, reasoned)  # one question gives one trace
+    engine, stream = part_of(settings, Engine), settings.stream
+    locator = settings.locator_for(engine)
+    if engine.recipe.layout.given:
+        raise InputError("the oracle formats need dataset rows, whose `entities` hold the gold boxes")
+    jobs = [Job(picture, question, listener=(lambda event: event is None or stream(event)) if stream else None)]
+    trace = dict(engine.run(locator.locate(jobs) if locator else jobs, decoding))[0]
+    if trace.error:
+        raise InputError(trace.error)
     if settings.save:
         with new_file(settings.save) as scratch:
             draw_trace(picture, question, trace).save(scratch)

@@ -1,17 +1,21 @@
-"""`check`: what a model's answers rest on."""
+"""`check`: what a model's answers rest on, and whether looking closer would help it."""
 
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding
 
 from ..inference.engine import Engine
 from .interface import part_of, setting, workflow_of_kinds
-from .shared_settings import DATASET_HELP, EngineSettings, require_one_process
+from .shared_settings import DATASET_HELP, MODEL_GROUP, EngineSettings, TileSettings, require_one_process
 
 if TYPE_CHECKING:
     from ..evaluation.checks import CropCheck, OptionCheck
+    from ..evaluation.zoom_verdict import ZoomCheck
+
+_STARTERS_BASE = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 @dataclass(frozen=True)
@@ -35,17 +39,48 @@ class OptionCheckSettings(CheckSettings):
     """Move every option, and count how often the answer follows."""
 
 
-CHECKS: dict[str, type[CheckSettings]] = {"crops": CropCheckSettings, "options": OptionCheckSettings}
+@dataclass(frozen=True)
+class ZoomCheckSettings(TileSettings):
+    """Before training: score a stock model on the scene, with the gold crops, and on its own full tiling."""
+
+    dataset: str = setting(help=DATASET_HELP, positional=True)
+    split: str = setting(help="the split to answer")
+    out: Path | None = setting(
+        None, "for each run's predictions; resumes (default: checks/zoom-DATASET-SPLIT)", metavar="DIR"
+    )
+    limit: int = setting(40, "questions to ask; a higher limit keeps the answers of a lower one")
+    seed: int = setting(0, "the seed that draws them")
+    letters: bool = setting(False, "show the options and ask for a letter, at which small models only guess")
+    tiling: bool = setting(True, "the run on the full tiling is by far the slowest", flag="--no-tiling")
+    model: str = setting(_STARTERS_BASE, "a stock model, as a folder or a Hub name", group=MODEL_GROUP)
+    batch_size: int = setting(8, "questions at a time", group=MODEL_GROUP)
+
+    def __post_init__(self) -> None:
+        if self.limit < 1:
+            raise InputError(f"--limit must be at least 1, not {self.limit}")
+
+
+CHECKS: dict[str, type[CheckSettings | ZoomCheckSettings]] = {
+    "crops": CropCheckSettings,
+    "options": OptionCheckSettings,
+    "zoom": ZoomCheckSettings,
+}
 
 
 @workflow_of_kinds(CHECKS)
-def check(settings: CheckSettings) -> "CropCheck | OptionCheck":
-    """Test whether a model looks at its crops, and reads the options."""
+def check(settings: CheckSettings | ZoomCheckSettings) -> "CropCheck | OptionCheck | ZoomCheck":
+    """Test whether a model looks at its crops and reads the options, or whether looking closer would help."""
     from dataset_scripts.reader import open_split
 
     from ..evaluation.checks import Checker
 
     require_one_process("run `rivcot check` without torchrun")
     split = open_split(settings.dataset, settings.split)
+    if isinstance(settings, ZoomCheckSettings):
+        from ..evaluation.zoom_check import ZoomChecker
+
+        out = settings.out or Path("checks", f"zoom-{Path(settings.dataset).resolve().name}-{settings.split}")
+        zoom = ZoomChecker(split, out, part_of(settings, Engine), settings.batch_size, letters=settings.letters)
+        return zoom.check(settings.limit, settings.seed, tiling=settings.tiling)
     checker = Checker(split, settings.out, part_of(settings, Engine), part_of(settings, Decoding))
     return checker.crops(settings.shifts) if isinstance(settings, CropCheckSettings) else checker.options()

@@ -9,7 +9,7 @@ from modeling_rivcot.retrieval import CROP_MODES, Decoding
 
 from ..inference.engine import Engine
 from .interface import part_of, setting, workflow
-from .shared_settings import DATASET_HELP, EngineSettings
+from .shared_settings import DATASET_HELP, EngineSettings, LocatorSettings
 
 if TYPE_CHECKING:
     from ..inference.predictions import Predictions
@@ -18,7 +18,7 @@ _COCT = "CoCT: counterfactual pairs as examples in the prompt"
 
 
 @dataclass(frozen=True)
-class PredictSettings(EngineSettings):
+class PredictSettings(LocatorSettings, EngineSettings):
     dataset: str = setting(help=DATASET_HELP, positional=True)
     split: str = setting(help="the split to answer")
     out: Path = setting(help="the prediction file", metavar="FILE.jsonl")
@@ -41,6 +41,10 @@ class PredictSettings(EngineSettings):
     )
 
     def __post_init__(self) -> None:
+        self.check_locator()
+        clashes = {"--crops oracle": self.crops == "oracle", "--blind": self.blind, "--examples": self.examples}
+        if self.locator and (flag := next(filter(clashes.get, clashes), None)):
+            raise InputError(f"--locator detector decides what is shown beside the scene, so it takes no {flag}")
         if self.examples is None:
             for own in fields(self):
                 if own.metadata.get("group") == _COCT and getattr(self, own.name) is not own.default:
@@ -63,4 +67,5 @@ def predict(settings: PredictSettings) -> "Predictions | None":
     decoding, engine = part_of(settings, Decoding), part_of(settings, Engine)
     split = open_split(settings.dataset, settings.split)
     prompter = None if settings.examples is None else Prompter(part_of(settings, Prompting), split)
-    return predictions.predict(split, settings.out, engine, decoding, prompter=prompter)
+    locator = settings.locator_for(engine)
+    return predictions.predict(split, settings.out, engine, decoding, prompter=prompter, locator=locator)

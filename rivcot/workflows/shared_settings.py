@@ -9,41 +9,55 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import NOTATIONS
 from modeling_rivcot.retrieval import Decoding
 
+from ..labelling.stages import DEFAULT_DETECTOR
 from .interface import part_of, setting
 
 if TYPE_CHECKING:
     from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions
 
+    from ..inference.engine import Engine
     from ..labelling.chat import Server
+    from ..labelling.detector_locator import DetectorLocator
 
 DTYPES = ("float32", "bfloat16", "float16")
 MODEL_HELP = "a checkpoint, an adapter or a Hub name (default: the starter model)"
 DEVICE_HELP = "cpu, cuda, cuda:N or mps (default: the best there is)"
 DATASET_HELP = "a folder that `rivcot build` wrote, or a Hub name"
-_MODEL, _DECODING = "the model", "decoding"
+MODEL_GROUP, _DECODING = "the model", "decoding"
 _SERVER = "through an OpenAI-compatible server (the key is read from OPENAI_API_KEY)"
+_LOCATOR = "crops for a model that places no boxes itself"
 _JUDGE = "judging the reasoning (the key is read from OPENAI_API_KEY)"
 _LLM = "a language model in place of the rules (the key is read from OPENAI_API_KEY)"
 
 
 @dataclass(frozen=True)
 class ModelSettings:
-    model: str | None = setting(None, MODEL_HELP, group=_MODEL)
-    device: str | None = setting(None, f"{DEVICE_HELP}; auto spreads it over all GPUs", group=_MODEL)
+    model: str | None = setting(None, MODEL_HELP, group=MODEL_GROUP)
+    device: str | None = setting(None, f"{DEVICE_HELP}; auto spreads it over all GPUs", group=MODEL_GROUP)
     dtype: str | None = setting(
-        None, "by default float32 on a CPU, and 16 bits elsewhere", choices=DTYPES, group=_MODEL
+        None, "by default float32 on a CPU, and 16 bits elsewhere", choices=DTYPES, group=MODEL_GROUP
     )
 
 
 @dataclass(frozen=True)
-class DecodingSettings(ModelSettings):
+class TileSettings(ModelSettings):
+    scene_size: int | None = setting(
+        None, "for a stock model, the side of the scene (default: its own)", metavar="PIXELS", group=MODEL_GROUP
+    )
+    crop_size: int | None = setting(
+        None, "for a stock model, the side of a crop (default: the scene's)", metavar="PIXELS", group=MODEL_GROUP
+    )
+
+
+@dataclass(frozen=True)
+class DecodingSettings(TileSettings):
     format: str | None = setting(
         None,
         "for a stock model, how it is asked; by default direct",
         choices=tuple(FORMATS),
-        group=_MODEL,
+        group=MODEL_GROUP,
     )
-    notation: str | None = setting(None, "for a stock model, how it writes boxes", choices=NOTATIONS, group=_MODEL)
+    notation: str | None = setting(None, "for a stock model, how it writes boxes", choices=NOTATIONS, group=MODEL_GROUP)
     max_crops: int = setting(Decoding.max_crops, "after this many crops, the model must answer", group=_DECODING)
     max_new_tokens: int = setting(
         Decoding.max_new_tokens, "after this many tokens, the model must answer", group=_DECODING
@@ -72,6 +86,33 @@ class EngineSettings(DecodingSettings):
     )
     timeout: float = setting(300, "seconds for each request", metavar="SECONDS", group=_SERVER)
     retries: int = setting(4, "for each request", group=_SERVER)
+
+
+@dataclass(frozen=True)
+class LocatorSettings:
+    locator: str | None = setting(
+        None, "find what the question names, and hand over its crops", choices=("detector",), group=_LOCATOR
+    )
+    detector: str | None = setting(
+        None, f"OWL-ViT, OWLv2 or GroundingDINO (default: {DEFAULT_DETECTOR})", metavar="NAME", group=_LOCATOR
+    )
+    threshold: float | None = setting(
+        None, "the least confidence of a box (default: the detector's own)", group=_LOCATOR
+    )
+
+    def check_locator(self) -> None:
+        if not self.locator and (self.detector, self.threshold) != (None, None):
+            raise InputError("--detector and --threshold need --locator detector")
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise InputError(f"--threshold must be from 0 to 1, not {self.threshold}")
+
+    def locator_for(self, engine: "Engine") -> "DetectorLocator | None":
+        if not self.locator:
+            return None
+        from ..labelling.detector_locator import DetectorLocator
+
+        device = None if engine.device == "auto" else engine.own_device
+        return DetectorLocator(engine.recipe, self.detector or DEFAULT_DETECTOR, self.threshold, device)
 
 
 @dataclass(frozen=True)
