@@ -80,7 +80,7 @@ def agreement(traces: Sequence[Trace], replies: Sequence[Reply]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="default: the starter model")
+    parser.add_argument("--model", default="first-starter", help="default: the first starter, which writes its boxes")
     parser.add_argument(
         "--shape", choices=SHAPES, help="instead, LLaVA-OneVision with random weights and scripted turns"
     )

@@ -19,7 +19,7 @@ class Undrafted(Decoder):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="default: the starter model")
+    parser.add_argument("--model", default="first-starter", help="default: the first starter, which writes its boxes")
     parser.add_argument("--dataset", required=True)
     parser.add_argument("--split", default="train")
     parser.add_argument("--limit", type=int, default=16)

@@ -14,7 +14,7 @@ from .measuring import Measure, measured
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="default: the starter model")
+    parser.add_argument("--model", default="first-starter", help="default: the first starter, which writes its boxes")
     parser.add_argument("--dataset", required=True, help="from `rivcot build scenes`")
     parser.add_argument("--split", default="train")
     parser.add_argument("--questions", type=int, default=20, help="in the smaller run")

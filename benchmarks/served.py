@@ -16,7 +16,7 @@ from tests.servers import transformers_serve
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", help="default: the starter model")
+    parser.add_argument("--model", default="first-starter", help="default: the first starter, which writes its boxes")
     parser.add_argument("--dataset", required=True)
     parser.add_argument("--split", default="test")
     parser.add_argument("--limit", type=int, default=40)

@@ -8,7 +8,7 @@ run() { printf '\n$ %s\n' "$*" >&2; "$@"; }
 run rivcot build scenes --train 40 --validation 0 --test 40 --seed 1
 
 rm -rf tuned
-run rivcot train --config smolvlm --max_steps 6 --logging_steps 2 --output_dir tuned
+run rivcot train --config pointer --max_steps 4 --pointer_steps 0 --logging_steps 2 --output_dir tuned
 
 python - <<'PY'
 from pathlib import Path
@@ -18,9 +18,8 @@ Path("scene.jpg").write_bytes(next(open_split("scenes", "test").records()).image
 PY
 run rivcot ask scene.jpg "What is the speed limit here?" --save trace.png
 
-for crops in predicted blank; do
-  run rivcot predict scenes --split test --crops "$crops" --out "$crops.jsonl"
-  run rivcot score "$crops.jsonl" --dataset scenes --split test
-done
-run rivcot report blank.jsonl predicted.jsonl --dataset scenes --split test --out report.html
+rm -f predicted.jsonl
+run rivcot predict scenes --split test --out predicted.jsonl
+run rivcot score predicted.jsonl --dataset scenes --split test
+run rivcot report predicted.jsonl --dataset scenes --split test --out report.html
 printf '\nThe scores are those of the starter model. Open demo/report.html to see its boxes and crops.\n'

@@ -97,6 +97,6 @@ def test_the_first_starters_texts(tmp_path):
         pytest.skip("the base model cannot be downloaded")
     assert rivcot("build", "scenes", *flags(train=0, validation=0, test=6, seed=11, out=tmp_path / "scenes")) == 0
     rows = [record.to_row() for record in records_of(tmp_path / "scenes", "test")]
-    traces = package.load_model(device="cpu").reason(rows)
+    traces = package.load_model("first-starter", device="cpu").reason(rows)
     written = [{"text": t.text, "crops": [[crop.at, list(crop.region)] for crop in t.crops]} for t in traces]
     assert written == json.loads((RELEASED / "starter-6553287.json").read_text())

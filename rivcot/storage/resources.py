@@ -7,6 +7,7 @@ from modeling_rivcot.limits import InputError
 
 _PACKAGE = Path(__file__).parent.parent
 STARTER = _PACKAGE / "starter"
+BUNDLED = {"starter": STARTER, "first-starter": _PACKAGE / "first_starter"}
 
 
 def resource(name: str) -> Path:
@@ -16,10 +17,10 @@ def resource(name: str) -> Path:
 
 
 def model_source(model: str | os.PathLike[str] | None) -> str:
-    """The folder or Hub name of a model. Nothing, or `starter` where no folder has that name, is the starter model."""
-    if model is None or (model == "starter" and not Path(model).exists()):
+    """The folder or Hub name of a model. Nothing is the starter, and a folder goes before a bundled model's name."""
+    if model is None:
         return str(STARTER)
-    return os.fspath(model)
+    return str(BUNDLED[model]) if model in BUNDLED and not Path(model).exists() else os.fspath(model)
 
 
 def model_identity(source: str) -> object:

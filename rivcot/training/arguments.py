@@ -18,7 +18,6 @@ from modeling_rivcot.notation import NOTATIONS
 
 from ..storage.resources import find_config
 
-POINTER_STEPS = 1200
 
 
 def _setting(default: object, text: str) -> Any:
@@ -156,7 +155,9 @@ class TrainConfig(SFTConfig):
     train_sampling_strategy: str = _setting("group_by_length", "group_by_length, random or sequential.")
     dataloader_num_workers: int = _setting(-1, "Processes that cut crops; by default 4 beside a GPU, else none.")
     vision_learning_rate: float = _setting(0.0, "The vision tower's learning rate. 0 freezes it.")
-    pointer_steps: int = _setting(POINTER_STEPS, "After the language model, the pointer alone takes this many steps.")
+    pointer_steps: int | None = _setting(
+        None, "Steps of the pointer alone, after the language model's. By default five times as many, up to 4,000."
+    )
     box_guidance: bool = _setting(False, "Add losses that teach SmolVLM to place boxes from few samples.")
     cache_features: bool = _setting(True, "With a frozen tower, keep its output on disk from epoch to epoch.")
     features_dir: str | None = _setting(None, "Keep that output here instead, for other runs to share.")
@@ -168,8 +169,6 @@ class TrainConfig(SFTConfig):
             raise InputError(f"adapter_dtype must be float16 or bfloat16, not {self.adapter_dtype}")
         if self.vision_learning_rate < 0:
             raise InputError("vision_learning_rate must not be negative")
-        if self.pointer_steps < 0:
-            raise InputError("pointer_steps must not be negative")
         if _uses_deepspeed(self) and not is_deepspeed_available():
             raise InputError("DeepSpeed is not installed: install the extra `deepspeed`")
         if not torch.accelerator.is_available():

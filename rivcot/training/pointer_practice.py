@@ -50,12 +50,16 @@ class _Exercise:
     guess: Box | None = None
 
 
+def default_steps(model_steps: int) -> int:
+    return min(5 * model_steps, 4000)
+
+
 def practise(
     model: RivCotModel, corpus: Corpus, rows: Dataset, cache: FeatureCache, steps: int, accelerator: Accelerator
 ) -> None:
     rng, quiet = Random(corpus.seed), None if accelerator.is_main_process else True
     chosen = [row for row in rows if not row["copy"] and row["pictures"] > 1]
-    chosen = rng.sample(chosen, min(len(chosen), _MOST_SAMPLES))
+    chosen = rng.sample(chosen, min(len(chosen), steps * _BATCH, _MOST_SAMPLES))
     exercises: list[_Exercise] = []
     model.eval()
     with torch.no_grad(), accelerator.autocast():

@@ -21,7 +21,7 @@ from modeling_rivcot.modeling_rivcot import RivCotModel
 
 from ..hub.cards import origin_of, write_card
 from ..storage.outputs import new_file
-from ..storage.resources import model_identity, model_source, public_name
+from ..storage.resources import BUNDLED, model_identity, model_source, public_name
 from .arguments import Settings, parse_settings, sample_seed
 from .checkpoints import describe, record_run, starting_point
 from .collator import CorpusCollator
@@ -153,7 +153,7 @@ def _finish(result: TrainResult, settings: Settings, trainer: RivCotTrainer) -> 
             save_file(weights, scratch, {"format": "pt"})
             shutil.copymode(folder / ADAPTER_WEIGHTS, scratch)
     metadata = {"library_name": "transformers", "pipeline_tag": "image-text-to-text", "tags": ["rivcot", "trl", "sft"]}
-    local = Path(base).exists() or base == "starter"
+    local = Path(base).exists() or base in BUNDLED
     write_card(
         folder,
         "model.md",

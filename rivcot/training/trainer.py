@@ -24,14 +24,14 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.renderer import IGNORED
 
-from .arguments import POINTER_STEPS, fit_to_crops, sample_seed, wants_exam_score
+from .arguments import fit_to_crops, sample_seed, wants_exam_score
 from .base_guard import refuse_own_base
 from .collator import Batch, CorpusCollator, CropCollator
 from .corpus import Corpus, Source
 from .features import FeatureCache
 from .loss import supervised_loss
 from .model_setup import frozen_parts, save_pointer_with
-from .pointer_practice import practise
+from .pointer_practice import default_steps, practise
 from .recipes import with_recipe
 from .sampler import GroupedOrder
 from .samples import Augmentation
@@ -75,7 +75,7 @@ class RivCotTrainer(SFTTrainer):
         processing_class: object = None,
         vision_learning_rate: float = 0.0,
         cache_features: bool = True,
-        pointer_steps: int = POINTER_STEPS,
+        pointer_steps: int | None = None,
         callbacks: list[TrainerCallback] | None = None,
         optimizers: tuple[Optimizer | None, LRScheduler | None] = (None, None),
     ) -> None:
@@ -85,6 +85,8 @@ class RivCotTrainer(SFTTrainer):
             raise InputError("RivCotTrainer collates by itself; for a collator of your own, use SFTTrainer")
         if vision_learning_rate < 0:
             raise InputError("vision_learning_rate must not be negative")
+        if pointer_steps is not None and pointer_steps < 0:
+            raise InputError("pointer_steps must not be negative")
         fit_to_crops(args)
         self.core = with_recipe(model, {})
         if not isinstance(model, PeftModel):
@@ -155,9 +157,10 @@ class RivCotTrainer(SFTTrainer):
     def train(self, *args: object, **kwargs: object) -> TrainOutput:
         try:
             output = super().train(*args, **kwargs)
-            if self.core.recipe.points and self._pointer_steps:
+            steps = default_steps(self.state.global_step) if self._pointer_steps is None else self._pointer_steps
+            if self.core.recipe.points and steps:
                 cache = self._collator.cache or FeatureCache(self._scratch)
-                practise(self.core, self.corpus, self.train_dataset, cache, self._pointer_steps, self.accelerator)
+                practise(self.core, self.corpus, self.train_dataset, cache, steps, self.accelerator)
             return output
         finally:
             shutil.rmtree(self._scratch, ignore_errors=True)
