@@ -32,6 +32,7 @@ def main() -> None:
     asked = [{"image": args.table.parent / row["image"], "question": row["question"]} for row in rows]
     for name in args.models:
         traces = load_model(name).reason(asked, max_new_tokens=64)
+        assert isinstance(traces, list)
         right = [is_right(str(trace.answer or ""), row["answer"]) for trace, row in zip(traces, rows, strict=True)]
         for row, trace, verdict in zip(rows, traces, right, strict=True) if args.show else ():
             print(json.dumps([verdict, row["answer"], trace.text]))

@@ -1,5 +1,5 @@
-# Does looking closer pay on small signs? Every system has the same samples and steps, and a scene of 256 px unless named.
-#   rivcot build table SIGN_EXAM/questions.jsonl --boxes pixel-xyxy --out sign_exam; rivcot experiment sign_exam
+# Does looking closer pay on small signs? Every system has the same samples and steps.
+# docs/experiments.md says how to build the dataset.
 dataset: sign_exam
 output_dir: runs/sign_exam
 config: pointer

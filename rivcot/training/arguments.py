@@ -19,7 +19,6 @@ from modeling_rivcot.notation import NOTATIONS
 from ..storage.resources import find_config
 
 
-
 def _setting(default: object, text: str) -> Any:
     return field(default=default, metadata={"help": text})
 
