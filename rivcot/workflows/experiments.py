@@ -14,7 +14,9 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class ExperimentSettings:
     config: str = setting(
-        help="a YAML file, or laptop, table1, table2, oracle or anyres", positional=True, metavar="CONFIG"
+        help="a YAML file, or laptop, sign_exam, receipts, table1, table2, oracle or anyres",
+        positional=True,
+        metavar="CONFIG",
     )
     dataset: str | None = setting(None, "in place of the config's dataset")
     out: Path | None = setting(None, "in place of the config's output_dir", metavar="DIR")

@@ -219,7 +219,8 @@ def test_a_mistake_is_refused_before_any_training(config, tmp_path, capsys, chan
 
 def test_the_papers_configs_cover_every_format_and_agree_on_the_runs_they_share():
     plans = {path.stem: read_schedule(path.stem) for path in (resource("configs") / "experiments").glob("*.yaml")}
-    assert len(plans.pop("laptop").runs) == 4 and len(plans["table1"].runs) == 40
+    assert [len(plans.pop(name).runs) for name in ("laptop", "sign_exam", "receipts")] == [4, 6, 3]
+    assert len(plans["table1"].runs) == 40
     shared = {}
     for run in (run for plan in plans.values() for run in plan.runs):
         assert shared.setdefault(run.folder, run.training) == run.training

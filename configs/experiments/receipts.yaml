@@ -1,0 +1,19 @@
+# Does looking closer pay on scanned documents? Every system has the same samples and steps.
+# docs/experiments.md says how to build the dataset.
+dataset: receipts
+output_dir: runs/receipts
+config: pointer
+train:
+  copies: 1
+  crop_size: 512 # the base cannot read a line of print at 256 px
+  min_crop: 0.1 # a few lines, so that a box on the neighbouring line still shows the right one
+  second_look: 0
+  pointer_steps: 1500
+formats:
+  - direct
+  - {name: direct-576, format: direct, scene_size: 576} # more picture tokens than the scene and a crop together
+  - {name: pointer, format: rivcot}
+against: pointer
+timed_questions: 8
+predict:
+  max_new_tokens: 60
