@@ -105,14 +105,14 @@ def test_samples_share_the_prompt_and_the_majority_wins(learnt, model):
 @pytest.mark.parametrize("samples", [1, 3])
 def test_out_of_memory_lowers_the_batch_and_goes_on(learnt, monkeypatch, caplog, samples):
     expected = learnt.reason(ROWS, samples=samples)
-    logits, room = PackedBackend.logits, 2
+    run, room = PackedBackend.run, 2
 
     def tight(backend, feeds):
         if len(feeds) > room and any(feed.span.start > 60 for feed in feeds):
             torch.empty(2**50, device=backend.device)
-        return logits(backend, feeds)
+        return run(backend, feeds)
 
-    monkeypatch.setattr(PackedBackend, "logits", tight)
+    monkeypatch.setattr(PackedBackend, "run", tight)
     assert tokens(learnt.reason(ROWS, samples=samples, batch_size=8)) == tokens(expected)
     assert "batch size of 2" in caplog.text
     room = 0

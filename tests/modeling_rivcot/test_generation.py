@@ -201,14 +201,14 @@ def test_a_saved_processor_and_a_copied_model_still_take_crops(learnt, processor
 
 
 def test_running_out_of_memory_repeats_no_text(overfit, texts, monkeypatch):
-    logits = PackedBackend.logits
+    run = PackedBackend.run
 
     def tight(backend, feeds):
         if len(feeds) > 2 and any(feed.span.start > 60 for feed in feeds):
             raise torch.OutOfMemoryError
-        return logits(backend, feeds)
+        return run(backend, feeds)
 
-    monkeypatch.setattr(PackedBackend, "logits", tight)
+    monkeypatch.setattr(PackedBackend, "run", tight)
     own = RivCotProcessor.from_pretrained(overfit)
     assert replies(load_model(overfit, dtype="float32"), own, own.apply_chat_template(CHATS, **TOKENIZE)) == texts
 
