@@ -17,9 +17,10 @@ def test_the_guide(tmp_path, monkeypatch, stock, tiny_detector, hub):
     Path("photos").mkdir()
     for number in (1, 2, 3):
         noise(120, 90, number).save(f"photos/{number}.jpg")
+    sizes = dict.fromkeys(["scene_size", "crop_size", "pointer_size", "second_look"], 32)
     smaller = {
         "label": flags(detector=tiny_detector(), cache="cache"),
-        "train": flags(model_name_or_path=stock("idefics3"), scene_size=32, use_peft=False),
+        "train": flags(model_name_or_path=stock("idefics3"), use_peft=False, **sizes),
         "predict": flags(**{"max-new-tokens": 8}),
     }
     for line in re.findall(r"(?m)^rivcot (.*)", guide):

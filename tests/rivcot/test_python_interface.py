@@ -57,7 +57,8 @@ def test_the_manuals_examples(stock, monkeypatch, capsys):
         noise(60, 40, number).save(f"photos/{number}.jpg")
         rows.append(f"{number}.jpg,May I park?,Yes,No,{'AB'[number % 2]},The sign says so.,{split}")
     Path("questions.csv").write_text("\n".join(rows))
-    tiny = {"model_name_or_path": stock("idefics3"), "scene_size": 32, "use_peft": False, "max_steps": 1}
+    sizes = dict.fromkeys(["scene_size", "crop_size", "pointer_size", "second_look"], 32)
+    tiny = {"model_name_or_path": stock("idefics3"), **sizes, "use_peft": False, "max_steps": 1}
     for name, smaller in {"train": tiny, "predict": {"max_new_tokens": 8}, "ask": {"max_new_tokens": 8}}.items():
         real = getattr(rivcot, name)
         monkeypatch.setattr(rivcot, name, lambda *args, _=(real, smaller), **given: _[0](*args, **given, **_[1]))
