@@ -6,6 +6,7 @@ that is killed here starts the practice again from its last checkpoint, and ends
 """
 
 import hashlib
+import logging
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
@@ -35,6 +36,7 @@ from .loss import through_cache
 from .pointer_loss import pointing_loss
 from .samples import Sample, scene_of
 
+logger = logging.getLogger(__name__)
 _MOST_SAMPLES = 4000
 _GUESSES = 2  # second looks at each box
 _BATCH = 8
@@ -60,6 +62,8 @@ def practise(
     rng, quiet = Random(corpus.seed), None if accelerator.is_main_process else True
     chosen = [row for row in rows if not row["copy"] and row["pictures"] > 1]
     chosen = rng.sample(chosen, min(len(chosen), steps * _BATCH, _MOST_SAMPLES))
+    if accelerator.is_main_process:  # a log file gets no progress bars
+        logger.info("The pointer now takes %d steps of its own, on %d questions.", steps, len(chosen))
     exercises: list[_Exercise] = []
     model.eval()
     with torch.no_grad(), accelerator.autocast():

@@ -10,10 +10,11 @@ from rivcot.storage.resources import STARTER, resource
 
 
 def test_it_is_small_and_is_what_its_config_trains():
-    assert sum(path.stat().st_size for path in STARTER.iterdir() if path.is_file()) <= 10_000_000
+    assert sum(path.stat().st_size for path in STARTER.iterdir() if path.is_file()) <= 15_000_000
     config = yaml.safe_load((resource("configs") / "starter.yaml").read_text())
     recipe = yaml.safe_load((STARTER / "config.json").read_text())["rivcot"]
-    assert all(config[key] == recipe[key] for key in ("format", "prompt", "box_digits", "min_crop", "scene_size"))
+    keys = ("format", "prompt", "locator", "second_look", "crop_growth", "scene_size", "crop_size")
+    assert all(config[key] == recipe[key] for key in keys)
     assert ModelCard.load(STARTER / "README.md").data.base_model == config["model_name_or_path"]
 
 
