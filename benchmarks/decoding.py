@@ -12,7 +12,8 @@ from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
-from rivcot.inference.loading import default_dtype, load_model, pick_device
+from rivcot.devices import default_dtype, pick_device
+from rivcot.inference.loading import load_model
 
 from .floor import Floor
 from .measuring import Measure, measured, timing

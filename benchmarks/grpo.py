@@ -13,7 +13,7 @@ from peft import LoraConfig
 
 from dataset_scripts.record import Record, record_features
 from dataset_scripts.sources.scenes import scene_records
-from rivcot.inference.loading import default_dtype, pick_device
+from rivcot.devices import default_dtype, pick_device
 from rivcot.training.arguments import parse_settings
 from rivcot.training.grpo.rollouts import RolloutDecoder
 from rivcot.training.grpo.trainer import RivCotGRPOTrainer

@@ -12,7 +12,7 @@ from dataset_scripts.word_forms import plural
 from modeling_rivcot.boxes import from_pixel_xywh
 from modeling_rivcot.question import Entity, Question, Solution
 from rivcot.labelling.pipeline import Labelling, Pipeline
-from rivcot.labelling.stages import DEFAULT_DETECTOR
+from rivcot.locators import DEFAULT_DETECTOR
 
 
 def coco_records(root: Path, split: str) -> Iterator[Record]:

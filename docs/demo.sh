@@ -16,10 +16,10 @@ from dataset_scripts.reader import open_split
 
 Path("scene.jpg").write_bytes(next(open_split("scenes", "test").records()).image)
 PY
-run rivcot ask scene.jpg "What is the speed limit here?" --save trace.png
+run rivcot ask scene.jpg "What is the speed limit here?" --model starter --save trace.png
 
 rm -f predicted.jsonl
-run rivcot predict scenes --split test --out predicted.jsonl
+run rivcot predict scenes --split test --model starter --out predicted.jsonl
 run rivcot score predicted.jsonl --dataset scenes --split test
 run rivcot report predicted.jsonl --dataset scenes --split test --out report.html
 printf '\nThe scores are those of the starter model. Open demo/report.html to see its boxes and crops.\n'

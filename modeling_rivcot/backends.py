@@ -14,7 +14,7 @@ from transformers import DynamicCache, PreTrainedConfig
 
 from .embedding import input_device
 from .kernels import fast_linears, plain_linears
-from .packed_attention import PackedPass, Prefix, SlotCache, Span
+from .packed_attention import PACKED, PackedPass, Prefix, SlotCache, Span
 
 if TYPE_CHECKING:
     from .modeling_rivcot import RivCotModel
@@ -122,7 +122,7 @@ class PackedBackend(_OwnLayers[Prefix], SlotBackend):
 
     def _packed_states(self, feeds: Sequence[Feed]) -> Tensor:
         packed = PackedPass(self._cache, [feed.span for feed in feeds], self.fixed_shapes)
-        with self.model.attention_switch.packed(self._config):
+        with self.model.attention_switch.using(self._config, PACKED):
             hidden = self._forward(feeds, 0, use_cache=False, packed_pass=packed)
         places: list[int] = []
         for end, feed in zip(accumulate(len(feed.ids) for feed in feeds), feeds, strict=True):

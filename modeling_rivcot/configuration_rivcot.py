@@ -9,7 +9,9 @@ from .limits import InputError
 from .notation import NOTATIONS, Notation, PaperNotation, QwenNotation
 
 CHECKPOINT_VERSION = 3
-LOCATORS = ("written", "pointer")
+# The locators that a recipe can store, each with the modules that it adds to the stock model.
+LOCATORS: dict[str, tuple[str, ...]] = {"written": (), "pointer": ("pointer",)}
+PLAIN = "plain"  # how a stock model is asked unless a format is named. Nothing is trained or stored in it.
 DEFAULT_PROMPT = "{context}\n{question}\n{instruction}"
 _RANGES = {
     "box_digits": (1, 4),
@@ -29,6 +31,7 @@ class Format:
     entities: Literal["listed", "interleaved", "given"] | None = None
     boxes: bool = False
     crops: bool = False
+    plain: bool = False  # it replies in its own words, and chooses an option by the likelihood of its text
 
     @property
     def given(self) -> bool:
@@ -82,7 +85,7 @@ class Recipe:
 
     def __post_init__(self) -> None:
         self._check_types()
-        if self.format not in FORMATS:
+        if self.format not in (*FORMATS, PLAIN):
             raise InputError(f"unknown format {self.format!r}; choose from {', '.join(FORMATS)}")
         if self.notation not in NOTATIONS:
             raise InputError(f"unknown notation {self.notation!r}; choose from {', '.join(NOTATIONS)}")
@@ -107,12 +110,19 @@ class Recipe:
 
     @property
     def layout(self) -> Format:
-        return FORMATS[self.format]
+        return Format(plain=True) if self.format == PLAIN else FORMATS[self.format]
 
     @property
-    def points(self) -> bool:
-        """The pointer serves the format `rivcot`. Any other format writes its boxes, if it has any."""
-        return self.locator == "pointer" and self.layout.crop_after_each_box
+    def own_locator(self) -> str:
+        """The stored one serves the format `rivcot`. Any other format writes its boxes, if it has any."""
+        if self.layout.crop_after_each_box:
+            return self.locator
+        return "written" if self.layout.writes_boxes else "none"
+
+    @property
+    def heads(self) -> tuple[str, ...]:
+        """The modules that place its boxes. They are trained whole, with a loss of their own."""
+        return LOCATORS.get(self.own_locator, ())
 
     @property
     def box_notation(self) -> Notation:

@@ -14,6 +14,7 @@ ENTITIES_MARK = "Entities:"
 REASONING_MARK = "Reasoning:"
 ANSWER_MARK = "Answer(s):"
 ANOTHER = "There is another."  # follows a crop if the pointer sees one more thing of the same name
+BRIEFLY = "Give a very brief answer."
 NO_EXPLANATION = "it has no explanation, which every format but 'direct' needs"
 QUARTERS: tuple[Box, ...] = tuple((x, y, x + 0.5, y + 0.5) for y in (0.0, 0.5) for x in (0.0, 0.5))
 PLACEHOLDER = re.compile(r"\{(context|question|instruction|scale)\}(\n?)")
@@ -93,6 +94,25 @@ def write_prompt(
     return PLACEHOLDER.sub(lambda m: values[m[1]] and values[m[1]] + m[2], recipe.prompt).strip()
 
 
+def write_plainly(question: Question) -> str:
+    """The question as a person would type it. Its options have no letters, since their texts are scored."""
+    lines = [question.context.strip()]
+    for part, letters in zip(question.parts, question.letter_groups, strict=True):
+        options = ", ".join(question.lettered[letter].strip() for letter in letters)
+        lines += [part.strip(), options and f"Options: {options}."]
+    return "\n".join(filter(None, [*lines, BRIEFLY if question.options else ""]))
+
+
+def option_reply(option: str) -> str:
+    """An option as a model would write it for its whole reply.
+
+    >>> option_reply("keep right"), option_reply("Stop!")
+    ('Keep right.', 'Stop!')
+    """
+    text = option.strip()
+    return text[0].upper() + text[1:] + "." * (text[-1] not in ".!?")
+
+
 def prompt_regions(
     recipe: Recipe, entities: Sequence[Entity] = (), notation: Notation | None = None
 ) -> tuple[Box, ...]:
@@ -113,6 +133,8 @@ def write_turns(question: Question, solution: Solution, recipe: Recipe, notation
     """The model's side of the conversation. In `rivcot`, K boxes give K + 1 turns; in `crops`, two."""
     if not solution.answers:
         raise InputError("it has no answer")
+    if recipe.layout.plain:
+        raise InputError(f"the format {recipe.format} is for asking a stock model; train in another, such as direct")
     answer = ", ".join(sorted(solution.answers)) if question.options else solution.answers[0].strip()
     ending, layout = f"{ANSWER_MARK} {answer}.", recipe.layout
     if not layout.explains:
@@ -139,7 +161,7 @@ def write_turns(question: Question, solution: Solution, recipe: Recipe, notation
         entity = solution.entities[passage.entity]
         text = text.rstrip() + notation.gap + notation.write(entity.box)
         if layout.crops:
-            turns.append(Turn(text, _regions([entity], recipe, notation), entity if recipe.points else None))
+            turns.append(Turn(text, _regions([entity], recipe, notation), entity if recipe.heads else None))
             text = ""
     if len(turns) > MAX_CROPS:
         raise InputError(f"it has {len(turns)} crops; the limit is {MAX_CROPS}")

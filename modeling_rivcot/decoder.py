@@ -12,7 +12,7 @@ from collections import Counter, OrderedDict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import nullcontext
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, islice
 from typing import TYPE_CHECKING
@@ -25,11 +25,13 @@ from .backends import Backend, Feed, backend_for
 from .drafting import Drafter
 from .generation_state import GenerationState
 from .kernels import attention_for_any_length
+from .likelihood import log_likelihoods
 from .limits import InputError
+from .locator import Asked, Attempt, Search, as_given
 from .packed_attention import Span
 from .pictures import PictureSource, blank, load_picture
 from .pointer import Maps
-from .pointing import Look, Pointing
+from .pointing import Look
 from .renderer import Tile
 from .retrieval import Decoding, Examples, Job, Retrieval
 from .sampling import Choice, Warper, choose, seeded_generator
@@ -67,10 +69,13 @@ class Task:
     traces: dict[int, Trace] = field(default_factory=dict)
     leader: "Row | None" = None  # the sample that reads the prompt for all
     prompt: _Prefix | None = None
+    attempt: Attempt | None = None  # the one that its samples are on
+    search: Search = field(init=False)
+    trace: Trace = field(init=False)  # once it is done
 
-    @property
-    def trace(self) -> Trace:
-        return majority([self.traces[sample] for sample in sorted(self.traces)])
+    def take_up(self, attempt: Attempt | None) -> None:
+        self.traces.clear()
+        self.attempt, self.leader, self.prompt = attempt, None, None
 
 
 @dataclass(eq=False)
@@ -95,12 +100,13 @@ class Decoder:
         """`tiles` is the encoder of an earlier run, which need not encode the same scenes again."""
         self.model, self.renderer, self.decoding, self._warper = model, model.renderer, decoding, warper
         self.counts: Counter[str] = Counter()
-        self.seconds: dict[str, float] = dict.fromkeys(("vision", "prefill", "decode"), 0.0)
+        self.seconds: dict[str, float] = dict.fromkeys(("locator", "vision", "prefill", "decode"), 0.0)
         self._encode = tiles or TileEncoder(model, self.counts)
-        self._pointing = Pointing(model)
+        self._locator = model.locator_for(decoding, self._encode)
         self._drafter = Drafter(self.renderer, self.draft_length)
         self._rows: list[Row] = []
         self._waiting: deque[tuple[Task, int]] = deque()
+        self._answered: deque[Task] = deque()  # their locator has yet to see the answer
         self._backend: Backend = backend_for(model, decoding.batch_size)
         self._examples: OrderedDict[Hashable, _Prefix] = OrderedDict()
         self._open_picture = threading.Lock()
@@ -145,7 +151,15 @@ class Decoder:
 
     def add(self, task: Task) -> None:
         """Queue a question for the next free slots."""
+        self._begin(task)
         self._waiting.extend((task, sample) for sample in range(self.decoding.samples))
+
+    def _begin(self, task: Task) -> None:
+        job = task.job
+        asked = Asked(task.picture, job.question, task.decoding, len(task.scenes) - 1)
+        given = job.attempt or task.decoding.blind or job.examples or job.prompt
+        task.search = as_given(job.attempt) if given else self._locator.search(asked)
+        task.take_up(None)
 
     def drop(self, task: Task) -> None:
         """Give a question up, and free its slots."""
@@ -159,7 +173,10 @@ class Decoder:
         try:
             with torch.inference_mode(), attention_for_any_length(self._backend.device):
                 self._admit(done)
-                self._step(done)
+                self._step()
+                while self._answered:
+                    self._consult(self._answered[0], done)
+                    self._answered.popleft()
         except (RuntimeError, MemoryError) as error:
             if not _is_out_of_memory(error) or self._backend.slots == 1:
                 raise
@@ -183,29 +200,56 @@ class Decoder:
         for task, sample in list(self._waiting):
             if len(self._rows) == self._backend.slots:
                 break
-            if task.leader:
+            if not task.attempt and task not in done:
+                self._consult(task, done)
+            if task.leader or not task.attempt:
                 continue
             self._waiting.remove((task, sample))
             slot = min(set(range(self._backend.slots)) - {row.slot for row in self._rows})
             notation = self.renderer.notation(task.picture.size)
             try:
-                retrieval = Retrieval(task.job, task.picture, self.renderer.recipe, task.decoding, notation)
-                state = GenerationState(self.renderer, retrieval, task.scenes)
+                job = replace(task.job, attempt=task.attempt)
+                retrieval = Retrieval(job, task.picture, self.renderer.recipe, task.decoding, notation)
+                state = GenerationState(self.renderer, retrieval, task.scenes, self._locator.places_boxes)
             except InputError as error:
-                self._record(task, sample, failed(error), done)
+                self._record(task, sample, failed(error))
                 continue
             row = Row(task, sample, slot, state, seeded_generator(task.decoding, task.job, task.scenes[0], sample))
             self._rows.append(row)
             if state.trace:
-                self._retire([row], done)
+                self._retire([row])
             elif task.prompt:
                 self._start_from(row, task.prompt)
                 state.tiles.clear()
-                self._choose([row], task.prompt.logits[None].clone(), done)
+                if state.wants_options:
+                    self._score_options(row, task.prompt.logits)
+                else:
+                    self._choose([row], task.prompt.logits[None].clone())
             else:
                 task.leader = row if self.decoding.samples > 1 else None
                 if task.job.examples and not task.decoding.blind:
                     self._start_from(row, self._read_examples(task.job.examples, slot))
+
+    def _consult(self, task: Task, done: list[Task]) -> None:
+        """Tell the locator how the attempt in hand went, if there is one. It gives the next, or the final trace."""
+        started = time.perf_counter()
+        try:
+            traces = [task.traces[sample] for sample in sorted(task.traces)]
+            task.take_up(task.search.send(majority(traces)) if task.attempt else next(task.search))
+        except StopIteration as finished:
+            self._end(task, finished.value, done)
+        except InputError as error:
+            self._end(task, failed(error), done)
+        else:
+            self._waiting.extendleft((task, sample) for sample in reversed(range(len(traces))))
+        self.seconds["locator"] += time.perf_counter() - started
+
+    def _end(self, task: Task, trace: Trace, done: list[Task]) -> None:
+        if task.job.listener and task.attempt and not task.attempt.last:
+            task.job.listener(trace.text)
+        task.trace = trace
+        self.drop(task)
+        done.append(task)
 
     def _start_from(self, row: Row, prefix: _Prefix) -> None:
         self._backend.restore(row.slot, prefix.cache)
@@ -237,7 +281,7 @@ class Decoder:
         state.tiles.clear()
         return feed
 
-    def _step(self, done: list[Task]) -> None:
+    def _step(self) -> None:
         if not (rows := list(self._rows)):
             return
         started, device = time.perf_counter(), self._backend.device
@@ -247,7 +291,9 @@ class Decoder:
         encoded = time.perf_counter()
 
         drafting = len(rows) <= self._backend.draft_rows
-        drafts = [self._drafter.draft(row.state.ids) if drafting else [] for row in rows]
+        drafts = [
+            self._drafter.draft(row.state.ids) if drafting and not row.state.wants_options else [] for row in rows
+        ]
         remaining = iter(pictures)
         feeds = [
             self._advance(row, draft, list(islice(remaining, len(row.state.tiles))))
@@ -261,17 +307,31 @@ class Decoder:
                     saved = self._backend.save(row.slot, row.fed)
                     row.task.prompt = _Prefix(saved, row.fed, row.position, logits[place].clone())
                     row.task.leader = None
-            opened = self._follow_drafts(list(zip(rows, drafts, places, strict=True)), logits, done)
+            writing = [entry for entry in zip(rows, drafts, places, strict=True) if not entry[0].state.wants_options]
+            opened = self._follow_drafts(writing, logits)
+            for row, place in zip(rows, places, strict=True):
+                if row.state.wants_options:
+                    self._score_options(row, logits[place])
         chosen = time.perf_counter()
         for row, place in opened:
-            self._point(row, states[place], done)
+            self._place_box(row, states[place])
         self._count(feeds, encoded - started + time.perf_counter() - chosen, chosen - encoded)
 
-    def _point(self, row: Row, state: Tensor, done: list[Task]) -> None:
+    def _score_options(self, row: Row, logits: Tensor) -> None:
+        """An option's score is the log-probability of its text as the reply."""
+        question, endings = row.task.job.question, row.state.option_endings()
+        fed = [named + own for named, own in endings]
+        found = log_likelihoods(self._backend, row.slot, row.fed, row.position, logits, fed)
+        scores = torch.stack([whole[len(named) :].sum() for whole, (named, _) in zip(found, endings, strict=True)])
+        chances = torch.cat([part.double().softmax(0) for part in scores.split(question.option_counts)])
+        row.state.choose_options(dict(zip(question.letters, chances.tolist(), strict=True)))
+        self._retire([row])
+
+    def _place_box(self, row: Row, state: Tensor) -> None:
         seen = [step.box for step in row.state.retrieval.steps if step.box]
         picture = blank() if row.task.decoding.blind else row.task.picture
-        row.state.point(self._pointing(picture, state, seen, partial(self.pick_patch, row)))
-        self._retire([row], done)
+        row.state.place(self._locator.at_box(picture, state, seen, partial(self.pick_patch, row)))
+        self._retire([row])
 
     def _count(self, feeds: Sequence[Feed], vision: float, language: float) -> None:
         # A pass serves prompts, crops and single tokens at once; its time is shared out by tokens.
@@ -282,19 +342,17 @@ class Decoder:
         self.seconds["decode"] += language * (1 - read / tokens)
         self.counts.update(passes=1, tokens=tokens - drafted, drafted=drafted)
 
-    def _follow_drafts(
-        self, pending: list[tuple[Row, list[int], int]], logits: Tensor, done: list[Task]
-    ) -> list[tuple[Row, int]]:
+    def _follow_drafts(self, pending: list[tuple[Row, list[int], int]], logits: Tensor) -> list[tuple[Row, int]]:
         """Choose for each row at its place in `logits`, and go on for as long as what it writes is its draft.
 
-        Returns the rows that wait for the pointer, each with the place at which it has read its box's opener.
+        Returns the rows that wait for the locator, each with the place at which it has read its box's opener.
         """
         opened = []
         while True:
             opened += [(row, place) for row, _, place in pending if row.state.wants_box]
             if not (pending := [entry for entry in pending if not entry[0].state.wants_box]):
                 return opened
-            self._choose([row for row, _, _ in pending], logits[[place for _, _, place in pending]], done)
+            self._choose([row for row, _, _ in pending], logits[[place for _, _, place in pending]])
             self.counts["choices"] += len(pending)
             going_on = []
             for row, draft, place in pending:
@@ -305,10 +363,10 @@ class Decoder:
                     going_on.append((row, draft[len(new) :], place + len(new)))
             pending = going_on
 
-    def _choose(self, rows: list[Row], logits: Tensor, done: list[Task]) -> None:
+    def _choose(self, rows: list[Row], logits: Tensor) -> None:
         for row, (token, chances) in zip(rows, self.pick(rows, logits), strict=True):
             row.state.accept(token, chances)
-        self._retire(rows, done)
+        self._retire(rows)
 
     def pick(self, rows: list[Row], logits: Tensor) -> list[Choice]:
         states, generators = [row.state for row in rows], [row.generator for row in rows]
@@ -320,25 +378,29 @@ class Decoder:
     def finish(self, row: Row, trace: Trace) -> None:
         """Called with each sample as it ends, before the samples of a question vote."""
 
-    def _retire(self, rows: list[Row], done: list[Task]) -> None:
+    def _retire(self, rows: list[Row]) -> None:
         for row in rows:
             if row.state.trace:
                 self._rows.remove(row)
                 self.finish(row, row.state.trace)
-                self._record(row.task, row.sample, row.state.trace, done)
+                self._record(row.task, row.sample, row.state.trace)
 
-    def _record(self, task: Task, sample: int, trace: Trace, done: list[Task]) -> None:
+    def _record(self, task: Task, sample: int, trace: Trace) -> None:
         task.traces[sample] = trace
         if len(task.traces) == self.decoding.samples:
-            done.append(task)
+            self._answered.append(task)
 
     def _halve(self) -> None:
         """Start the rows in progress again, in a cache of half as many slots."""
         self._waiting.extendleft((row.task, row.sample) for row in reversed(self._rows))
         for row in self._rows:
             row.state.retrieval.tell(None)
-        for task, _ in self._waiting:
+        for task in {task for task, _ in self._waiting}:
             task.leader = task.prompt = None
+            if not task.attempt:  # it may be its locator that ran out of memory
+                self._begin(task)
+        while self._answered:
+            self.add(self._answered.popleft())
         self._rows, self._backend = [], backend_for(self.model, self._backend.slots // 2)
         self._encode.forget()
         self._examples.clear()

@@ -29,7 +29,7 @@ from .trace import Step, Trace
 if TYPE_CHECKING:
     from .modeling_rivcot import RivCotModel
 
-_OWN = ("crops", "max_crops", "constrained", "batch_size", "seed", "shift", "blind")  # of `Decoding`
+_OWN = ("crops", "max_crops", "constrained", "batch_size", "seed", "shift", "blind", "locator")  # of `Decoding`
 _HONOURED = (
     *("max_new_tokens", "max_length", "do_sample", "temperature", "top_k", "top_p", "num_return_sequences"),
     *("stop_strings", "eos_token_id", "pad_token_id", "return_dict_in_generate"),

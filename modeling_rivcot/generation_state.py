@@ -5,13 +5,14 @@ from dataclasses import replace
 
 from PIL import Image
 
-from .conversation import ANSWER_MARK, REASONING_MARK, first_mark
+from .conversation import ANSWER_MARK, REASONING_MARK, first_mark, option_reply
 from .grammar import OptionProbabilities, answer_continuations
 from .limits import ANSWER_TOKENS, InputError
+from .locator import Region
 from .notation import WrittenBox
 from .parsing import parse_answer
 from .renderer import Renderer, Tile
-from .retrieval import Pointed, Retrieval, Stretch
+from .retrieval import Retrieval, Stretch
 from .trace import Trace
 
 
@@ -21,19 +22,23 @@ class GenerationState:
     `ids` grows by the model's choices and by every token that needs no choice. `trace` is set at the end.
     """
 
-    def __init__(self, renderer: Renderer, retrieval: Retrieval, scenes: Sequence[Tile]) -> None:
+    def __init__(self, renderer: Renderer, retrieval: Retrieval, scenes: Sequence[Tile], placed: bool) -> None:
+        """If its boxes are `placed`, the model only opens each, and `place` completes it."""
         self.renderer, self.retrieval, self.notation = renderer, retrieval, retrieval.notation
         self.question, self.layout = retrieval.job.question, renderer.recipe.layout
         self.ids, self.tiles = renderer.first_turn(retrieval, scenes)  # `tiles` wait to be encoded
         self.prompt_length, self.all_tiles = len(self.ids), list(self.tiles)
         self.answer_at: int | None = None  # where in `ids` the answer starts, after its mark
         self.trace: Trace | None = None
-        self.wants_box = False  # the last token has opened a box, and the pointer comes next
+        self.wants_box = False  # the last token has opened a box, and the locator comes next
+        self.wants_options = retrieval.plain and bool(self.question.options)  # they are scored, and nothing is written
+        self._placed = placed
         self._room = renderer.room
         if len(self.ids) >= self._room:
             raise InputError(f"the question takes {len(self.ids)} tokens, and the model has room for {self._room}")
 
-        self._constrained = retrieval.decoding.constrained
+        self._constrained = retrieval.decoding.constrained and not retrieval.plain
+        self._confidence = 1.0
         self._written = 0
         self._turn: list[int] = []
         self.text = ""  # of the turn so far
@@ -60,15 +65,32 @@ class GenerationState:
         return self._answer_from is None or parse_answer(self.text, self.question) is not None
 
     def accept(self, token: int, chances: Mapping[int, float]) -> None:
-        """Take the model's choice. `chances` are the probabilities of the allowed tokens."""
+        """Take the model's choice. `chances` are the probabilities of the allowed tokens, or else of this one."""
+        self._confidence = min(self._confidence, chances.get(token, 1.0))
         self._push(token, chances)
         self._settle()
 
-    def point(self, pointed: Pointed) -> None:
-        """Take the pointer's box. Its digits go into the text and not into `ids`, so they cost the model nothing."""
+    def option_endings(self) -> list[tuple[list[int], list[int]]]:
+        """For each option: the tokens that say which part it answers, if there are several, and its own."""
+        renderer, question, endings = self.renderer, self.question, []
+        for part, letters in zip(question.parts, question.letter_groups, strict=True):
+            named = renderer.encode(renderer.family.reply_lead + part) if len(question.parts) > 1 else []
+            lead = " " if named else renderer.family.reply_lead
+            endings += [(named, renderer.encode(lead + option_reply(question.lettered[x]))) for x in letters]
+        return endings
+
+    def choose_options(self, probabilities: dict[str, float]) -> None:
+        """End on the likeliest option of each part, written as a trained model would write it."""
+        chosen = [max(letters, key=probabilities.__getitem__) for letters in self.question.letter_groups]
+        self._probabilities.values, self._confidence = probabilities, min(probabilities[x] for x in chosen)
+        self._append(self.renderer.encode(f"{self.renderer.family.reply_lead}{ANSWER_MARK} {', '.join(chosen)}."))
+        self._report()
+
+    def place(self, found: Region) -> None:
+        """Take the locator's box. Its digits go into the text and not into `ids`, so they cost the model nothing."""
         self.wants_box, start = False, len(self.text) - len(self.notation.opener)
-        self.text = self.text[:start] + self.notation.write(pointed.box)
-        self._report(self.notation.find(self.text, start), pointed=pointed)
+        self.text = self.text[:start] + self.notation.write(found.box)
+        self._report(self.notation.find(self.text, start), found=found)
         self._settle()
 
     def _offer(self, texts: list[str]) -> None:
@@ -155,7 +177,7 @@ class GenerationState:
                 self._trim(before, len(self.text[:opened].rstrip(" ")))
                 self._report(limit=limit)
                 return
-            self.wants_box = self.renderer.recipe.points
+            self.wants_box = self._placed
             if self._constrained or self.wants_box:
                 self._trim(before, opened + len(notation.opener))
         closed = any(closer in self.text[before:] for closer in notation.closers)
@@ -181,16 +203,15 @@ class GenerationState:
 
     def _fits(self, crops: int) -> bool:
         renderer = self.renderer
-        turn = renderer.crop_turn([renderer.largest_crop] * crops, more=renderer.recipe.points) if crops else []
+        turn = renderer.crop_turn([renderer.largest_crop] * crops, more=self._placed) if crops else []
         return len(self.ids) + len(turn) < self._room
 
-    def _report(self, box: WrittenBox | None = None, limit: str | None = None, pointed: Pointed | None = None) -> None:
+    def _report(self, box: WrittenBox | None = None, limit: str | None = None, found: Region | None = None) -> None:
         """Hand the loop the text up to a box, or all of it, and do what it orders."""
         end = box.end if box else len(self.text)
         self._tell(end)
         room = not limit or self._fits(len(self.retrieval.waiting))
-        confidence = pointed.confidence if pointed else None
-        stretch = Stretch(self.text[self._reported : end], box.corners if box else None, limit, room, confidence)
+        stretch = Stretch(self.text[self._reported : end], box.corners if box else None, limit, room, found)
         self._reported = end
         try:
             order = self._loop.send(stretch)
@@ -198,7 +219,7 @@ class GenerationState:
             self._finish(finished.value)
             return
         if order.crops:
-            self._start_turn(order.crops, more=bool(pointed and pointed.more))
+            self._start_turn(order.crops, more=bool(found and found.more))
         elif order.answer and self._answer_from is not None:  # it has had its tokens for an answer
             self._report()
         elif order.answer:
@@ -227,9 +248,10 @@ class GenerationState:
             self._append(kept)
 
     def _finish(self, trace: Trace) -> None:
-        known = self._answer_from is not None and self.question.options
+        known = self.wants_options or (self._answer_from is not None and self.question.options)
         probabilities = self._probabilities.values if known else None
-        self.trace = replace(trace, probabilities=probabilities, tokens=(*self.ids, self.renderer.end_id))
+        tokens, confidence = (*self.ids, self.renderer.end_id), self._confidence if self.retrieval.plain else None
+        self.trace = replace(trace, probabilities=probabilities, tokens=tokens, confidence=confidence)
 
     def _tell(self, end: int) -> None:
         if end > self._shown:

@@ -8,6 +8,7 @@ MAX_CROPS = 64
 MAX_PICTURES = 32  # of one question
 MAX_DOWNLOAD_BYTES = 256 * 2**20
 ANSWER_TOKENS = 64  # what an answer may take beyond `max_new_tokens`
+NOT_FINITE = "the model's logits are not finite: its weights are broken, or its dtype is too narrow"
 
 
 class InputError(ValueError):

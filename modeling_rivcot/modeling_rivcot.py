@@ -40,13 +40,16 @@ from .families import FAMILIES
 from .generation import generate
 from .inputs import read_jobs, recall, recall_at
 from .limits import InputError
+from .locator import Locator
 from .packed_attention import AttentionSwitch
 from .pointer import Pointer
+from .pointing import PointerLocator
 from .processing_rivcot import Questions, jobs_in
 from .processing_rivcot import RivCotProcessor as RivCotProcessor  # `auto_map` names it here
 from .renderer import Renderer, recipe_of
 from .retrieval import Decoding, Job
 from .streaming import watch
+from .tile_encoder import TileEncoder
 from .trace import Step, Trace
 
 if TYPE_CHECKING:  # at run time, each family's class supplies its own stock model
@@ -93,6 +96,9 @@ class RivCotModel(_Stock):
     saves_hub_names = False
     source_folders: tuple[Path, ...] = ()  # where its weights came from: a checkpoint, and an adapter's bases
     own_backend: Callable[["RivCotModel", int], Backend[Any]] | None = None  # another engine, in place of its layers
+    # `rivcot.load_model` sets these: the locator for a call that names none, and what makes those that need no training.
+    default_locator: str | None = None
+    more_locators: Callable[[str, "RivCotModel", TileEncoder], Locator] | None = None
 
     def __init__(self, config: PreTrainedConfig, *args: object, **kwargs: object) -> None:
         super().__init__(config, *args, **kwargs)
@@ -100,7 +106,7 @@ class RivCotModel(_Stock):
 
     def fit_pointer(self, recipe: Recipe) -> None:
         """Have a pointer if the recipe needs one, and none if not. A new one is untrained."""
-        if not recipe.points:
+        if "pointer" not in recipe.heads:
             self._modules.pop("pointer", None)
         elif not hasattr(self, "pointer"):
             patches = FAMILIES[self.config.model_type](self.config).patch_features
@@ -145,6 +151,16 @@ class RivCotModel(_Stock):
     def recipe(self) -> Recipe:
         return self.renderer.recipe
 
+    def locator_for(self, decoding: Decoding, tiles: TileEncoder) -> Locator:
+        name = decoding.locator_for(self.recipe, self.default_locator)
+        if name == self.recipe.own_locator:
+            return PointerLocator(self) if self.recipe.heads else Locator()
+        if not self.more_locators:
+            raise InputError(
+                f"this model's locator is {self.recipe.own_locator}; for {name!r}, load it with `rivcot.load_model`"
+            )
+        return self.more_locators(name, self, tiles)
+
     def reason(
         self,
         image: object,
@@ -163,7 +179,7 @@ class RivCotModel(_Stock):
             options: The texts of the options, lettered from A. Without them the answer is free text.
             stream: For one question: called with each new piece of text, and with each `Step` that ends on a box.
             **decoding: `crops`, `max_crops`, `max_new_tokens`, `constrained`, `batch_size`, `samples`,
-                `temperature`, `seed`, `shift` and `blind`.
+                `temperature`, `seed`, `shift`, `blind` and `locator`.
 
         Returns:
             A `Trace`. If any argument is a list, a list of traces, with the other arguments shared by all.
@@ -268,7 +284,7 @@ class RivCotModel(_Stock):
         config["architectures"] = [own.__bases__[-1].__name__]  # servers pick their implementation by this
         if (folder / ADAPTER_CONFIG).exists():  # an adapter trained by QLoRA is merged into the unquantised base
             config.pop("quantization_config", None)
-        config["rivcot"] = self.recipe.to_dict()
+        config["rivcot"] = self.recipe.changed({"format": "direct"} if self.recipe.layout.plain else {}).to_dict()
         (folder / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n", encoding="utf-8")
         self.renderer.save_pretrained(folder)
         for weights in folder.glob("*.safetensors"):  # safetensors leaves them readable by their owner alone

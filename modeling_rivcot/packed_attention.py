@@ -19,7 +19,7 @@ from torch import Tensor, nn
 from torch.nn.functional import scaled_dot_product_attention
 from transformers import AttentionInterface, PreTrainedConfig
 
-_NAME = "rivcot_packed"
+PACKED = "rivcot_packed"
 _GROWTH = 128  # the cache grows by this many positions at a time
 _SHORT = 4  # rows with up to this many new tokens share one attention call
 Prefix = dict[int, tuple[Tensor, Tensor]]  # for each layer, the keys and values of a slot's first tokens
@@ -192,11 +192,11 @@ def packed_attention(
     return packed_pass.attend(module.layer_idx, query, key, value, scaling), None
 
 
-AttentionInterface.register(_NAME, packed_attention)
+AttentionInterface.register(PACKED, packed_attention)
 
 
 class AttentionSwitch:
-    """Gives a model packed attention for one pass, and its own back afterwards. Threads take turns."""
+    """Gives a model another attention for one pass, and its own back afterwards. Threads take turns."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -205,9 +205,11 @@ class AttentionSwitch:
         return AttentionSwitch, ()  # a lock cannot be copied, and a copy of the model needs one of its own
 
     @contextmanager
-    def packed(self, config: PreTrainedConfig) -> Iterator[None]:
+    def using(self, config: PreTrainedConfig, name: str | None = None) -> Iterator[None]:
+        """Without a name, the pass keeps the model's own."""
         with self._lock:
-            own, config._attn_implementation = config._attn_implementation, _NAME
+            own = config._attn_implementation
+            config._attn_implementation = name or own
             try:
                 yield
             finally:

@@ -10,8 +10,8 @@ from torch import Tensor, nn
 
 from .boxes import Box
 from .limits import InputError
+from .locator import Locator, Region
 from .pointer import Maps, best_box, coverage, more_logit
-from .retrieval import Pointed
 from .views import View, closer_view, patch_grid, view_pixels, whole_view
 
 if TYPE_CHECKING:
@@ -41,18 +41,18 @@ def box_of(maps: Maps, patch: int, view: View) -> tuple[Box, float]:
     return (x1, y1, x2, y2), float(maps.match[patch].sigmoid())
 
 
-class Pointing:
+class PointerLocator(Locator):
     """Each box is found by itself, so its place in a batch does not matter."""
+
+    places_boxes = True
 
     def __init__(self, model: "RivCotModel") -> None:
         self.model, self.family, self.recipe = model, model.renderer.family, model.recipe
         self._grids: OrderedDict[tuple[bytes, View], Tensor] = OrderedDict()
 
-    def __call__(
+    def at_box(
         self, picture: Image.Image, state: Tensor, seen: Sequence[Box], pick: Callable[[Look, Maps], int]
-    ) -> Pointed:
-        """`state` is the language model's where it opened the box, and `seen` are its earlier boxes."""
-
+    ) -> Region:
         def point(look: Look) -> tuple[Maps, Box, float]:
             maps = look.maps(self.model.pointer, state)
             return maps, *box_of(maps, pick(look, maps), look.view)
@@ -64,7 +64,7 @@ class Pointing:
             closer = closer_view(self.family, picture.size, view, box, self.recipe.second_look)
             patches = patch_grid(self.model.model, view_pixels(self.family, picture, closer))
             _, box, confidence = point(Look(patches, closer, seen, box))
-        return Pointed(box, confidence, more=bool(more_logit(maps, coverage([box, *seen], grid)) > 0))
+        return Region(box, "pointer", confidence, more=bool(more_logit(maps, coverage([box, *seen], grid)) > 0))
 
     def _whole_grid(self, picture: Image.Image, view: View) -> Tensor:
         pixels = view_pixels(self.family, picture, view)

@@ -40,6 +40,7 @@ Settings = Mapping[str, object]
 class Tile:
     shape: TileShape
     pixels: Tensor  # [3, height, width]
+    embeddings: Tensor | None = None  # [tokens, hidden], if it has been encoded already
 
 
 def stock_recipe(config: PreTrainedConfig, recipe: Recipe) -> Recipe:
@@ -147,6 +148,9 @@ class Renderer:
     def _pictures(self, header: str, shapes: Sequence[TileShape], between: str) -> list[int]:
         ids: list[int] = []
         for index, shape in enumerate(shapes):
+            if shape.ids:
+                ids += [*self._markup(between if index else header), *shape.ids]
+                continue
             ids += self._markup((between if index else header) + self.family.before_picture)
             ids += [self.image_id] * shape.tokens + self._markup(self.family.after_picture)
         return ids
@@ -209,7 +213,8 @@ class Renderer:
 
     def first_turn(self, retrieval: Retrieval, scenes: Sequence[Tile]) -> tuple[list[int], list[Tile]]:
         """The tokens with which a job starts, and their tiles apart from those of its examples."""
-        tiles = [] if retrieval.decoding.blind else [*scenes, *map(self.crop_tile, retrieval.beside_scene)]
+        shown = [retrieval.attempt.tiled or scenes[0], *scenes[1:]] if retrieval.shows_scene else []
+        tiles = [*shown, *map(self.crop_tile, retrieval.beside_scene)]
         return self.opening(retrieval.prompt, [tile.shape for tile in tiles], retrieval.job.examples), tiles
 
     def first_turn_of(self, job: Job) -> tuple[list[int], list[Tile]]:

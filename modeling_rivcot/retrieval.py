@@ -9,8 +9,9 @@ from PIL import Image
 
 from .boxes import Box, clean_box, shifted
 from .configuration_rivcot import Recipe
-from .conversation import ANSWER_MARK, QUARTERS, prompt_regions, write_prompt
+from .conversation import ANSWER_MARK, QUARTERS, prompt_regions, write_plainly, write_prompt
 from .limits import MAX_CROPS, InputError
+from .locator import Attempt, Region
 from .notation import Notation
 from .parsing import parse_answer
 from .pictures import PictureSource, blank, cut, load_picture
@@ -36,6 +37,7 @@ class Decoding:
     seed: int = 0
     shift: float = 0.0  # each crop is moved by this share of its side
     blind: bool = False  # the picture is left out
+    locator: str | None = None  # None: the model's default
 
     def __post_init__(self) -> None:
         if self.crops not in CROP_MODES:
@@ -58,6 +60,17 @@ class Decoding:
             raise InputError("temperature must be a number from 0 to 100, and above 0 for several samples")
         if not isinstance(self.shift, int | float) or not 0 <= self.shift <= 10:
             raise InputError(f"shift must be a number from 0 to 10, not {self.shift!r}")
+
+    @property
+    def true_crops(self) -> bool:
+        """False in a control, which changes what a crop shows to see what rests on it."""
+        return self.crops == "predicted" and not self.shift and not self.blind
+
+    def locator_for(self, recipe: Recipe, default: str | None = None) -> str:
+        """The locator's name. A baseline that blinds the model or sets its crops gains none by default."""
+        if self.locator or self.blind or self.crops != "predicted":
+            return self.locator or recipe.own_locator
+        return default or ("auto" if recipe.layout.plain else recipe.own_locator)
 
     @property
     def sampling_temperature(self) -> float:
@@ -83,18 +96,9 @@ class Job:
     other: "Job | None" = None  # whose picture the crops come from, if they are to be another's
     examples: Examples | None = None
     more_pictures: tuple[PictureSource, ...] = ()  # shown after `picture`, to which the boxes refer
-    located: tuple[Box, ...] = ()  # found before the model writes, so their crops come with the scene
+    attempt: Attempt | None = None  # what is to be shown, in place of what the locator would choose
     draw: int = 0  # jobs that are otherwise the same sample differently if this differs
     prompt: str | None = None  # asked in place of the recipe's prompt, for a text that need not end on an answer
-
-
-@dataclass(frozen=True)
-class Pointed:
-    """The pointer's answer to where the thing just named is."""
-
-    box: Box
-    confidence: float
-    more: bool  # it sees another thing of that name, which has not been looked at
 
 
 @dataclass(frozen=True)
@@ -105,7 +109,7 @@ class Stretch:
     box: Box | None = None  # the corners on which it ends, as written
     limit: str | None = None  # the stop reason, if a limit has cut it off
     room_for_crops: bool = True
-    confidence: float | None = None  # the pointer's, in the box
+    found: Region | None = None  # if a locator has placed the box
 
 
 @dataclass(frozen=True)
@@ -130,10 +134,13 @@ class Retrieval:
         self._text, self._untaken = "", ""  # all that was written; and the part of it that no step holds yet
         self._unused = [entity.box for entity in job.gold] if decoding.crops == "oracle" else []
 
-        examples = job.examples or Examples(())
-        asked = job.prompt or write_prompt(job.question, recipe, job.gold, notation)
-        self.prompt = examples.lead + asked + examples.tail
+        self.attempt, examples = job.attempt or Attempt(), job.examples or Examples(())
+        self.plain = recipe.layout.plain and not (job.prompt or job.examples)  # examples show how to end an answer
+        asked = write_plainly(job.question) if self.plain else write_prompt(job.question, recipe, job.gold, notation)
+        note = self.attempt.note if decoding.true_crops else ""  # it would give away what a control hides
+        self.prompt = examples.lead + note + (job.prompt or asked) + examples.tail
         self.beside_scene = () if decoding.blind else self._first_crops()
+        self.shows_scene = not decoding.blind and (self.attempt.scene or not self.beside_scene)
 
     @property
     def takes_boxes(self) -> bool:
@@ -157,7 +164,7 @@ class Retrieval:
             else:
                 break
         answered = ANSWER_MARK in self.turn_text and parse_answer(self.turn_text, self.job.question)
-        if stretch.limit and not answered and not self.job.prompt:
+        if stretch.limit and not answered and not self.job.prompt and not self.plain:
             self._take((yield Order(answer=True)))
         return self._trace()
 
@@ -166,14 +173,14 @@ class Retrieval:
         if stretch.limit and self._stop_reason == "end":
             self._stop_reason = stretch.limit
         if stretch.box:
-            self._take_box(stretch.box, stretch.confidence)
+            self._take_box(stretch.box, stretch.found or Region(stretch.box, "written"))
 
     def _add(self, text: str) -> None:
         self._text += text
         self._untaken += text
         self.turn_text += text
 
-    def _take_box(self, corners: Box, confidence: float | None) -> None:
+    def _take_box(self, corners: Box, found: Region) -> None:
         """End a step on this box. If the format has crops, the box's crop waits."""
         try:
             box, fault = clean_box(corners), None
@@ -183,14 +190,14 @@ class Retrieval:
         if cropped:
             shown = self._gold_for(box) or box
             crop, pixels = self._cut(shown and self.recipe.region(shown))
-            self.waiting.append((crop, pixels))
+            self.waiting.append((_marked(crop, found), pixels))
             region = crop.region
-        self.steps.append(Step(self._untaken, box, region, fault, cropped, confidence))
+        self.steps.append(Step(self._untaken, box, region, fault, cropped, found.confidence, found.locator))
         self._untaken = ""
         self.tell(self.steps[-1])
 
     def tell(self, event: str | Step | None) -> None:
-        if self.job.listener:
+        if self.job.listener and (self.attempt.last or not isinstance(event, str)):
             self.job.listener(event)
 
     def _end_turn(self) -> tuple[Image.Image, ...]:
@@ -204,9 +211,11 @@ class Retrieval:
         for index, region in enumerate(prompt_regions(self.recipe, self.job.gold, self.notation)):
             quarter = self.recipe.anyres and index < len(QUARTERS)  # part of the scene, whatever the crops are
             self.waiting.append((Crop(0, region), cut(self.picture, region)) if quarter else self._cut(region))
-        for box in self.job.located[: self.decoding.max_crops]:
-            self.waiting.append(self._cut(self.recipe.region(box)))
-            self.steps.append(Step("", box, self.waiting[-1][0].region))
+        for found in self.attempt.regions[: self.decoding.max_crops]:
+            crop, pixels = self._cut(found.window or self.recipe.region(found.box))
+            crop = _marked(crop, found if self.decoding.true_crops else replace(found, read=""))
+            self.waiting.append((crop, pixels))
+            self.steps.append(Step("", found.box, crop.region, None, True, crop.confidence, crop.locator, crop.read))
             self.tell(self.steps[-1])
         return self._release()
 
@@ -240,4 +249,9 @@ class Retrieval:
         unserved = [replace(step, region=None, cropped=False) for step in self.steps[served:]]
         steps = (*self.steps[:served], *unserved, Step(self._untaken))
         text = self._text.strip()
-        return Trace(text, parse_answer(text, self.job.question), steps, self._stop_reason, crops=tuple(self._crops))
+        answer = parse_answer(text, self.job.question) or (text if self.plain and text else None)
+        return Trace(text, answer, steps, self._stop_reason, crops=tuple(self._crops), tiled=bool(self.attempt.tiled))
+
+
+def _marked(crop: Crop, found: Region) -> Crop:
+    return replace(crop, locator=found.locator, confidence=found.confidence, read=found.read)

@@ -8,13 +8,14 @@ from torch import Tensor
 from transformers import LogitsProcessorList, TopKLogitsWarper, TopPLogitsWarper
 
 from .generation_state import GenerationState
-from .limits import InputError
+from .limits import NOT_FINITE, InputError
 from .renderer import Renderer, Tile
 from .retrieval import Decoding, Job
 from .tile_encoder import digest
 
 Warper = Callable[[Tensor], Tensor]  # narrows one row's scores before sampling, as top-k does
-Choice = tuple[int, dict[int, float]]  # the token and, where it is constrained, the allowed tokens' probabilities
+# The token, with the probabilities of those that a constraint allowed, or with its own in the format `plain`.
+Choice = tuple[int, dict[int, float]]
 
 
 def narrowing(top_k: int | None = None, top_p: float | None = None) -> Warper:
@@ -53,7 +54,7 @@ def choose(
         logits[unfinished, renderer.end_id] = -torch.inf
     best, greedy = (values.tolist() for values in logits.max(dim=1))
     if not all(-torch.inf < value < torch.inf for value in best):
-        raise InputError("the model's logits are not finite: its weights are broken, or its dtype is too narrow")
+        raise InputError(NOT_FINITE)
 
     # One transfer from the device serves all constrained rows.
     allowed = [state.allowed for state in states]
@@ -72,6 +73,10 @@ def choose(
     if free := [i for i, generator in enumerate(generators) if generator and not allowed[i]]:
         for i, token in zip(free, sampled(logits[free], free), strict=True):
             choices[i] = token, {}
+    if plain := [i for i, state in enumerate(states) if state.retrieval.plain]:
+        chosen = [choices[i][0] for i in plain]
+        for i, token, chance in zip(plain, chosen, logits[plain].softmax(1)[range(len(plain)), chosen], strict=True):
+            choices[i] = token, {token: float(chance)}
     for i, (tokens, scores) in enumerate(zip(allowed, constrained, strict=True)):
         if tokens:
             place = sampled(scores[None], [i])[0] if generators[i] else int(scores.argmax())

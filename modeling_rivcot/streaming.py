@@ -46,7 +46,7 @@ def watch(model: "RivCotModel", image: object, question: object, options: object
                 text = (text + event).lstrip()
             else:
                 steps.append(event)
-                crops += [Crop(len(text), event.region)] * event.cropped
+                crops += event.crops(len(text))
             if events.empty():  # a slow watcher skips ahead
                 yield Trace(text, None, tuple(steps), "writing", crops=tuple(crops)).about(lambda: shown)
         if isinstance(event, Exception):

@@ -48,6 +48,10 @@ class TileEncoder:
 
     def __call__(self, tiles: Sequence[Tile]) -> list[Tensor]:
         """The token embeddings of each tile."""
+        encoded = iter(self._encoded([tile for tile in tiles if tile.embeddings is None]))
+        return [next(encoded) if tile.embeddings is None else tile.embeddings for tile in tiles]
+
+    def _encoded(self, tiles: Sequence[Tile]) -> list[Tensor]:
         keys = [key_of(tile) for tile in tiles]
         fresh = list({key: tile for key, tile in zip(keys, tiles, strict=True) if key not in self._kept}.items())
         self.counts["tiles"] += len(fresh)

@@ -16,6 +16,7 @@ class TileShape:
     columns: int
     tokens: int  # the grid's, and any that the family adds
     content: tuple[int, int, int, int]  # the pixels that the picture covers, as xyxy; the rest is padding
+    ids: tuple[int, ...] = ()  # its tokens among their markup, if the stock processor has cut the picture
 
     @property
     def size(self) -> Size:

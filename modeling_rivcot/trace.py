@@ -27,7 +27,13 @@ class Step:
     region: Box | None = None  # what its crop showed; None if there was none, or not of this picture
     fault: str | None = None  # why the written box could not be used
     cropped: bool = True  # False in the formats that write boxes and get no crop
-    confidence: float | None = None  # from 0 to 1, if the pointer placed the box
+    confidence: float | None = None  # from 0 to 1, if the locator that placed the box gives one
+    locator: str | None = None
+    read: str = ""  # the text that the locator recognised there
+
+    def crops(self, at: int) -> list["Crop"]:
+        """Its crop, if it has one, as it stands in a trace whose text so far has `at` characters."""
+        return [Crop(at, self.region, False, self.locator, self.confidence, self.read)] * self.cropped
 
     def crop(self, image: PictureSource) -> Image.Image | None:
         """The crop of this box, cut again from `image`. Traces hold no pixels, to stay small."""
@@ -43,10 +49,15 @@ class Crop:
     at: int
     region: Box | None  # None: blank, or cut from another picture
     foreign: bool = False
+    locator: str | None = None  # None: the format or the dataset gave it
+    confidence: float | None = None
+    read: str = ""
 
     def to_dict(self) -> dict[str, object]:
         region = self.region and [round(value, 5) for value in self.region]
-        return {"at": self.at, "region": region, **({"foreign": True} if self.foreign else {})}
+        found = {"foreign": self.foreign, "locator": self.locator, "read": self.read}
+        sure = {} if self.confidence is None else {"confidence": round(self.confidence, 3)}
+        return {"at": self.at, "region": region, **{key: value for key, value in found.items() if value}, **sure}
 
 
 @dataclass(frozen=True)
@@ -60,6 +71,9 @@ class Trace:
     error: str | None = None
     tokens: tuple[int, ...] = field(default=(), repr=False)  # the whole conversation
     crops: tuple[Crop, ...] = field(default=(), repr=False)
+    # In the format `plain`: the probability of the least sure token, or of the least sure option that was chosen.
+    confidence: float | None = field(default=None, compare=False)
+    tiled: bool = False  # whether the answer came from the model's own tiling
 
     @property
     def boxes(self) -> list[Box]:
@@ -87,6 +101,8 @@ class Trace:
         optional = {
             "probabilities": self.probabilities and {key: round(p, 3) for key, p in self.probabilities.items()},
             "confidences": [round(step.confidence, 3) for step in self.steps if step.confidence is not None],
+            "confidence": self.confidence and round(self.confidence, 3),
+            "tiled": self.tiled,
             "votes": self.votes,
             "error": self.error,
         }

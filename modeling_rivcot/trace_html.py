@@ -32,6 +32,7 @@ STYLE = """
 .rv-trace .rv-crops { display: flex; flex-wrap: wrap; gap: 8px; margin: 6px 0; font-size: .8em; }
 .rv-trace .rv-crops img { display: block; width: 120px; height: 120px; margin: 0; object-fit: contain;
   border: 3px solid var(--rv); border-radius: 4px; background: #8882; }
+.rv-trace .rv-read { display: block; max-width: 240px; max-height: 8em; overflow: auto; opacity: .8; }
 .rv-asked { margin: 0 0 8px; font-weight: 600; white-space: pre-wrap; overflow-wrap: anywhere; }
 """
 Source = Callable[[Image.Image], str]  # gives the attribute from which an `img` takes a picture
@@ -75,6 +76,15 @@ def _tile(picture: Image.Image, region: Box | None, caption: str, index: int | N
     return f'<span style="{_colour(index)}"><img alt="A crop" {source(tile)}>{caption}</span>'
 
 
+def _caption(crop: "Crop") -> str:
+    if crop.region is None:
+        return "another picture's" if crop.foreign else "blank"
+    if crop.confidence is None:
+        return ""
+    read = f'<span class="rv-read">{as_text(crop.read)}</span>' if crop.read else ""
+    return f"{as_text(crop.locator or '')}, confidence {crop.confidence:.2f}{read}"
+
+
 def trace_html(
     picture: Image.Image | None,
     text: str,
@@ -100,8 +110,8 @@ def trace_html(
     elif picture and crops:
         beside_scene = sum(crop.at == 0 for crop in crops)
         for index, crop in enumerate(crops[:_MOST_BOXES], -beside_scene):
-            caption = "another picture's" if crop.foreign else "blank" if crop.region is None else ""
-            tile = _tile(picture, crop.region, caption, None if index < 0 else index, source)
+            own = index + beside_scene if crop.at == 0 and crop.locator else index  # a locator's has a box of its own
+            tile = _tile(picture, crop.region, _caption(crop), None if own < 0 else own, source)
             tiles.setdefault(min(crop.at, len(text)), []).append(tile)
 
     colours = {match.start: _colour(index if index in valid else None) for index, match in enumerate(written)}

@@ -5,10 +5,14 @@ can `reason`. `CropCollator`, `RivCotTrainer` and `RivCotGRPOTrainer` serve a TR
 `InputError`.
 """
 
+import os
 from importlib import import_module
 from typing import TYPE_CHECKING
 
 from modeling_rivcot.limits import InputError
+
+# Unless it finds this when it is imported, ONNX Runtime reports its use to its makers.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 __version__ = "0.1.0"
 # Each public name with its module, which is imported on demand: several of them import torch.

@@ -33,7 +33,7 @@ def test_from_answers_alone(tmp_path, monkeypatch, stock):
     monkeypatch.chdir(tmp_path)
     follow("answers.md", "scans", stock("idefics3"), model=stock("idefics3"), margin=0)
     assert all("gain" in record.details for record in records_of("labelled"))
-    assert load_model("model").recipe.points
+    assert load_model("model").recipe.own_locator == "pointer"
 
 
 def test_the_guide(tmp_path, monkeypatch, stock, tiny_detector, hub):

@@ -1,6 +1,7 @@
 # Table 1 of CoCT's supplement: CoCT against other ways of prompting. See docs/benchmarks.md.
 output_dir: runs/coct_table1
 model: llava-hf/llava-onevision-qwen2-7b-ov-hf
+predict: {format: direct, locator: none}
 rows:
   - {name: plain}
   - {name: auto-cot, prompting: auto-cot, examples: cobra}

@@ -1,6 +1,7 @@
 # Table 2 of CoCT's supplement: CoCT on VCR and C-VQA. See docs/benchmarks.md.
 output_dir: runs/coct_table2
 model: llava-hf/llava-onevision-qwen2-7b-ov-hf
+predict: {format: direct, locator: none}
 rows:
   - {name: plain}
   - {name: coct, examples: cobra, translator: translator}

@@ -1,7 +1,7 @@
 # Table 3 of CoCT's supplement: the number of examples in the prompt. See docs/benchmarks.md.
 output_dir: runs/coct_table3
 model: llava-hf/llava-onevision-qwen2-7b-ov-hf
-predict: {examples: cobra, translator: translator}
+predict: {format: direct, locator: none, examples: cobra, translator: translator}
 judge: {model: gpt-5.4-mini}
 rows:
   - {name: 4-examples, pairs: 2}

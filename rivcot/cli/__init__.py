@@ -6,9 +6,11 @@ import logging
 import signal
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 
 from modeling_rivcot.limits import InputError
 
+from ..storage.resources import model_source
 from .parser import parse
 from .terminal import PrintableFormatter, printable, printable_streams, quiet_libraries
 
@@ -25,9 +27,15 @@ def _run(argv: list[str], own_process: bool) -> None:
             for name in {"SIGTERM", "SIGHUP"} & set(signal.Signals.__members__):
                 if signal.getsignal(signal.Signals[name]) is signal.SIG_DFL:  # nohup's choice stands
                     signal.signal(signal.Signals[name], signal.default_int_handler)
-        if argv[0] == "ask" and own_process and not args.settings.locator:
+        if argv[0] == "ask" and own_process and not args.settings.locator and _has_a_recipe(args.settings.model):
             _start_quickly()
         args.run(args)
+
+
+def _has_a_recipe(model: str | None) -> bool:
+    """A trained model's own locator needs none of the libraries that the others use."""
+    config = Path(model_source(model), "config.json")
+    return config.is_file() and b'"rivcot"' in config.read_bytes()
 
 
 def _start_quickly() -> None:

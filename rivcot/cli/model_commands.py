@@ -2,6 +2,7 @@
 
 import json
 import logging
+import textwrap
 from argparse import Namespace
 
 import rivcot
@@ -11,6 +12,7 @@ from modeling_rivcot.trace import Step, Trace
 from .terminal import printable, quiet_libraries
 
 logger = logging.getLogger(__name__)
+_READ_SHOWN = 160  # characters
 
 
 class _Printer:
@@ -24,13 +26,18 @@ class _Printer:
         elif event.fault:
             logger.warning("\nThe model was given a blank crop: %s.", event.fault)
         elif event.box and not event.text:  # a locator's, which the model's text will not show
-            print(f"Looking at [{', '.join(f'{value:.3f}' for value in event.box)}]", flush=True)
+            box = ", ".join(f"{value:.3f}" for value in event.box)
+            read = textwrap.shorten(event.read.replace("\n", " / "), _READ_SHOWN, placeholder=" ...")
+            reading = f": {read}" if read else ""
+            logger.info("Looking at [%s] (%s, confidence %.2f)%s", box, event.locator, event.confidence, reading)
 
 
 def _print_answer(question: Question, trace: Trace) -> None:
     for letter, option in question.lettered.items():
         chance = f" {trace.probabilities[letter]:.2f}" if trace.probabilities else ""
         print(f"{'>' if letter in (trace.answer or ()) else ' '}{chance} ({letter}) {printable(option)}")
+    if trace.tiled:
+        logger.info("The answer comes from the whole picture, in the model's own tiles.")
     if trace.votes:
         print("Votes: " + printable("; ".join(f"{answer}: {count}" for answer, count in trace.votes.items())))
     if trace.stop_reason != "end":

@@ -18,11 +18,11 @@ from dataset_scripts.sources.table.values import text_of
 from dataset_scripts.word_forms import singular
 from modeling_rivcot.limits import InputError
 
-from ..labelling.box_selection import choose
 from ..labelling.cached_detector import CachedDetector
 from ..labelling.chat import BadReplyError, Chat, Prompt, shaped
-from ..labelling.detectors import THRESHOLDS
-from ..labelling.phrases import noun_phrases
+from ..locators.box_selection import choose
+from ..locators.detectors import THRESHOLDS
+from ..locators.phrases import noun_phrases
 from .graph import Graph, Node, Relation, Scene
 from .sources import loader, scenes_of, with_colours
 from .words import ATTRIBUTES, noun, predicate, quality

@@ -11,7 +11,7 @@ from transformers import AutoImageProcessor, AutoModelForDepthEstimation
 from modeling_rivcot.boxes import crop_region, to_pixel_xyxy
 from modeling_rivcot.limits import InputError
 
-from ..inference.loading import default_dtype, pick_device
+from ..devices import default_dtype, pick_device
 from ..storage.resources import public_name
 from .changes import NOTHING, Change, changes
 from .edits import RULES, Edit

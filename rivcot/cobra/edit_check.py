@@ -11,7 +11,7 @@ from modeling_rivcot.kernels import fast_linears
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import cut
 
-from ..inference.loading import pick_device
+from ..devices import pick_device
 from ..storage.resources import public_name
 from .changes import Change
 

@@ -74,22 +74,23 @@ class Checker:
         return grade(read_predictions(path), self.key, name)
 
     def crops(self, shifts: Sequence[float]) -> CropCheck:
-        recipe = self.engine.recipe
-        if not recipe.layout.crops:
+        recipe, locator = self.engine.recipe, self.engine.locating(self.decoding)["locator"]
+        if not recipe.layout.crops and locator in (None, "tiles"):
             raise InputError(f"the format {recipe.format} is handed no crops, so there is nothing to check")
         if self.decoding.max_crops == 0 and not recipe.layout.given:
             raise InputError("with --max-crops 0 the model is handed no crops, so there is nothing to check")
         if not all(0 < shift <= 10 for shift in shifts):
             raise InputError("each shift must be above 0 and at most 10")
         modes = ["predicted", "oracle", "blank", "other"]
-        if recipe.layout.given or not any(record.solution.entities for record in self.key):
-            logger.info("The oracle run is left out: the model is given the gold boxes, or the split has none.")
+        if recipe.layout.given or locator or not any(record.solution.entities for record in self.key):
+            logger.info("The oracle run is left out: it needs a model that places its own boxes, and gold ones.")
             modes.remove("oracle")
         if len({record.image for record in self.key}) < 2:
             logger.info("The run with another picture's crops is left out: the split has one picture.")
             modes.remove("other")
-        runs = {mode: replace(self.decoding, crops=mode) for mode in modes}
-        runs.update({f"shift-{shift:g}": replace(self.decoding, shift=shift) for shift in sorted(shifts)})
+        located = replace(self.decoding, locator=self.decoding.locator_for(recipe))  # the same in every run
+        runs = {mode: replace(located, crops=mode) for mode in modes}
+        runs.update({f"shift-{shift:g}": replace(located, shift=shift) for shift in sorted(shifts)})
         result = compare({name: [self._graded(name, decoding)] for name, decoding in runs.items()})
         scores = {system.name: system.scores["exam_score"].mean or 0.0 for system in result.systems}
         lost, floor = scores["predicted"] - scores["blank"], chance(self.key)["one_letter"]

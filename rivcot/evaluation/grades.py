@@ -12,11 +12,15 @@ import numpy as np
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.notation import without_boxes
 from modeling_rivcot.parsing import normalise, parse_answer, verbatim_answer
 from modeling_rivcot.question import Question, reordered
+from modeling_rivcot.reply_markup import without_thinking
 
 from ..storage import metric_modules
 from ..storage.prediction_files import PredictionRow
+from .lenient_answers import holds
+from .metrics import FREE_TEXT
 from .reply_boxes import SIZE, read_boxes, upright_size, warn_of_scale
 from .results import JudgeCounts
 from .statistics import Counts
@@ -126,9 +130,11 @@ class Grade:
 
     def _free_text(self) -> dict[str, tuple[float, int]]:
         if self.record.question.options:
-            return {"vqa_accuracy": (0, 0), "anls": (0, 0)}
+            return dict.fromkeys(FREE_TEXT, (0, 0))
         answer, votes = "".join(self.given), self.record.details.get("direct_answers")
+        said = without_boxes(without_thinking(self.text))
         return {
+            "holds_answer": (answer in self._accepted or any(holds(said, own) for own in self._accepted), 1),
             "vqa_accuracy": (
                 metric_modules.vqa_math.accuracy(answer, list(map(normalise, votes or self._accepted))),
                 1,

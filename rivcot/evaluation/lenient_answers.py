@@ -9,12 +9,15 @@ from modeling_rivcot.question import Question
 from ..storage.prediction_files import PredictionRow
 
 _PIECE = re.compile(r"(?:(?<![\w.])-)?\d+(?:[.,]\d+)*|[^\W\d_]+")
+_THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _ARTICLES = {"a", "an", "the"}
 _NAMED = 0.5  # a reply names an option with this share of its words
 
 
 def _pieces(text: str) -> list[str]:
-    return _PIECE.findall(text.casefold())
+    return [
+        piece.replace(",", "") if _THOUSANDS.fullmatch(piece) else piece for piece in _PIECE.findall(text.casefold())
+    ]
 
 
 def holds(reply: str, answer: str) -> bool:

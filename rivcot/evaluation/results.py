@@ -60,6 +60,7 @@ class Scores:
     f1: float
     vqa_accuracy: float | None = None
     anls: float | None = None
+    holds_answer: float | None = None
     direct_answer: float | None = None
     q_a: float | None = None
     qa_r: float | None = None

@@ -126,6 +126,7 @@ def score(graded: Graded) -> Scores:
         f1=means["f1"],
         vqa_accuracy=means.get("vqa_accuracy"),
         anls=means.get("anls"),
+        holds_answer=means.get("holds_answer"),
         direct_answer=means.get("direct_answer"),
         q_a=means.get("q_a"),
         qa_r=means.get("qa_r"),

@@ -17,6 +17,7 @@ if TYPE_CHECKING:
 TITLES = {
     "exam_score": "exam score",
     "f1": "F1",
+    "holds_answer": "holds the answer",
     "vqa_accuracy": "VQA accuracy",
     "anls": "ANLS",
     "reasoning": "reasoning",

@@ -17,14 +17,15 @@ from dataset_scripts.reader import Split
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box, Size
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.locator import Attempt, Region
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Question
 from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.retrieval import Decoding, Job
 
 from ..inference.engine import Engine
-from ..inference.full_tiling import FullTiling
 from ..inference.predictions import is_optional, run_settings
+from ..locators.tiles import StockProcessor
 from ..storage.journal import Journal
 from ..storage.prediction_files import prediction_row, read_predictions
 from ..storage.resume_guard import ResumeGuard
@@ -85,10 +86,13 @@ class ZoomChecker:
         self.decoding = Decoding(max_new_tokens=_REPLY_TOKENS, constrained=lettered, batch_size=batch_size)
         # Left to itself, a Qwen model would see the scene at its own resolution, as in the full tiling.
         self.engine = replace(
-            engine, scene_size=_renderer(engine).scene_size, prompt=None if lettered else _BARE_PROMPT
+            engine,
+            scene_size=_renderer(engine).scene_size,
+            prompt=None if lettered else _BARE_PROMPT,
+            written_answer=True,
         )
         self.renderer = _renderer(self.engine)
-        self.tiling = FullTiling(str(engine.model), self.renderer)
+        self.tiling = StockProcessor(str(engine.model), self.renderer)
         self._settings = run_settings(split, self.engine, self.decoding)
         self._settings.update(crop_size=self.renderer.crop_size, letters=letters)
         self._guard = ResumeGuard(folder / "zoom.json", "a zoom check", "shuffle_options")
@@ -189,14 +193,9 @@ class ZoomChecker:
 
     def _answers(self, run: str, asked: Mapping[str, _Asked], todo: set[str]) -> Iterator[Mapping[str, object]]:
         ids = [id_ for id_ in asked if id_ in todo]
-        jobs = (
-            Job(record.image, asked[record.id].question, located=asked[record.id].boxes if run == "crops" else ())
-            for record in self._records(todo)
-        )
-        if run == "tiling":
-            traces = self.tiling.run(self.engine.loaded[0], jobs, self.decoding)
-        else:
-            traces = iter(self.engine.run(jobs, self.decoding))
+        gold = {id_: Attempt(tuple(Region(box, "gold") for box in asked[id_].boxes)) for id_ in ids if run == "crops"}
+        jobs = (Job(own.image, asked[own.id].question, attempt=gold.get(own.id)) for own in self._records(todo))
+        traces = self.engine.run(jobs, replace(self.decoding, locator="tiles") if run == "tiling" else self.decoding)
         for index, trace in tqdm(traces, run, len(ids), unit=" rows", disable=None):
             yield prediction_row(ids[index], trace)
 

@@ -20,9 +20,10 @@ from modeling_rivcot.pictures import blank, crop_size, load_picture
 from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.retrieval import Job
 
+from ..devices import pick_device
 from ..inference.controls import with_strangers
 from ..inference.engine import Engine
-from ..inference.loading import load_config, pick_device
+from ..inference.loading import load_config
 from ..storage.outputs import write_lines
 from ..storage.prediction_files import PredictionRow, read_predictions
 from .schedule import Run

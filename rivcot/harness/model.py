@@ -73,7 +73,8 @@ class HarnessModel(lmms):
         engine, self.decoding = part_of(settings, Engine), part_of(settings, Decoding)
         if engine.recipe.layout.given:
             raise InputError(f"a model in the format {engine.recipe.format} needs gold entities, which no task gives")
-        settings.check_prompting()
+        settings.check_prompting(settings.locator)
+        engine.locating(self.decoding)
         self.method = settings.method_for(self.decoding)
         self.model, self._tiles = engine.loaded
         self.renderer, self.device = self.model.renderer, self.model.device

@@ -1,6 +1,8 @@
 """Writing a model folder, or a Space around it, that works without this package."""
 
+import json
 import shutil
+from collections.abc import Sequence
 from importlib.metadata import version
 from pathlib import Path
 
@@ -11,13 +13,13 @@ from modeling_rivcot.checkpoint_files import find_file
 
 from ..inference.loading import load_config, load_weights
 from ..storage.outputs import new_folder, write_lines
-from ..storage.resources import model_source
+from ..storage.resources import model_source, public_name
 from .cards import space_versions, write_card
 
 _SPACE_NEEDS = ("torch", "transformers", "pillow")
 
 
-def export_model(model: str | None, out: Path, dtype: str | None = None) -> None:
+def export_model(model: str, out: Path, dtype: str | None = None) -> None:
     """An adapter is merged in float32, since 16 bits would round part of it away. Other weights keep their dtype."""
     source = model_source(model)
     with new_folder(out) as folder:
@@ -35,7 +37,7 @@ def export_model(model: str | None, out: Path, dtype: str | None = None) -> None
                 card.write("\nIn this folder the adapter is merged into its base, so it loads without PEFT.\n")
 
 
-def export_space(model: str | None, out: Path) -> None:
+def export_space(model: str, out: Path, examples: Sequence[tuple[bytes, str, str]]) -> None:
     """The app's own file beside the exported model, with what a Space needs to run it."""
     with new_folder(out) as folder:
         export_model(model, folder / "model")
@@ -43,6 +45,10 @@ def export_space(model: str | None, out: Path) -> None:
         write_lines(
             folder / "requirements.txt", [f"{name}>={version(name).partition('+')[0]}" for name in _SPACE_NEEDS]
         )
+        listed = [(f"example-{index + 1}.jpg", *example[1:]) for index, example in enumerate(examples)]
+        for (file, _, _), (picture, _, _) in zip(listed, examples, strict=True):
+            (folder / file).write_bytes(picture)
+        write_lines(folder / "app.json", [json.dumps({"name": public_name(model), "examples": listed})])
         name = out.resolve().name
         write_card(
             folder, "space.md", {"title": name, "sdk": "gradio", "app_file": "app.py", **space_versions()}, name=name

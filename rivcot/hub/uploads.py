@@ -36,7 +36,17 @@ _STAYS = re.compile(r"(^|/)(\.|_cache/|__pycache__/|checkpoint-\d+/|runs/)|\.(lo
 _STALE = re.compile(
     r"(data|conversations)/[^/]+\.parquet|(model/)?(adapter_config\.json|[^/]+\.safetensors(\.index\.json)?)"
 )
-_SCORES = ("exam_score", "f1", "direct_answer", "vqa_accuracy", "anls", "box_accuracy", "box_precision", "box_mean_iou")
+_SCORES = (
+    "exam_score",
+    "f1",
+    "direct_answer",
+    "holds_answer",
+    "vqa_accuracy",
+    "anls",
+    "box_accuracy",
+    "box_precision",
+    "box_mean_iou",
+)
 
 
 @dataclass(frozen=True)

@@ -6,6 +6,7 @@ import re
 import threading
 from collections.abc import Iterable, Iterator
 from contextlib import closing, suppress
+from dataclasses import replace
 from itertools import islice
 from multiprocessing.pool import ThreadPool
 from queue import SimpleQueue
@@ -16,6 +17,7 @@ from PIL import Image
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.conversation import ANSWER_MARK
 from modeling_rivcot.limits import ANSWER_TOKENS, InputError
+from modeling_rivcot.locator import Asked, Locator
 from modeling_rivcot.pictures import load_picture, shrunk
 from modeling_rivcot.retrieval import Decoding, Examples, Job, Retrieval, Stretch
 from modeling_rivcot.tiles import TileShape
@@ -56,15 +58,18 @@ class Endpoint:
         recipe: Recipe,
         renderer: "Renderer | None",
         decoding: Decoding,
+        locator: Locator,
         timeout: float,
         retries: int,
     ) -> None:
         """Without a `renderer`, pictures are sent whole, for the server to tile."""
-        if recipe.points:
+        if recipe.heads:
             raise InputError(
                 "this model places its boxes with the pointer, which reads states that a server does not give out: "
                 "drop --base-url, or train with --locator written"
             )
+        if recipe.layout.plain:
+            raise InputError("the format plain scores options by likelihood, which a server does not give out")
         self.client = ChatClient(base_url, timeout, retries)
         if decoding.sampling_temperature:
             raise InputError("--base-url decodes greedily; sampling needs the model in this process")
@@ -73,6 +78,7 @@ class Endpoint:
         self.name, self.renderer, self.recipe, self.decoding = name, renderer, recipe, decoding
         added = renderer.tokenizer.added_tokens_decoder.values() if renderer else ()
         self.control_token = re.compile("|".join(re.escape(str(token)) for token in added) or _ANY_CONTROL_TOKEN)
+        self._locator, self._locating = locator, threading.Lock()  # its models serve one thread at a time
         self._stopping, self._draining = threading.Event(), False
 
     def run(self, jobs: Iterable[Job], *, retrying: bool = False) -> Iterator[tuple[int, Trace]]:
@@ -158,20 +164,31 @@ class Endpoint:
         return self._part(picture, shape, examples.size)
 
     def _answer(self, job: Job) -> Trace:
-        examples = job.examples or Examples(())
         try:
             picture = load_picture(job.picture)
-            notation = self.renderer.notation(picture.size) if self.renderer else self.recipe.box_notation
-            retrieval = Retrieval(job, picture, self.recipe, self.decoding, notation)
-            self._check_text([retrieval.prompt, *(part for part in examples.parts if isinstance(part, str))])
-            scenes = [] if self.decoding.blind else [picture, *map(load_picture, job.more_pictures)]
-            content = [self._example(part, examples) for part in examples.parts]
-            content += [*map(self._scene, scenes), *map(self._crop, retrieval.beside_scene), _text(retrieval.prompt)]
-            return self._converse(retrieval, [_message("user", *content)])
+            search = self._locator.search(Asked(picture, job.question, self.decoding, len(job.more_pictures)))
+            trace = None
+            while True:
+                with self._locating:
+                    attempt = search.send(trace) if trace else next(search)
+                trace = self._attempt(replace(job, attempt=attempt), picture)
+        except StopIteration as finished:
+            final: Trace = finished.value
+            return final
         except ServerError:
             raise
         except InputError as error:
             return failed(error)
+
+    def _attempt(self, job: Job, picture: Image.Image) -> Trace:
+        examples = job.examples or Examples(())
+        notation = self.renderer.notation(picture.size) if self.renderer else self.recipe.box_notation
+        retrieval = Retrieval(job, picture, self.recipe, self.decoding, notation)
+        self._check_text([retrieval.prompt, *(part for part in examples.parts if isinstance(part, str))])
+        scenes = [picture, *map(load_picture, job.more_pictures)] if retrieval.shows_scene else []
+        content = [self._example(part, examples) for part in examples.parts]
+        content += [*map(self._scene, scenes), *map(self._crop, retrieval.beside_scene), _text(retrieval.prompt)]
+        return self._converse(retrieval, [_message("user", *content)])
 
     def _check_text(self, texts: list[str]) -> None:
         """A server tokenises the prompt with its control tokens, so there they would not stay text."""

@@ -8,11 +8,12 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from modeling_rivcot.configuration_rivcot import UNTRAINED, Recipe
+from modeling_rivcot.configuration_rivcot import PLAIN, UNTRAINED, Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
 
+from ..locators.supply import Supply, check_locator
 from ..storage.resources import model_identity, model_source
 
 if TYPE_CHECKING:
@@ -50,6 +51,9 @@ class Engine:
     crop_size: int | None = None
     prompt: str | None = None
     fast: bool = False
+    detector: str | None = None  # for that locator, as is the threshold
+    threshold: float | None = None
+    written_answer: bool = False  # a stock model is then asked in the format direct, and not plainly
     keeps_merged: bool = False  # for short runs, of which merging an adapter would be a large part
 
     def __post_init__(self) -> None:
@@ -71,7 +75,8 @@ class Engine:
         model = self._source and model_identity(self._source)
         server = {"base_url": self.base_url and _without_secrets(self.base_url), "served_model": self.served_model}
         fast = {"fast": True} if self.fast and not self.base_url else {}
-        return {"model": model, **server, "dtype": self.dtype, **fast, **self._asking}
+        plain = {"format": PLAIN} if self.recipe.layout.plain else {}
+        return {"model": model, **server, "dtype": self.dtype, **fast, **self._asking, **plain}
 
     @property
     def _asking(self) -> dict[str, object]:
@@ -87,7 +92,7 @@ class Engine:
     @property
     def own_device(self) -> str | None:
         """Under torchrun, each process has a GPU of its own."""
-        from .loading import pick_device
+        from ..devices import pick_device
 
         if self.device in (None, "cuda") and pick_device(self.device).type == "cuda":
             return f"cuda:{os.environ.get('LOCAL_RANK', 0)}"
@@ -98,7 +103,8 @@ class Engine:
         from .loading import load_config, set_recipe
 
         config = load_config(str(self._source))
-        set_recipe(config, self._asking)
+        # A server does not say how likely an option is.
+        set_recipe(config, self._asking, UNTRAINED.format if self.written_answer or self.base_url else PLAIN)
         return config
 
     @property
@@ -113,8 +119,9 @@ class Engine:
     def loaded(self) -> tuple["RivCotModel", "TileEncoder"]:
         from modeling_rivcot.tile_encoder import TileEncoder
 
+        from ..devices import pick_device
         from .fast.choice import load_fast
-        from .loading import load_onto, pick_device
+        from .loading import load_onto
         from .merged_copies import load_merged
 
         device = self.own_device
@@ -127,7 +134,19 @@ class Engine:
             return load_merged(str(self._source), onto) if keeps else onto(str(self._source))
 
         model = load_fast(load, self._config, place) if self.fast else load(self.dtype)
+        model.more_locators = self._locators
         return model, TileEncoder(model, Counter())
+
+    @cached_property
+    def _locators(self) -> Supply:
+        device = self.own_device if self.device != "auto" and not self.base_url else self.device
+        return Supply(self.detector, self.threshold, None if device == "auto" else device)
+
+    def locating(self, decoding: Decoding) -> dict[str, object]:
+        """What the answers owe to a locator other than the model's own. One that cannot serve it is refused."""
+        name = decoding.locator_for(self.recipe)
+        check_locator(name, self.recipe, remote=bool(self.base_url))
+        return {"locator": None if name == self.recipe.own_locator else name, **self._locators.identity(name)}
 
     @cached_property
     def renderer(self) -> "Renderer | None":
@@ -164,4 +183,5 @@ class Engine:
         from .endpoint import Endpoint
 
         name, free = str(self.served_model), replace(decoding, constrained=False)
-        return Endpoint(str(self.base_url), name, self.recipe, self.renderer, free, self.timeout, self.retries)
+        locator = self._locators.without_the_model(str(self.locating(decoding)["locator"]), self.recipe)
+        return Endpoint(str(self.base_url), name, self.recipe, self.renderer, free, locator, self.timeout, self.retries)

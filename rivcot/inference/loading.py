@@ -5,15 +5,17 @@ import re
 from collections.abc import Mapping
 from pathlib import Path
 
-import torch
 from safetensors import SafetensorError
 from transformers import AutoConfig, PreTrainedConfig
 
 from modeling_rivcot.adapters import ADAPTER_CONFIG, holder_of
+from modeling_rivcot.configuration_rivcot import LOCATORS, PLAIN
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import MODEL_CLASSES, RivCotModel
 from modeling_rivcot.renderer import recipe_of
 
+from ..devices import default_dtype, pick_device
+from ..locators.supply import Supply, check_locator
 from ..storage.resources import model_source
 
 
@@ -35,13 +37,13 @@ def load_config(source: str, revision: str | None = None) -> PreTrainedConfig:
     return config
 
 
-def set_recipe(config: PreTrainedConfig, settings: Mapping[str, object]) -> None:
-    """Give a stock model a recipe. A trained model keeps its own, and refuses any other."""
+def set_recipe(config: PreTrainedConfig, settings: Mapping[str, object], stock_format: str = PLAIN) -> None:
+    """Give a stock model a recipe, in `stock_format` unless a format or a prompt is named. A trained one keeps its own."""
     recipe = recipe_of(config)
     wanted = recipe.changed(settings)
     if not getattr(config, "rivcot", None):
-        if any(value is not None for value in settings.values()):
-            config.rivcot = wanted.to_dict()
+        named = settings.get("format") or settings.get("prompt")
+        config.rivcot = wanted.changed({} if named else {"format": stock_format}).to_dict()
     elif other := [name for name in settings if getattr(wanted, name) != getattr(recipe, name)]:
         name = other[0]
         own = getattr(recipe, name)
@@ -65,41 +67,31 @@ def load_onto(source: str, config: PreTrainedConfig, device: str | None, dtype: 
     return load_weights(source, config, dtype=dtype or default_dtype(place), device_map=device_map)
 
 
-def pick_device(name: str | None = None) -> torch.device:
-    accelerator = torch.accelerator.current_accelerator(check_available=True)
-    try:
-        device = torch.device(name or accelerator or "cpu")
-    except RuntimeError:
-        raise InputError(f"unknown device {name!r}; give cpu, cuda, cuda:N or mps") from None
-    if device.type != "cpu" and (accelerator is None or device.type != accelerator.type):
-        raise InputError(f"this machine has no {device.type} device")
-    return device
-
-
-def default_dtype(device: torch.device) -> torch.dtype:
-    if device.type == "cpu":
-        return torch.float32
-    return torch.bfloat16 if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else torch.float16
-
-
 def load_model(
     model: str | os.PathLike[str] | None = None,
     *,
     device: str | None = None,
     dtype: str | None = None,
+    locator: str | None = None,
     **recipe: object,
 ) -> RivCotModel:
-    """A checkpoint, an adapter or a stock Hub model, ready to `reason`. By default the starter model.
+    """A checkpoint, an adapter or a stock Hub model, ready to `reason`. By default stock SmolVLM-500M.
 
     Args:
         device: By default the machine's accelerator. `auto` spreads the model over all GPUs.
         dtype: By default float32 on a CPU, and 16 bits elsewhere.
+        locator: The default for `reason`. Without it, a checkpoint has its own and a stock model has `auto`.
         **recipe: For a stock model, the keys of the recipe by which it is asked or trained, such as `format="rivcot"`.
     """
     source = model_source(model)
     config = load_config(source)
     is_stock = not getattr(config, "rivcot", None)
+    if locator in LOCATORS:
+        recipe, locator = {**recipe, "locator": locator}, None
     set_recipe(config, recipe)
+    if locator:
+        check_locator(locator, recipe_of(config))
     loaded = load_onto(source, config, device, dtype)
     loaded.stock_recipe_keys = recipe if is_stock else None
+    loaded.default_locator, loaded.more_locators = locator, Supply(device=None if device == "auto" else device)
     return loaded

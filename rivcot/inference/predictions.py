@@ -41,14 +41,6 @@ class Method(Protocol):
     def noted(self, id_: str) -> Mapping[str, object]: ...
 
 
-class Locator(Protocol):
-    """What finds each question's boxes before the model is asked."""
-
-    @property
-    def identity(self) -> Mapping[str, object]: ...
-    def locate(self, jobs: Iterable[Job]) -> Iterator[Job]: ...
-
-
 @dataclass(frozen=True)
 class Predictions:
     """A prediction file that is whole."""
@@ -90,7 +82,8 @@ def _jobs(split: Split, wanted: set[str], decoding: Decoding, orders: dict[str, 
 
 def run_settings(split: Split, engine: Engine, decoding: Decoding, shuffle: bool = False) -> dict[str, object]:
     """All that the rows of a run depend on."""
-    settings = {**asdict(decoding), **engine.identity, "dataset": split.digest(), "shuffle_options": shuffle}
+    settings = {**asdict(decoding), **engine.identity, **engine.locating(decoding)}
+    settings.update(dataset=split.digest(), shuffle_options=shuffle)
     del settings["batch_size"]
     return settings
 
@@ -117,7 +110,6 @@ def predict(
     *,
     shuffle: bool = False,
     prompter: Method | None = None,
-    locator: Locator | None = None,
 ) -> Predictions | None:
     """Write one row a question to `out`, with the options moved if `shuffle`. The first process gives the result."""
     records = list(split.records(pictures=False))
@@ -129,8 +121,7 @@ def predict(
         raise InputError("the split has rows that share an id, so their predictions could not be told apart")
     with _processes() as (rank, world, barrier):
         prompting = prompter.identity if prompter else {"examples": None}
-        locating = locator.identity if locator else {}
-        settings = {**prompting, **locating, **run_settings(split, engine, decoding, shuffle)}
+        settings = {**prompting, **run_settings(split, engine, decoding, shuffle)}
         journal = Journal(out, settings, is_optional)
         barrier()  # the first process may have dropped the rows of another run
         stored, kept = journal.rows().keys(), rows_to_keep(out, settings)
@@ -150,7 +141,7 @@ def predict(
         if mine and prompter:
             traces = prompter.answers(zip(mine, jobs, strict=True), run, decoding)
         elif mine:
-            traces = run(locator.locate(jobs) if locator else jobs, decoding)
+            traces = run(jobs, decoding)
         progress = tqdm(traces, "Predicting", len(mine), unit=" rows", disable=True if rank else None)
         rows = (prediction_row(mine[i], trace, orders.get(mine[i])) for i, trace in progress)
         noted = ({**row, **prompter.noted(row["id"])} if prompter else row for row in rows)

@@ -10,7 +10,7 @@ from torch import Tensor
 from modeling_rivcot.backends import Feed, backend_for
 from modeling_rivcot.boxes import Box
 from modeling_rivcot.kernels import attention_for_any_length
-from modeling_rivcot.limits import ANSWER_TOKENS, InputError
+from modeling_rivcot.limits import ANSWER_TOKENS, NOT_FINITE, InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.packed_attention import Span
 from modeling_rivcot.pictures import cut
@@ -68,7 +68,5 @@ class AnswerLikelihood:
         wanted = torch.tensor(self._answer * len(rows), device=logits.device)
         losses = torch.nn.functional.cross_entropy(logits, wanted, reduction="none").view(len(rows), -1).sum(1)
         if not losses.isfinite().all():
-            raise NotFiniteError(
-                "the model's logits are not finite: its weights are broken, or its dtype is too narrow"
-            )
+            raise NotFiniteError(NOT_FINITE)
         return (-losses).tolist()

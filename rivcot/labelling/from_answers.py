@@ -13,9 +13,9 @@ from modeling_rivcot.boxes import Box, area, crop_region, round_box
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage
 
+from ..locators.phrases import thing_asked_about
 from .answer_likelihood import NotFiniteError
 from .looking_first import looking_first
-from .phrases import thing_asked_about
 from .region_search import FIRST_WINDOWS, LEVELS, PARTS
 from .searcher import Found, Searcher
 

@@ -16,16 +16,17 @@ from dataset_scripts.word_forms import singular
 from modeling_rivcot.limits import MAX_CROPS, InputError
 from modeling_rivcot.question import Entity
 
+from ..locators import DEFAULT_DETECTOR
+from ..locators.box_selection import choose, clean, keep_best, keeping
+from ..locators.phrases import names_by_rule, texts_to_name
 from ..storage import metric_modules
 from ..storage.resources import public_name
 from . import language
-from .box_selection import choose, clean, keep_best, keeping
 from .cache import Cache
 from .chat import BadReplyError, Chat, Server
 from .counts import miscounted
 from .looking_first import looking_first
-from .phrases import names_by_rule, texts_to_name
-from .stages import DEFAULT_DETECTOR, DEFAULT_STAGES, STAGES
+from .stages import DEFAULT_STAGES, STAGES
 from .vocabulary import Vocabulary
 
 if TYPE_CHECKING:
@@ -80,8 +81,8 @@ class Pipeline:
 
     @cached_property
     def locator(self) -> "CachedDetector":
+        from ..locators.detectors import Detector
         from .cached_detector import CachedDetector
-        from .detectors import Detector
 
         return CachedDetector(
             Detector(self.settings.detector, self.settings.device), self._cache, self.settings.batch_size
@@ -197,7 +198,7 @@ class Pipeline:
                 _give(row, [Entity(label, (0.0, 0.0, 0.5, 0.5)) for label in own], [1.0] * len(own))
         if not rows or self.settings.dry_run:
             return
-        from .detectors import THRESHOLDS
+        from ..locators.detectors import THRESHOLDS
 
         threshold = (
             THRESHOLDS[self.locator.detector.kind] if self.settings.threshold is None else self.settings.threshold

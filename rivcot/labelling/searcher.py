@@ -17,7 +17,8 @@ from modeling_rivcot.families import FAMILIES, Family
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 
-from ..inference.loading import default_dtype, load_config, load_onto, pick_device, set_recipe
+from ..devices import default_dtype, pick_device
+from ..inference.loading import load_config, load_onto, set_recipe
 from ..storage.resources import model_identity, model_source
 from .answer_likelihood import AnswerLikelihood
 from .cache import Cache
@@ -74,7 +75,7 @@ class Searcher:
         if not getattr(config, "rivcot", None):  # a trained model keeps its own sizes
             family = FAMILIES[config.model_type](config)
             sizes = {name: _readable(family, _SIZES[name]) if size is None else size for name, size in sizes.items()}
-        set_recipe(config, sizes)
+        set_recipe(config, sizes, stock_format="direct")
         device = pick_device(None if settings.device == "auto" else settings.device)
         dtype = settings.dtype or str(default_dtype(device)).removeprefix("torch.")
         self._identity = [_VERSION, model_identity(self._source), config.rivcot, dtype]

@@ -2,6 +2,5 @@
 
 STAGES = ("filter", "translate", "name", "locate", "select", "weave", "clean")
 DEFAULT_STAGES = STAGES[2:]
-DEFAULT_DETECTOR = "google/owlvit-base-patch32"
 DEFAULT_SEARCHER = "HuggingFaceTB/SmolVLM-256M-Instruct"  # the starter's base
 DEFAULT_MARGIN = 3.0

@@ -1,15 +1,16 @@
-"""Drop a picture, ask, and watch the boxes and crops arrive.
+"""Drop a picture, ask, and see the answer with its crops.
 
 `rivcot app` builds this page. As a Hugging Face Space the file runs by itself, beside a folder `model`, so it imports
 nothing of the package.
 """
 
 import atexit
+import json
 import os
 import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from functools import cache
 from html import escape
@@ -136,25 +137,48 @@ def _conclusion(trace: "Trace", options: list[str]) -> str:
         lines.append("The model gave no answer that can be parsed.")
     if trace.stop_reason != "end":
         lines.append(f"The reasoning stopped early: {trace.stop_reason}.")
-    return f'<p id="conclusion" style="margin-top:12px;overflow-wrap:anywhere">{"<br>".join(lines)}</p>'
+    if trace.tiled:
+        lines.append("<small>From the whole picture, in the model's own tiles.</small>")
+    style = "margin:0 0 12px;font-size:1.3em;white-space:pre-wrap;overflow-wrap:anywhere"
+    return f'<p id="conclusion" style="{style}">{"<br>".join(lines)}</p>'
 
 
-def build_app(model: "RivCotModel") -> gradio.Blocks:
+def _introduction(name: str, stock: bool) -> str:
+    does = (
+        "It is shown the parts of your picture that bear on the question. A small model can misread or guess, "
+        "and is weak at counting and arithmetic: check its answer against the crops."
+        if stock
+        else "It answers as it was trained to, and can be confidently wrong about any other kind of picture."
+    )
+    limits = "One picture a question, of up to 200 MB and 170 megapixels."
+    return f'<h1>rivcot</h1><p id="about">The model is <b>{escape(name)}</b>. {does} {limits}</p>'
+
+
+def _example_rows(examples: Sequence[tuple[bytes, str, str]]) -> Iterator[list[str]]:
+    for index, (picture, question, options) in enumerate(examples):
+        (path := _upload_folder() / f"example-{index + 1}.jpg").write_bytes(picture)
+        yield [str(path), question, options]
+
+
+def build_app(model: "RivCotModel", name: str, examples: Sequence[tuple[bytes, str, str]] = ()) -> gradio.Blocks:
+    """Each example is a JPEG file, a question and its options."""
+
     def answer(picture: Mapping[str, str | None] | None, question: str | None, options: str | None) -> Iterator[str]:
         try:
             source, listed = _picture(picture), read_options(str(options or ""))
             for trace in model.watch(source, str(question or ""), listed):
-                yield trace._repr_html_() + _conclusion(trace, listed)
+                yield _conclusion(trace, listed) + trace._repr_html_()
         except ValueError as error:
             yield f'<p role="alert">That cannot be answered: {escape(str(error))}.</p>'
 
     _upload_folder()
     with gradio.Blocks(title="rivcot", analytics_enabled=False, delete_cache=(600, 3600)) as app:
-        gradio.Markdown("# rivcot\nThe model writes a box, is handed that crop of your picture, and carries on.")
+        gradio.HTML(_introduction(name, model.recipe.layout.plain))
+        offered = gradio.Row()
         with gradio.Row():
             with gradio.Column(scale=2):
                 picture = gradio.Image(sources=["upload", "clipboard"], label="Picture", height=280)
-                question = gradio.Textbox(label="Question", placeholder="Can I drive at 70 km/h?")
+                question = gradio.Textbox(label="Question", placeholder="Ask about the picture")
                 options = gradio.Textbox(
                     label="Options",
                     info="One a line, or with commas between. Without any, the answer is free.",
@@ -166,6 +190,12 @@ def build_app(model: "RivCotModel") -> gradio.Blocks:
             with gradio.Column(scale=3):
                 status = gradio.HTML(elem_id="status")
                 shown = gradio.HTML(elem_id="trace")
+        if examples:
+            with offered:
+                rows = list(_example_rows(examples))
+                gradio.Examples(
+                    rows, [picture, question, options], label="Try one", elem_id="examples", cache_examples=False
+                )
         gradio.on([ask.click, question.submit], None, None, [status, shown], js=_SHOW_WORK)
         # Gradio's preprocessing opens the picture, and says only "Error" of one that it cannot read.
         running = gradio.on(
@@ -190,4 +220,6 @@ if __name__ == "__main__":
 
     signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the uploads are cleared
     loaded = AutoModel.from_pretrained(str(Path(__file__).with_name("model")), trust_remote_code=True)
-    build_app(loaded.cuda() if torch.cuda.is_available() else loaded.float()).launch(**LAUNCH)
+    about = json.loads(Path(__file__).with_name("app.json").read_text(encoding="utf-8"))
+    offer = [(Path(__file__).with_name(file).read_bytes(), asked, listed) for file, asked, listed in about["examples"]]
+    build_app(loaded.cuda() if torch.cuda.is_available() else loaded.float(), about["name"], offer).launch(**LAUNCH)

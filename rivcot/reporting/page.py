@@ -105,7 +105,9 @@ def _crops(row: PredictionRow) -> list[Crop] | None:
     try:
         for crop in row["crops"]:
             region = clean_box(crop["region"]) if crop["region"] else None
-            crops.append(Crop(max(int(crop["at"]), 0), region, bool(crop.get("foreign"))))
+            confidence = float(crop["confidence"]) if "confidence" in crop else None
+            found = str(crop.get("locator") or ""), confidence, str(crop.get("read") or "")
+            crops.append(Crop(max(int(crop["at"]), 0), region, bool(crop.get("foreign")), *found))
     except (KeyError, TypeError, ValueError, OverflowError):
         return None
     return crops

@@ -12,6 +12,7 @@ _SCORES = {
     "direct_answer": "direct answer",
     "vqa_accuracy": "VQA accuracy",
     "anls": "ANLS",
+    "holds_answer": "holds the answer",
     "pass_chance": "passing 35 of 40",
     "reasoning": "reasoning",
     "box_accuracy": "box accuracy",

@@ -31,7 +31,7 @@ def draw_trace(picture: Image.Image, question: Question, trace: Trace) -> Image.
     column = [_paragraph(write_question(question), "#666666")]
     for index, step in enumerate(trace.steps):
         colour = _COLOURS[index % len(_COLOURS)]
-        column.append(_paragraph(step.text, "black"))
+        column.append(_paragraph(step.text or (f"Chosen by {step.locator}:" if step.locator else ""), "black"))
         if step.box is not None:
             ImageDraw.Draw(scene).rectangle(to_pixel_xyxy(step.box, scene.size), outline=colour, width=3)
         if (crop := step.crop(picture)) is not None:

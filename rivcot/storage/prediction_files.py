@@ -17,6 +17,9 @@ class CropRow(TypedDict, total=False):
     at: int
     region: list[float] | None
     foreign: bool
+    locator: str
+    confidence: float
+    read: str
 
 
 class PredictionRow(TypedDict, total=False):

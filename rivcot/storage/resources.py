@@ -7,6 +7,7 @@ from modeling_rivcot.limits import InputError
 
 _PACKAGE = Path(__file__).parent.parent
 STARTER = _PACKAGE / "starter"
+DEFAULT_MODEL = "HuggingFaceTB/SmolVLM-500M-Instruct"
 BUNDLED = {"starter": STARTER, "first-starter": _PACKAGE / "first_starter"}
 
 
@@ -17,9 +18,9 @@ def resource(name: str) -> Path:
 
 
 def model_source(model: str | os.PathLike[str] | None) -> str:
-    """The folder or Hub name of a model. Nothing is the starter, and a folder goes before a bundled model's name."""
+    """The folder or Hub name of a model. A folder goes before a bundled model's name."""
     if model is None:
-        return str(STARTER)
+        return DEFAULT_MODEL
     return str(BUNDLED[model]) if model in BUNDLED and not Path(model).exists() else os.fspath(model)
 
 

@@ -93,7 +93,7 @@ def collate(
     )
     if marks:
         batch["marks"] = torch.tensor(marks)
-    if renderer.recipe.points:
+    if renderer.recipe.heads:
         batch["looks"] = looks
     return batch
 
@@ -114,7 +114,7 @@ class CropCollator:
         self._renderer = with_recipe(model, recipe).renderer
 
     def __call__(self, rows: Sequence[Row]) -> Batch:
-        if self._renderer.recipe.points:
+        if self._renderer.recipe.heads:
             raise InputError('SFTTrainer lacks the pointer\'s loss: use RivCotTrainer, or set locator="written"')
         for columns in {frozenset(row) for row in rows}:
             check_columns(columns)

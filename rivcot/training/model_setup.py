@@ -4,6 +4,7 @@ import logging
 import re
 from collections.abc import Sequence
 from copy import copy
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
@@ -15,7 +16,7 @@ from trl import get_peft_config, get_quantization_config
 
 from modeling_rivcot.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, check_adapter
 from modeling_rivcot.checkpoint_files import find_file
-from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.configuration_rivcot import LOCATORS, Recipe
 from modeling_rivcot.families import FAMILIES, SmolVlm
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
@@ -43,8 +44,8 @@ def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotM
         recipe = recipe.changed({"keep_aspect": recipe_of(load_config(str(checkpoint))).keep_aspect})
     recipe = settings.recipe.over(recipe)
     config.rivcot = recipe.to_dict()
-    if recipe.locator == "pointer" and recipe.layout.writes_boxes and not recipe.points:
-        logger.warning("The pointer serves the format rivcot alone: %s writes its boxes.", recipe.format)
+    if recipe.layout.writes_boxes and recipe.own_locator != recipe.locator:
+        logger.warning("The %s serves the format rivcot alone: %s writes its boxes.", recipe.locator, recipe.format)
     if isinstance(settings.data, DataArguments) and settings.data.small_scenes and recipe.notation != "paper":
         raise InputError("small_scenes needs the notation paper, whose numbers do not depend on the scene's tile")
     loading = {"revision": options.model_revision, "dtype": options.dtype, **(training.model_init_kwargs or {})}
@@ -77,7 +78,7 @@ def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotM
     lora.task_type = None  # PEFT's task wrappers would add arguments to our forward pass
     lora.revision = options.model_revision
     lora.target_modules = _lora_targets(model, options.lora_target_modules, frozen_parts(model, tower_learns))
-    save_pointer_with(lora, model)
+    save_heads_with(lora, model)
     set_seed(training.seed)
     return get_peft_model(model, lora)
 
@@ -89,7 +90,7 @@ def _with_own_adapter(source: str, config: PreTrainedConfig, loading: dict[str, 
         raise InputError(f"the adapter weights in {source} cannot be read: there is no {ADAPTER_WEIGHTS}")
     folder = weights.parent
     adapter = PeftConfig.from_pretrained(str(folder))
-    if ("pointer" in (adapter.modules_to_save or ())) != recipe_of(config).points:
+    if set(adapter.modules_to_save or ()) & set(chain(*LOCATORS.values())) != set(recipe_of(config).heads):
         raise InputError(
             f"the adapter {source} was trained with another locator; to change that, start from `rivcot export model`"
         )
@@ -102,15 +103,14 @@ def _with_own_adapter(source: str, config: PreTrainedConfig, loading: dict[str, 
     return model
 
 
-def save_pointer_with(adapter: PeftConfig, model: RivCotModel) -> None:
-    """The pointer has no pretrained weights to adapt, so it is trained whole and stored in the adapter."""
-    if model.recipe.points:
-        adapter.modules_to_save = sorted({*(adapter.modules_to_save or ()), "pointer"})
+def save_heads_with(adapter: PeftConfig, model: RivCotModel) -> None:
+    """A locator's head has no pretrained weights to adapt, so it is trained whole and stored in the adapter."""
+    adapter.modules_to_save = sorted({*(adapter.modules_to_save or ()), *model.recipe.heads}) or None
 
 
 def fitted_adapter(config: PeftConfig, model: RivCotModel, frozen: Sequence[str]) -> PeftConfig:
     config = copy(config)
-    save_pointer_with(config, model)
+    save_heads_with(config, model)
     # By name alone, `q_proj` or `all-linear` would reach into a frozen tower.
     if frozen and not getattr(config, "exclude_modules", True):
         config.exclude_modules = "|".join(rf"{re.escape(part)}\..*" for part in frozen)

@@ -32,15 +32,12 @@ def with_recipe(model: PreTrainedModel | PeftModel, settings: Mapping[str, objec
         recipe = stock_recipe(config, Recipe()).changed(core.stock_recipe_keys)
     recipe = recipe.changed(settings)
     core.renderer = Renderer(renderer.tokenizer, renderer.family, recipe, renderer.stock_files)
-    if (
-        isinstance(model, PeftModel)
-        and recipe.points
-        and not hasattr(getattr(core, "pointer", None), "original_module")
-    ):
+    heads = (getattr(core, name, None) for name in recipe.heads)
+    if isinstance(model, PeftModel) and not all(hasattr(head, "original_module") for head in heads):
         raise InputError(
             'this adapter would be saved without the pointer: load the model with locator="pointer", and give '
             'LoraConfig modules_to_save=["pointer"]; or leave the adapter to RivCotTrainer\'s peft_config'
         )
     core.fit_pointer(recipe)
-    config.rivcot, core.stock_recipe_keys = recipe.to_dict(), None
+    config.rivcot, core.stock_recipe_keys, core.default_locator = recipe.to_dict(), None, None
     return core

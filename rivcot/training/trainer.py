@@ -132,7 +132,7 @@ class RivCotTrainer(SharedTrainer, SFTTrainer):
         """Ranks gather sharded weights together, so each must call a sharded module equally often."""
         self._collator.cache = None
         renderer = self.core.renderer
-        if renderer.recipe.points:
+        if renderer.recipe.heads:
             raise InputError("the pointer trains on one device or with DDP, and not with FSDP or DeepSpeed")
         takes_any_shape = False
         if self.is_fsdp_enabled:
@@ -152,7 +152,7 @@ class RivCotTrainer(SharedTrainer, SFTTrainer):
         try:
             output = super().train(*args, **kwargs)
             steps = default_steps(self.state.global_step) if self._pointer_steps is None else self._pointer_steps
-            if self.core.recipe.points and steps:
+            if self.core.recipe.heads and steps:
                 cache = self._collator.cache or FeatureCache(self._scratch)
                 practise(self.core, self.corpus, self.train_dataset, cache, steps, self.accelerator)
             return output

@@ -14,6 +14,7 @@ from modeling_rivcot.trace import Trace
 
 from ..inference.engine import Engine
 from ..storage.outputs import new_file
+from ..storage.resources import DEFAULT_MODEL, public_name
 from .idle_settings import check_idle_settings
 from .interface import part_of, setting, workflow
 from .output_settings import WritesFile
@@ -23,7 +24,7 @@ _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 
 @dataclass(frozen=True)
-class AskSettings(LocatorSettings, DecodingSettings, WritesFile):
+class AskSettings(DecodingSettings, WritesFile):
     image: object = setting(help="a picture's file or http(s) URL", positional=True, type=str)
     question: str = setting(help="the question's text", positional=True)
     option: list[str] = setting(
@@ -35,7 +36,7 @@ class AskSettings(LocatorSettings, DecodingSettings, WritesFile):
     )
 
     def __post_init__(self) -> None:
-        self.check_locator()
+        super().__post_init__()
         if self.stream and self.samples > 1:
             raise InputError("only one sample can be streamed")
         if self.save and self.save.suffix.lower() not in _SUFFIXES:
@@ -57,12 +58,11 @@ def ask(settings: AskSettings) -> Trace:
     from ..reporting.trace_picture import draw_trace
 
     engine, stream = part_of(settings, Engine, keeps_merged=True), settings.stream
-    locator = settings.locator_for(engine)
     if engine.recipe.layout.given:
         raise InputError("the oracle formats need dataset rows, whose `entities` hold the gold boxes")
-    check_idle_settings(engine, decoding, locator=bool(locator))
+    check_idle_settings(engine, decoding)
     jobs = [Job(picture, question, listener=(lambda event: event is None or stream(event)) if stream else None)]
-    trace = dict(engine.run(locator.locate(jobs) if locator else jobs, decoding))[0]
+    trace = dict(engine.run(jobs, decoding))[0]
     if trace.error:
         raise InputError(trace.error)
     if settings.save:
@@ -72,11 +72,12 @@ def ask(settings: AskSettings) -> Trace:
 
 
 @dataclass(frozen=True)
-class AppSettings(ModelSettings):
+class AppSettings(LocatorSettings, ModelSettings):
     host: str = setting("127.0.0.1", "the address to listen on; only this machine reaches the default")
     port: int | None = setting(None, "by default the first free one from 7860")
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if self.port is not None and not 0 < self.port < 2**16:
             raise InputError(f"--port must be from 1 to 65535, not {self.port}")
 
@@ -96,13 +97,18 @@ def app(settings: AppSettings) -> RunningApp:
     """
     if not find_spec("gradio"):
         raise InputError("the app needs Gradio: run `pip install '.[app]'` in your clone of rivcot")
-    from ..inference.loading import load_model
     from ..reporting.app import LAUNCH, build_app
+    from ..reporting.examples import examples
 
-    model = load_model(settings.model, device=settings.device, dtype=settings.dtype)
-    if model.recipe.layout.given:
-        raise InputError(f"a model in the format {model.recipe.format} needs gold entities, which the app cannot give")
-    page = build_app(model)
+    engine = part_of(settings, Engine)
+    if engine.recipe.layout.given:
+        raise InputError(f"a model in the format {engine.recipe.format} needs gold entities, which the app cannot give")
+    engine.locating(Decoding(locator=settings.locator))
+    model, _ = engine.loaded
+    model.default_locator = settings.locator
+    page = build_app(
+        model, public_name(settings.model or DEFAULT_MODEL), examples(any_picture=model.recipe.layout.plain)
+    )
     page.launch(
         server_name=settings.host,
         server_port=settings.port,

@@ -53,7 +53,8 @@ _NOT_FOR_TASKS = ("samples", "temperature", "timeout", "retries")
 @dataclass(frozen=True)
 class _RowSettings(PromptingSettings, EngineSettings):
     def __post_init__(self) -> None:
-        self.check_prompting()
+        super().__post_init__()
+        self.check_prompting(self.locator)
 
     def changed(self) -> dict[str, object]:
         return {own.name: getattr(self, own.name) for own in fields(self) if getattr(self, own.name) != own.default}
@@ -157,7 +158,7 @@ def _identity(config: BenchmarkConfig, run: BenchmarkRun, split: Split | None) -
     """It refuses what `predict` or the plugin would."""
     settings = run.settings
     decoding, engine = part_of(settings, Decoding), part_of(settings, Engine)
-    check_idle_settings(engine, decoding, locator=False, examples=settings.examples is not None)
+    check_idle_settings(engine, decoding, examples=settings.examples is not None)
     method = settings.method_for(decoding, split)
     if method and settings.examples and not engine.base_url and run.state != "finished":
         _check_fit(method, settings, split, engine)
@@ -166,7 +167,8 @@ def _identity(config: BenchmarkConfig, run: BenchmarkRun, split: Split | None) -
         if unusable := [name for name in _NOT_FOR_TASKS if name in settings.changed()]:
             raise InputError(f"a task of lmms-eval takes no {unusable[0]}")
         harness_calls.model_flags(settings.changed())
-        asking = {**vars(decoding), **engine.identity, "task": run.benchmark.task, "harness": config.harness[1:]}
+        asking = {**vars(decoding), **engine.identity, **engine.locating(decoding)}
+        asking.update(task=run.benchmark.task, harness=config.harness[1:])
         return {**prompting, **{key: value for key, value in asking.items() if key != "batch_size"}}
     return {**prompting, **run_settings(split, engine, decoding)}
 

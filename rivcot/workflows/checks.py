@@ -92,6 +92,6 @@ def check(settings: CheckSettings | ZoomCheckSettings) -> "CropCheck | OptionChe
             )
             return zoom.check(settings.limit, settings.seed, tiling=settings.tiling)
         decoding = part_of(settings, Decoding)
-        check_idle_settings(engine, replace(decoding, seed=Decoding.seed), locator=False)  # the seed moves and shuffles
+        check_idle_settings(engine, replace(decoding, seed=Decoding.seed))  # the seed moves and shuffles
         checker = folder.opened(partial(Checker, split, out, engine, decoding))
         return checker.crops(settings.shifts) if isinstance(settings, CropCheckSettings) else checker.options()

@@ -51,7 +51,7 @@ def report(settings: ReportSettings) -> Output:
 class ModelExportSettings(WritesFolder):
     """Merged weights with their remote code."""
 
-    model: str | None = setting(None, MODEL_HELP)
+    model: str = setting("starter", MODEL_HELP)
     out: Path = setting(help="the exported model's folder", metavar="DIR")
     dtype: str | None = setting(None, "by default float32 for an adapter, else the weights' own", choices=DTYPES)
 
@@ -60,7 +60,7 @@ class ModelExportSettings(WritesFolder):
 class SpaceExportSettings(WritesFolder):
     """The app with its model, as a Hugging Face Space."""
 
-    model: str | None = setting(None, MODEL_HELP)
+    model: str = setting("starter", MODEL_HELP)
     out: Path = setting(help="the Space's folder", metavar="DIR")
 
 
@@ -102,8 +102,9 @@ def export(settings: ExportSettings) -> Output:
             export_model(settings.model, settings.out, settings.dtype)
         case SpaceExportSettings():
             from ..hub.exports import export_space
+            from ..reporting.examples import examples
 
-            export_space(settings.model, settings.out)
+            export_space(settings.model, settings.out, examples(any_picture=False))
         case MetricsExportSettings():
             return Output([_export_metric(out) for out in settings.outputs()])
         case LeaderboardExportSettings():

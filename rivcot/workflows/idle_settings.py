@@ -16,12 +16,19 @@ from ..inference.engine import Engine
 logger = logging.getLogger(__name__)
 
 
-def check_idle_settings(engine: Engine, decoding: Decoding, *, locator: bool, examples: bool = False) -> None:
-    layout = engine.recipe.layout
-    uncropped = None if layout.crops or locator else f"the format {engine.recipe.format} is handed no crops"
+def check_idle_settings(engine: Engine, decoding: Decoding, *, examples: bool = False) -> None:
+    layout, locator = engine.recipe.layout, engine.locating(decoding)["locator"]
+    if locator and (decoding.blind or decoding.crops == "oracle"):
+        flag = "--blind" if decoding.blind else "--crops oracle"
+        raise InputError(f"--locator {locator} decides what is shown beside the scene, so it takes no {flag}")
+    uncropped = (
+        None
+        if layout.crops or locator not in (None, "tiles")
+        else f"the format {engine.recipe.format} is handed no crops"
+    )
     for flag, why in _misleading(engine, decoding, uncropped, examples):
         raise InputError(f"{flag} would do nothing: {why}")
-    for flag, why in (*_harmless_to_decoding(layout, decoding, uncropped, examples), *_harmless(engine, locator)):
+    for flag, why in (*_harmless_to_decoding(layout, decoding, uncropped, examples), *_harmless(engine, bool(locator))):
         logger.warning("%s does nothing: %s.", flag, why)
 
 

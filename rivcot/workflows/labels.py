@@ -9,7 +9,8 @@ from pathlib import Path
 
 from modeling_rivcot.limits import InputError
 
-from ..labelling.stages import DEFAULT_DETECTOR, DEFAULT_MARGIN, DEFAULT_SEARCHER, DEFAULT_STAGES, STAGES
+from ..labelling.stages import DEFAULT_MARGIN, DEFAULT_SEARCHER, DEFAULT_STAGES, STAGES
+from ..locators import DEFAULT_DETECTOR
 from ..storage.resources import public_name
 from .built_dataset import BuiltDataset, built_dataset
 from .interface import part_of, setting, workflow, workflow_of_kinds

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from modeling_rivcot.limits import InputError
 
-from ..labelling.stages import DEFAULT_DETECTOR
+from ..locators import DEFAULT_DETECTOR
 from ..storage.resources import public_name
 from .built_dataset import BuiltDataset, built_dataset
 from .interface import part_of, setting
@@ -100,7 +100,7 @@ def _caption_scenes(settings: CobraSettings, file: Path, tally: Counter[str]) ->
     from ..labelling.cache import Cache
     from ..labelling.cached_detector import CachedDetector
     from ..labelling.chat import Chat
-    from ..labelling.detectors import Detector
+    from ..locators.detectors import Detector
 
     server = settings.server()
     detector = CachedDetector(Detector(settings.detector, settings.device), Cache(), 1)

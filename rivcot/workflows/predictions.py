@@ -12,14 +12,14 @@ from .idle_settings import check_idle_settings
 from .interface import part_of, setting, workflow
 from .output_settings import WritesFile
 from .prompting_settings import PromptingSettings
-from .shared_settings import DATASET_HELP, EngineSettings, LocatorSettings
+from .shared_settings import DATASET_HELP, EngineSettings
 
 if TYPE_CHECKING:
     from ..inference.predictions import Predictions
 
 
 @dataclass(frozen=True)
-class PredictSettings(PromptingSettings, LocatorSettings, EngineSettings, WritesFile):
+class PredictSettings(PromptingSettings, EngineSettings, WritesFile):
     dataset: str = setting(help=DATASET_HELP, positional=True)
     split: str = setting(help="the split to answer")
     out: Path = setting(help="the prediction file", metavar="FILE.jsonl")
@@ -28,12 +28,8 @@ class PredictSettings(PromptingSettings, LocatorSettings, EngineSettings, Writes
     blind: bool = setting(False, "leave the picture out")
 
     def __post_init__(self) -> None:
-        self.check_locator()
-        self.check_prompting()
-        method = "--prompting" if self.prompting else "--examples"
-        clashes = {"--crops oracle": self.crops == "oracle", "--blind": self.blind, method: self.method}
-        if self.locator and (flag := next(filter(clashes.get, clashes), None)):
-            raise InputError(f"--locator detector decides what is shown beside the scene, so it takes no {flag}")
+        super().__post_init__()
+        self.check_prompting(self.locator)
         if self.examples is not None and self.blind:
             raise InputError("--examples does not go with --blind")
 
@@ -51,6 +47,5 @@ def predict(settings: PredictSettings) -> "Predictions | None":
     decoding, engine = part_of(settings, Decoding), part_of(settings, Engine)
     split = open_split(settings.dataset, settings.split)
     prompter = settings.method_for(decoding, split)
-    locator = settings.locator_for(engine)
-    check_idle_settings(engine, decoding, locator=bool(locator), examples=settings.examples is not None)
-    return predictions.predict(split, settings.out, engine, decoding, prompter=prompter, locator=locator)
+    check_idle_settings(engine, decoding, examples=settings.examples is not None)
+    return predictions.predict(split, settings.out, engine, decoding, prompter=prompter)

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding
 
+from ..locators import TRAINING_FREE
 from .interface import part_of, setting
 
 if TYPE_CHECKING:
@@ -52,7 +53,15 @@ class PromptingSettings:
     def method(self) -> str | None:
         return self.prompting or (None if self.examples is None else "coct")
 
-    def check_prompting(self) -> None:
+    @property
+    def written_answer(self) -> bool:
+        """For the engine: a method's examples and notes lead to an answer that is written out after its mark."""
+        return bool(self.method)
+
+    def check_prompting(self, locator: str | None) -> None:
+        if self.method and locator in TRAINING_FREE and locator != "none":
+            flag = "--prompting" if self.prompting else "--examples"
+            raise InputError(f"--locator {locator} decides what is shown beside the scene, so it takes no {flag}")
         takes = _TAKES[self.method] if self.method else ()
         for own in fields(PromptingSettings):
             if own.name not in ("prompting", *takes) and getattr(self, own.name) is not own.default:

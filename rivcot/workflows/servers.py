@@ -14,7 +14,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding
 
 from ..inference.engine import Engine
-from ..storage.resources import public_name
+from ..storage.resources import DEFAULT_MODEL, public_name
 from .interface import part_of, setting, workflow
 from .shared_settings import AskingSettings
 
@@ -43,6 +43,7 @@ class ServeSettings(AskingSettings):
     max_prompt_tokens: int = setting(4096, "of a request's pictures and messages", group=_LIMITS)
 
     def __post_init__(self) -> None:
+        super().__post_init__()
         if not 0 <= self.port < 2**16 or self.max_queue < 0:
             raise InputError("--port must be from 0 to 65535, and --max-queue from 0 up")
         for name in ("max_body_mb", "max_megapixels", "max_prompt_tokens"):
@@ -93,7 +94,8 @@ def serve(settings: ServeSettings) -> RunningServer:
     engine, decoding = part_of(settings, Engine), part_of(settings, Decoding)
     if engine.recipe.layout.given:
         raise InputError(f"a model in the format {engine.recipe.format} needs gold entities, which no client gives")
-    name = settings.name or public_name(settings.model or "starter")
+    engine.locating(decoding)
+    name = settings.name or public_name(settings.model or DEFAULT_MODEL)
     with ExitStack() as opened:
         listener = opened.enter_context(_listen(settings.host, settings.port))  # before the slow load
         batcher = Batcher(engine.loaded[0], decoding)

@@ -4,39 +4,57 @@ import os
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
-from modeling_rivcot.configuration_rivcot import FORMATS
+from modeling_rivcot.configuration_rivcot import FORMATS, PLAIN
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import NOTATIONS
 from modeling_rivcot.retrieval import Decoding
 
-from ..labelling.stages import DEFAULT_DETECTOR
+from ..locators import DEFAULT_DETECTOR, NAMES
+from ..storage.resources import DEFAULT_MODEL
 from .interface import part_of, setting
 
 if TYPE_CHECKING:
     from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions
 
-    from ..inference.engine import Engine
     from ..labelling.chat import Server
-    from ..labelling.detector_locator import DetectorLocator
 
 DTYPES = ("float32", "bfloat16", "float16")
-MODEL_HELP = "a checkpoint, an adapter or a Hub name (default: the starter model)"
+MODEL_HELP = "a checkpoint, an adapter, a Hub name, or starter"
 DEVICE_HELP = "cpu, cuda, cuda:N or mps (default: the best there is)"
 DATASET_HELP = "a folder that `rivcot build` wrote, or a Hub name"
 MODEL_GROUP, _DECODING = "the model", "decoding"
 _SERVER = "through an OpenAI-compatible server (the key is read from OPENAI_API_KEY)"
-_LOCATOR = "crops for a model that places no boxes itself"
+_LOCATOR = "where to look"
 _JUDGE = "judging the reasoning (the key is read from OPENAI_API_KEY)"
 _LLM = "a language model in place of the rules (the key is read from OPENAI_API_KEY)"
 
 
 @dataclass(frozen=True)
 class ModelSettings:
-    model: str | None = setting(None, MODEL_HELP, group=MODEL_GROUP)
+    model: str | None = setting(None, f"{MODEL_HELP} (default: {DEFAULT_MODEL})", group=MODEL_GROUP)
     device: str | None = setting(None, f"{DEVICE_HELP}; auto spreads it over all GPUs", group=MODEL_GROUP)
     dtype: str | None = setting(
         None, "by default float32 on a CPU, and 16 bits elsewhere", choices=DTYPES, group=MODEL_GROUP
     )
+
+
+@dataclass(frozen=True)
+class LocatorSettings:
+    locator: str | None = setting(
+        None, "who chooses the crops; by default a checkpoint's own, or else auto", choices=NAMES, group=_LOCATOR
+    )
+    detector: str | None = setting(
+        None, f"OWL-ViT, OWLv2 or GroundingDINO (default: {DEFAULT_DETECTOR})", metavar="NAME", group=_LOCATOR
+    )
+    threshold: float | None = setting(
+        None, "the least confidence of the detector's box (default: its own)", group=_LOCATOR
+    )
+
+    def __post_init__(self) -> None:
+        if self.locator != "detector" and (self.detector, self.threshold) != (None, None):
+            raise InputError("--detector and --threshold need --locator detector")
+        if self.threshold is not None and not 0 <= self.threshold <= 1:
+            raise InputError(f"--threshold must be from 0 to 1, not {self.threshold}")
 
 
 @dataclass(frozen=True)
@@ -50,12 +68,12 @@ class TileSettings(ModelSettings):
 
 
 @dataclass(frozen=True)
-class AskingSettings(TileSettings):
+class AskingSettings(LocatorSettings, TileSettings):
     fast: bool = setting(False, "on a CPU, compute in 8 or 16 bits; an answer may change", group=MODEL_GROUP)
     format: str | None = setting(
         None,
-        "for a stock model, how it is asked; by default direct",
-        choices=tuple(FORMATS),
+        "for a stock model, how it is asked; by default plain",
+        choices=(PLAIN, *FORMATS),
         group=MODEL_GROUP,
     )
     notation: str | None = setting(None, "for a stock model, how it writes boxes", choices=NOTATIONS, group=MODEL_GROUP)
@@ -91,33 +109,6 @@ class EngineSettings(DecodingSettings):
     )
     timeout: float = setting(300, "seconds for each request", metavar="SECONDS", group=_SERVER)
     retries: int = setting(4, "for each request", group=_SERVER)
-
-
-@dataclass(frozen=True)
-class LocatorSettings:
-    locator: str | None = setting(
-        None, "find what the question names, and hand over its crops", choices=("detector",), group=_LOCATOR
-    )
-    detector: str | None = setting(
-        None, f"OWL-ViT, OWLv2 or GroundingDINO (default: {DEFAULT_DETECTOR})", metavar="NAME", group=_LOCATOR
-    )
-    threshold: float | None = setting(
-        None, "the least confidence of a box (default: the detector's own)", group=_LOCATOR
-    )
-
-    def check_locator(self) -> None:
-        if not self.locator and (self.detector, self.threshold) != (None, None):
-            raise InputError("--detector and --threshold need --locator detector")
-        if self.threshold is not None and not 0 <= self.threshold <= 1:
-            raise InputError(f"--threshold must be from 0 to 1, not {self.threshold}")
-
-    def locator_for(self, engine: "Engine") -> "DetectorLocator | None":
-        if not self.locator:
-            return None
-        from ..labelling.detector_locator import DetectorLocator
-
-        device = None if engine.device == "auto" else engine.own_device
-        return DetectorLocator(engine.recipe, self.detector or DEFAULT_DETECTOR, self.threshold, device)
 
 
 @dataclass(frozen=True)

@@ -9,7 +9,8 @@ from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.conversation import ANOTHER, write_turns
 from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Job, Pointed
+from modeling_rivcot.locator import Region
+from modeling_rivcot.retrieval import Job
 from modeling_rivcot.views import closer_view, patch_grid, view_pixels, whole_view
 from rivcot import load_model
 from rivcot.training.recipes import with_recipe
@@ -62,7 +63,7 @@ def test_the_pointer_gets_the_state_at_the_opener_with_and_without_drafts(stock,
     def states(draft_length):
         monkeypatch.setattr(Decoder, "draft_length", draft_length)
         decoder, seen = Scripted(pointing(stock), [SCRIPT] * 3, batch_size=1), []
-        decoder._pointing = lambda picture, state, *_: seen.append(state) or Pointed(WHOLE, 1.0, False)
+        decoder._pointing = lambda picture, state, *_: seen.append(state) or Region(WHOLE, "pointer", 1.0)
         decoder.traces([Job(noise(64, 64), QUESTION)] * 3)
         assert bool(decoder.counts["accepted"]) == bool(draft_length)
         return torch.stack(seen)

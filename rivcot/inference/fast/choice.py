@@ -23,8 +23,8 @@ def load_fast(load: Callable[[str | None], RivCotModel], config: PreTrainedConfi
     if device.type != "cpu":
         logger.warning("--fast does nothing: on a GPU the model runs in 16 bits already.")
         return load(None)
-    if not all(map(find_spec, ("onnx", "onnxruntime", "threadpoolctl"))):
-        raise InputError("--fast needs ONNX Runtime: run `pip install '.[fast]'` in your clone of rivcot")
+    if not all(map(find_spec, ("onnx", "threadpoolctl"))):
+        raise InputError("--fast needs the package onnx: run `pip install '.[fast]'` in your clone of rivcot")
     from . import language, tower
 
     if parts := [part for part in (language, tower) if part.fits(config)]:

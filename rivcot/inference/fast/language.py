@@ -150,7 +150,8 @@ def _bind(bind: Callable[..., None], name: str, tensor: Tensor) -> None:
 
 
 def convert(model: RivCotModel) -> None:
-    """From now on the model decodes through the graph, and its own layers are gone."""
+    """From now on the model decodes through the graph, which gives out no attention."""
     model.own_backend = partial(OnnxBackend, session=_session(model))
-    for layer in model.get_submodule(model.renderer.family.language).layers:
-        layer.to("meta")
+    if model.recipe.layout.writes_boxes:  # any other model may have its attention read from its own layers
+        for layer in model.get_submodule(model.renderer.family.language).layers:
+            layer.to("meta")

@@ -85,7 +85,6 @@ class Batcher:
         self._renew()
         for task, future in running.items():
             if len(running) > 1:
-                task.traces.clear()
                 if task.job.listener:
                     task.job.listener(None)
                 self._suspects[task] = future

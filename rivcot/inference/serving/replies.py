@@ -29,7 +29,7 @@ class Reply:
             self._restart()
         elif isinstance(event, Step):
             self._steps.append(event)
-            self._crops += [Crop(len(self._text), event.region)] * event.cropped
+            self._crops += event.crops(len(self._text))
         else:
             self._add(event)
         # What may turn out to start a stop string is held back.

@@ -66,8 +66,7 @@ def action_log_probs(
     of_tokens = _measures(logits, [action.choice for action in tokens])
 
     remaining, measures = iter(of_tokens), []
-    if renderer.recipe.points:
-        model.pointer.eval()  # as in the rollout, it has no dropout
+    heads = [model.get_submodule(name).eval() for name in renderer.recipe.heads]  # no dropout, as in the rollout
     for row, action in actions:
         if action.look is None:
             measures.append(next(remaining))
@@ -76,6 +75,6 @@ def action_log_probs(
             measures.append(_measures(patches[None], [action.choice])[0].to(of_tokens.device))
     flat = torch.stack(measures) if measures else of_tokens
     padded = pad_sequence(list(flat.split([len(rollout.actions) for rollout in rollouts])), batch_first=True)
-    if renderer.recipe.points:  # DDP waits for a gradient of every weight, also from a batch without a box
-        padded = padded + 0 * sum(weights.sum() for weights in model.pointer.parameters())
+    # DDP waits for a gradient of every weight, also from a batch without a box.
+    padded = padded + 0 * sum(weights.sum() for head in heads for weights in head.parameters())
     return padded[..., 0], padded[..., 1]

@@ -1,6 +1,7 @@
 from dataclasses import replace
 
 import pytest
+from rivcot.inference.full_tiling import FullTiling
 
 import rivcot as package
 from modeling_rivcot.question import Question, Solution
@@ -12,7 +13,6 @@ from rivcot.evaluation.zoom_check import sample
 from rivcot.evaluation.zoom_sizes import ZoomSizes, suggest_sizes
 from rivcot.evaluation.zoom_verdict import ZoomCheck, verdict_of, write_zoom_check
 from rivcot.inference.engine import Engine
-from rivcot.inference.full_tiling import FullTiling
 
 from ...commands import printed_json, read_rows, rivcot, save_dataset
 from ...stripes import RECORDS, noise

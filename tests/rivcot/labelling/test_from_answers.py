@@ -20,10 +20,10 @@ from modeling_rivcot.pictures import cut
 from modeling_rivcot.question import Question, Solution
 from rivcot import InputError, inspect, label, load_model
 from rivcot.labelling.answer_likelihood import AnswerLikelihood
-from rivcot.labelling.phrases import thing_asked_about
 from rivcot.labelling.region_search import FIRST_WINDOWS, LEVELS, PARTS, best_region, windows
 from rivcot.labelling.searcher import Searcher, SearchSettings
 from rivcot.labelling.stages import DEFAULT_SEARCHER
+from rivcot.locators.phrases import thing_asked_about
 
 from ...commands import printed_json, records_of, rivcot, save_dataset
 from ...stripes import RECORDS, encoded, noise

@@ -5,12 +5,12 @@ import pytest
 from dataset_scripts.record import Record
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question, Solution
-from rivcot.labelling.box_selection import choose, clean, keep_best
 from rivcot.labelling.chat import BadReplyError
-from rivcot.labelling.detectors import Detection
 from rivcot.labelling.language import read_woven
-from rivcot.labelling.phrases import names_by_rule
 from rivcot.labelling.vocabulary import Vocabulary
+from rivcot.locators.box_selection import choose, clean, keep_best
+from rivcot.locators.detectors import Detection
+from rivcot.locators.phrases import names_by_rule
 
 LEFT, RIGHT = (0.0, 0.0, 0.3, 0.3), (0.5, 0.5, 0.9, 0.9)
 ASKED = Question(("What is by the fence?",), ("A bus", "A stop sign"))

@@ -117,7 +117,7 @@ def phone(page, model):
         allowed.wait()
         yield from model.watch(*question, max_new_tokens=4)
 
-    app = build_app(SimpleNamespace(watch=watch))
+    app = build_app(SimpleNamespace(watch=watch, recipe=model.recipe), "tiny")
     with closed_port() as url:
         port = int(url.rpartition(":")[2])
     app.launch(server_port=port, prevent_thread_lock=True, quiet=True, **LAUNCH)

@@ -152,7 +152,7 @@ def test_a_killed_run_resumes_to_the_same_weights(arguments, monkeypatch, tmp_pa
 def test_two_processes_train_it_although_some_batches_have_no_box(arguments, tmp_path):
     changes = {"per_device_train_batch_size": 1, "max_steps": 4, "vision_learning_rate": 1e-4}
     python(*TORCHRUN, ROOT / "train_sft.py", *arguments(tmp_path / "run", **changes))
-    assert load_model(tmp_path / "run").recipe.points
+    assert load_model(tmp_path / "run").recipe.own_locator == "pointer"
 
 
 @pytest.mark.parametrize("family", FAMILIES)

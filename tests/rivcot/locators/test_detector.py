@@ -6,9 +6,9 @@ from PIL import Image
 
 import rivcot as package
 from modeling_rivcot.question import Question, Solution
-from rivcot.labelling.detector_locator import boxes_for
-from rivcot.labelling.detectors import Detection
-from rivcot.labelling.targets import Target, targets_of
+from rivcot.locators.detector import boxes_for
+from rivcot.locators.detectors import Detection
+from rivcot.locators.targets import Target, targets_of
 
 from ...commands import read_rows, rivcot, save_dataset
 from ...servers import completion, stand_in

@@ -5,8 +5,8 @@ from dataset_scripts.sources.scenes import scene_record
 from modeling_rivcot.boxes import iou
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
-from rivcot.labelling.detectors import Detector
-from rivcot.labelling.stages import DEFAULT_DETECTOR
+from rivcot.locators import DEFAULT_DETECTOR
+from rivcot.locators.detectors import Detector
 
 from ...stripes import noise
 from ...tiny_detectors import DETECTORS

@@ -22,7 +22,7 @@ from modeling_rivcot.boxes import Box
 from modeling_rivcot.kernels import fast_linears
 from modeling_rivcot.limits import InputError
 
-from ..inference.loading import pick_device
+from ..devices import pick_device
 from ..storage.resources import model_identity
 
 # The least confidence of a box. OWL-ViT's is chosen on training photos, GroundingDINO's is the paper's, and OWLv2's is

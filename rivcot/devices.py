@@ -1,0 +1,22 @@
+"""Where a model runs, and in which precision."""
+
+import torch
+
+from modeling_rivcot.limits import InputError
+
+
+def pick_device(name: str | None = None) -> torch.device:
+    accelerator = torch.accelerator.current_accelerator(check_available=True)
+    try:
+        device = torch.device(name or accelerator or "cpu")
+    except RuntimeError:
+        raise InputError(f"unknown device {name!r}; give cpu, cuda, cuda:N or mps") from None
+    if device.type != "cpu" and (accelerator is None or device.type != accelerator.type):
+        raise InputError(f"this machine has no {device.type} device")
+    return device
+
+
+def default_dtype(device: torch.device) -> torch.dtype:
+    if device.type == "cpu":
+        return torch.float32
+    return torch.bfloat16 if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else torch.float16

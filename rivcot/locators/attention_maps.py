@@ -1,0 +1,44 @@
+"""Where a model's heads look on a picture, at the moment when it is about to answer."""
+
+import torch
+from PIL import Image
+from torch import Tensor
+from transformers import DynamicCache
+
+from modeling_rivcot.embedding import input_device
+from modeling_rivcot.kernels import fast_linears
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.modeling_rivcot import RivCotModel
+from modeling_rivcot.tile_encoder import TileEncoder
+from modeling_rivcot.tiles import TileShape
+
+
+@torch.inference_mode()
+def attention_maps(
+    model: RivCotModel, encode: TileEncoder, picture: Image.Image, prompt: str
+) -> tuple[Tensor, TileShape]:
+    """The last token's attention on the scene: [layers that have attention, heads, rows, columns].
+
+    Only that token goes through eager attention, which would hold a square of the prompt's length for each head.
+    """
+    renderer, device = model.renderer, input_device(model)
+    family, scene = renderer.family, renderer.scene_tile(picture)
+    ids, shape = renderer.opening(prompt, [scene.shape]), scene.shape
+    if len(ids) >= renderer.room:
+        raise InputError(f"the question takes {len(ids)} tokens, and the model has room for {renderer.room}")
+    tokens = torch.tensor([ids], device=device)
+    positions = family.positions(ids, iter([shape]), 0)[0].unsqueeze(-2).to(device)
+    language, shown = model.get_submodule(family.language), family.picture_inputs(tokens[:, :-1], encode([scene]))
+    kept = {"cache": DynamicCache(config=model.config.get_text_config()), "use_cache": True}
+    with fast_linears(language):
+        with model.attention_switch.using(language.config):
+            model.model(input_ids=tokens[:, :-1], position_ids=positions[..., :-1], **shown, **kept)
+        with model.attention_switch.using(language.config, "eager"):
+            last = model.model(
+                input_ids=tokens[:, -1:], position_ids=positions[..., -1:], output_attentions=True, **kept
+            )
+    # A layer with a sliding window gives only the latest tokens.
+    layers = [torch.nn.functional.pad(own[0, :, 0], (len(ids) - own.shape[-1], 0)).cpu() for own in last.attentions]
+    start = ids.index(renderer.image_id)
+    on_scene = torch.stack(layers)[..., start : start + shape.rows * shape.columns].float()
+    return on_scene.unflatten(-1, (shape.rows, shape.columns)), shape

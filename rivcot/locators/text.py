@@ -1,0 +1,83 @@
+"""The locator `text`: the printed lines that bear on the question, shown as a crop and given as recognised text."""
+
+import math
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from modeling_rivcot.boxes import Box, clean_box
+from modeling_rivcot.locator import Asked, Attempt, Locator, Region, Search
+
+from .recognition import Line, as_text, read_lines
+from .relevance import shared_meaning, shared_words
+from .windows import LARGEST, shows, window
+
+_MEANING = 4.0  # the weight of the cosine, beside one shared word
+_SIDE = 24  # of a crop, in heights of its line
+_NOTE_CHARACTERS = 300
+
+
+def note(text: str) -> str:
+    return f"Text in the picture:\n{text}\nQuestion: " if text else ""
+
+
+class Page:
+    """A picture's lines, ranked for one question."""
+
+    def __init__(self, asked: Asked) -> None:
+        self.size, self.lines = asked.picture.size, read_lines(asked.picture)
+        question, texts = " ".join(asked.question.parts), [line.text for line in self.lines]
+        self.words = shared_words(question, texts) if texts else np.zeros(0)
+        self.scores = self.words + _MEANING * shared_meaning(question, texts) if texts else self.words
+        self.ranked = [self.lines[index] for index in np.argsort(-self.scores, kind="stable")]
+
+    def regions(self) -> Iterator[Region]:
+        """The best line first, and then the best that no earlier crop shows."""
+        shown: list[Box] = []
+        for line in self.ranked:
+            if not any(shows(region, line.centre, self.size) for region in shown):
+                yield (region := self.region(line))
+                shown.append(region.window or region.box)
+
+    def region(self, line: Line) -> Region:
+        """A label's value stands to its right or below it, so the crop leans that way."""
+        row, (width, height) = [line, *self._right_of(line)], self.size
+        left, right = min(own.box[0] for own in row), max(own.box[2] for own in row)
+        most = LARGEST * width * height
+        side = min(_SIDE * line.height, math.sqrt(most))
+        across = min(max(side, right - left + 2 * line.height), width)
+        down = max(min(max(side, across / 2), most / across), 1.5 * (line.box[3] - line.box[1]))
+        shown = window(((left + right) / 2, line.centre[1] + min(line.height, down / 8)), across, down, self.size)
+        box = clean_box((left / width, line.box[1] / height, right / width, line.box[3] / height))
+        confidence = 1 - math.exp(-max(self.scores[self.lines.index(line)], 0) / 2)
+        return Region(box, "text", confidence, as_text(self.within(shown)), shown)
+
+    def within(self, region: Box) -> list[Line]:
+        return [line for line in self.lines if shows(region, line.centre, self.size)]
+
+    def best_text(self, characters: int = _NOTE_CHARACTERS) -> str:
+        """The best lines with their neighbours, wherever they stand, up to about this length."""
+        kept: dict[Line, None] = {}
+        for line in self.ranked:
+            if sum(len(own.text) + 1 for own in kept) >= characters:
+                break
+            kept.update(dict.fromkeys([line, *self._right_of(line), *self._below(line)]))
+        return as_text(list(kept))
+
+    def _right_of(self, line: Line) -> Sequence[Line]:
+        """The next line of its row, if there is one."""
+        row = [own for own in self.lines if abs(own.centre[1] - line.centre[1]) < 0.6 * max(own.height, line.height)]
+        later = [own for own in row if own is not line and own.box[0] > line.box[2] - line.height]
+        return sorted(later, key=lambda own: own.box[0])[:1]
+
+    def _below(self, line: Line) -> Sequence[Line]:
+        column = [own for own in self.lines if own.box[0] < line.box[2] and own.box[2] > line.box[0]]
+        return [own for own in column if 0.5 < (own.centre[1] - line.centre[1]) / line.height < 3][:1]
+
+
+class TextLocator(Locator):
+    def search(self, asked: Asked) -> Search:
+        page = Page(asked)
+        if not page.lines or not asked.decoding.max_crops:
+            return (yield Attempt())
+        return (yield Attempt((next(page.regions()),), note(page.best_text()), scene=bool(asked.more_pictures)))

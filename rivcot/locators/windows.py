@@ -1,0 +1,28 @@
+"""The part of a picture that a locator's crop shows."""
+
+from modeling_rivcot.boxes import Box, Size, at_least
+
+LARGEST = 0.19  # of the picture's area
+
+
+def window(centre: tuple[float, float], width: float, height: float, picture: Size) -> Box:
+    """From pixels. It slides to stay on the picture.
+
+    >>> window((10, 50), 40, 200, (100, 100))
+    (0.0, 0.0, 0.4, 1.0)
+    """
+    x, y = centre[0] / picture[0], centre[1] / picture[1]
+    (x1, x2), (y1, y2) = at_least(x, x, width / picture[0]), at_least(y, y, height / picture[1])
+    return x1, y1, x2, y2
+
+
+def shows(region: Box, point: tuple[float, float], picture: Size) -> bool:
+    """Whether a point, in pixels, lies in a region."""
+    return region[0] <= point[0] / picture[0] <= region[2] and region[1] <= point[1] / picture[1] <= region[3]
+
+
+def on_picture(inner: Box, outer: Box) -> Box:
+    """From the coordinates of a crop of `outer` to those of the picture."""
+    x1, x2 = (outer[0] + x * (outer[2] - outer[0]) for x in inner[0::2])
+    y1, y2 = (outer[1] + y * (outer[3] - outer[1]) for y in inner[1::2])
+    return x1, y1, x2, y2
