@@ -1,0 +1,66 @@
+"""Our own rows of the comparison."""
+
+from dataclasses import dataclass, replace
+from functools import cache
+
+from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.locator import Asked, Locator, Search
+from modeling_rivcot.modeling_rivcot import RivCotModel
+from modeling_rivcot.retrieval import Decoding, Job
+from modeling_rivcot.tile_encoder import TileEncoder
+from rivcot.inference.engine import Engine
+from rivcot.locators.supply import Supply
+
+from .questions import Case, Reply
+from .rivals import NEW_TOKENS
+
+
+class _WithoutText(Locator):
+    """Another locator's crops, without the recognised text that it would put before the question."""
+
+    def __init__(self, locator: Locator) -> None:
+        self._locator = locator
+
+    def search(self, asked: Asked) -> Search:
+        search = self._locator.search(asked)
+        try:
+            attempt = next(search)
+            while True:
+                attempt = search.send((yield replace(attempt, note="")))
+        except StopIteration as finished:
+            return finished.value
+
+
+@cache
+def _loaded(model: str, device: str, fast: bool) -> tuple[RivCotModel, Supply]:
+    loaded, _ = Engine(model, device=device, dtype=None if fast else "float32", fast=fast).loaded
+    return loaded, Supply(device=device)
+
+
+@dataclass(frozen=True)
+class Rivcot:
+    model: str
+    device: str
+    locator: str
+    with_text: bool = True
+    fast: bool = False
+
+    def __call__(self, case: Case) -> Reply:
+        return self.together([case])[0]
+
+    def together(self, cases: list[Case]) -> list[Reply]:
+        model, supply = _loaded(self.model, self.device, self.fast)
+
+        def locator(name: str, model: RivCotModel, tiles: TileEncoder) -> Locator:
+            return supply(name, model, tiles) if self.with_text else _WithoutText(supply(name, model, tiles))
+
+        model.more_locators = locator
+        decoder = Decoder(model, Decoding(max_new_tokens=NEW_TOKENS, locator=self.locator))
+        traces, replies = dict(decoder.run(Job(case.picture, case.question) for case in cases)), list[Reply]()
+        for index, case in enumerate(cases):
+            if (trace := traces[index]).error:
+                raise SystemExit(f"{case.id}: {trace.error}")
+            crops = [crop.region for crop in trace.crops if crop.region]
+            answer = "".join(trace.answer or "") if case.question.options else trace.text
+            replies.append({"answer": answer, "crops": crops, "tiled": trace.tiled})
+        return replies
