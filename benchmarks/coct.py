@@ -92,7 +92,7 @@ def main() -> None:
     parser.add_argument("--open", action="store_true", help="ask the questions without their options")
     parser.add_argument("--out", type=Path, default=Path("coct"))
     args = parser.parse_args()
-    split, engine = open_split(args.dataset, "test"), Engine(args.model)  # one engine encodes a picture once
+    split, engine = open_split(args.dataset, "test"), Engine(args.model, written_answer=True)  # encodes a picture once
     args.out.mkdir(parents=True, exist_ok=True)
     header = ["examples", "original", "edited", "gap", "both right"]
     if args.open:

@@ -116,7 +116,7 @@ def main() -> None:
 
     records = list(open_split(args.dataset, args.split).records())[: args.limit]
     jobs = [Job(record.image, record.question) for record in records]
-    plain, fast = (Engine(device="cpu", fast=on).loaded[0] for on in (False, True))
+    plain, fast = (Engine("starter", device="cpu", fast=on).loaded[0] for on in (False, True))
     print(f"{len(jobs)} questions, {torch.get_num_threads()} threads", flush=True)
     for model in (plain, fast):  # both warm up first
         ours(model, jobs[:1], Decoding(), [])

@@ -31,7 +31,9 @@ def main() -> None:
     rows = [row for row in rows if len(row["answer"].split()) <= 2]
     asked = [{"image": args.table.parent / row["image"], "question": row["question"]} for row in rows]
     for name in args.models:
-        traces = load_model(name).reason(asked, max_new_tokens=64)
+        traces = load_model(name, **({} if name == "starter" else {"format": "direct"})).reason(
+            asked, max_new_tokens=64
+        )
         assert isinstance(traces, list)
         right = [is_right(str(trace.answer or ""), row["answer"]) for trace, row in zip(traces, rows, strict=True)]
         for row, trace, verdict in zip(rows, traces, right, strict=True) if args.show else ():

@@ -12,7 +12,7 @@ _QUESTION = ("Can I drive at 70 km/h?", "--option", "Yes", "--option", "No")
 
 def ask(checkout: Path, picture: Path, flags: tuple[str, ...]) -> tuple[float, float, float]:
     """Seconds until the first byte of output, until the last, and until the process has ended."""
-    command = [sys.executable, "-m", "rivcot", "ask", str(picture.resolve()), *_QUESTION, *flags]
+    command = [sys.executable, "-m", "rivcot", "ask", str(picture.resolve()), *_QUESTION, "--model=starter", *flags]
     started, printed = time.perf_counter(), []
     with subprocess.Popen(command, cwd=checkout, stdout=subprocess.PIPE, bufsize=0) as process:
         while process.stdout and process.stdout.read(4096):

@@ -144,7 +144,7 @@ def main(coco: str, road_exam: str) -> None:
     folder.mkdir(exist_ok=True)
     rows = ordinary(Path(coco), road_exam, folder)
     free = [row for row in rows if "answer" not in row]
-    for row, trace in zip(free, rivcot.load_model(BASE).reason(free, max_new_tokens=24), strict=True):
+    for row, trace in zip(free, rivcot.load_model(BASE, format="direct").reason(free, max_new_tokens=24), strict=True):
         row["answer"] = trace.answer if trace.stop_reason == "end" else None
     kept = [{**row, "explanation": EXPLANATION} for row in rows if row["answer"]] + reworded(road_exam, folder)
     write_table(kept, folder, "everyday")

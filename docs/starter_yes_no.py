@@ -50,7 +50,7 @@ def about_photos(coco: Path) -> list[dict[str, object]]:
         absent = rng.choice([name for name in names if name not in things])
         asked = (text.format(things[0], absent) for text in rng.sample(ABOUT_A_PHOTO, 3))
         rows += [{"image": str(path.resolve()), "question": text} for text in asked]
-    traces = rivcot.load_model(BASE).reason(rows, max_new_tokens=4)
+    traces = rivcot.load_model(BASE, format="direct").reason(rows, max_new_tokens=4)
     said: dict[str, list[dict[str, object]]] = {"Yes": [], "No": []}
     for row, trace in zip(rows, traces, strict=True):
         if word := re.match(r"(Yes|No)\b", str(trace.answer)):

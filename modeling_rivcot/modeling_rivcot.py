@@ -96,7 +96,7 @@ class RivCotModel(_Stock):
     saves_hub_names = False
     source_folders: tuple[Path, ...] = ()  # where its weights came from: a checkpoint, and an adapter's bases
     own_backend: Callable[["RivCotModel", int], Backend[Any]] | None = None  # another engine, in place of its layers
-    # `rivcot.load_model` sets these: the locator for a call that names none, and what makes those that need no training.
+    # `rivcot.load_model` sets these: the locator of a call that names none, and the maker of the untrained ones.
     default_locator: str | None = None
     more_locators: Callable[[str, "RivCotModel", TileEncoder], Locator] | None = None
 

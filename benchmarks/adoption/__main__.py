@@ -84,7 +84,13 @@ def main() -> None:
 
     timed = systems_of(args.model, "cpu") | ({"llama.cpp": LlamaServer(args.llama_cpp)} if args.llama_cpp else {})
     warm_up = read_set(args.data / "receipts", "train")[0]
-    print(scores(cases, replies, {} if args.no_times else seconds_of(timed, twelve(small), warm_up, args.out / "seconds.json")))
+    print(
+        scores(
+            cases,
+            replies,
+            {} if args.no_times else seconds_of(timed, twelve(small), warm_up, args.out / "seconds.json"),
+        )
+    )
     rivals = {name: replies[name] for name, system in systems.items() if isinstance(system, Transformers)}
     print(differences(cases, replies["auto"], rivals))
 

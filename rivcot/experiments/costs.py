@@ -31,6 +31,7 @@ from .schedule import Run
 logger = logging.getLogger(__name__)
 _TOKENS, _TIMING = "picture_tokens.json", "timing.json"
 _VERSION = 1
+_UNCOUNTED = ("auto", "text", "tiles")  # locators whose rows do not say which tiles the model read
 
 
 @dataclass(frozen=True)
@@ -90,7 +91,7 @@ def picture_tokens(renderer: Renderer, picture: Size, row: PredictionRow, blind:
 
 def store_picture_tokens(run: Run, split: Split) -> None:
     """Store the mean over the questions that could be asked, if that is still to do and the model is there."""
-    if not run.has_model or stored_picture_tokens(run) is not None:
+    if not run.has_model or run.decoding.locator in _UNCOUNTED or stored_picture_tokens(run) is not None:
         return
     with _blank_on_failure(run, "picture tokens"):
         renderer = Renderer.from_pretrained(str(run.model), load_config(str(run.model)))

@@ -76,9 +76,8 @@ def _check(run: Run, settings: dict[str, object]) -> None:
     guard.refuse_other_settings(
         settings,
         matters=lambda name: state == "finished" or not name.startswith(("predict.", "test ")),
-        optional=lambda name: (
-            name == "predict.locator" or not name.startswith("predict.")
-        ),  # a training config names only what it sets
+        # A training config names only what it sets.
+        optional=lambda name: name == "predict.locator" or not name.startswith("predict."),
     )
 
 

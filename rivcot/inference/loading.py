@@ -38,7 +38,7 @@ def load_config(source: str, revision: str | None = None) -> PreTrainedConfig:
 
 
 def set_recipe(config: PreTrainedConfig, settings: Mapping[str, object], stock_format: str = PLAIN) -> None:
-    """Give a stock model a recipe, in `stock_format` unless a format or a prompt is named. A trained one keeps its own."""
+    """Give a stock model a recipe, in `stock_format` unless it names a format or a prompt. A trained one has one."""
     recipe = recipe_of(config)
     wanted = recipe.changed(settings)
     if not getattr(config, "rivcot", None):

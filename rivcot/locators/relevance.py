@@ -22,6 +22,7 @@ _COMMON = frozenset(
     """a an and are as at be by did do does for from has have here how i in is it its me my of on or that the there
     this to was were what when where which who with you""".split()  # noqa: SIM905 (a list would take forty lines)
 )
+_STEM = 5  # pieces: so long a part of a compound word counts, however long the rest
 _BATCH, _TOKENS = 32, 48
 
 
@@ -47,8 +48,9 @@ def shared_words(question: str, lines: Sequence[str]) -> Scores:
     if not asked:
         return np.zeros(len(lines))
     printed = [set[str]().union(*map(_pieces, words(line))) for line in lines]
-    shares = np.array([[len(word & line) / len(word) for word in asked] for line in printed])
-    matches = np.where(shares >= 0.5, shares**2, 0)
+    shared = np.array([[len(word & line) for word in asked] for line in printed])
+    shares = shared / [len(word) for word in asked]
+    matches = np.where((shares >= 0.5) | (shared >= _STEM), shares**2, 0)
     rarity = np.log1p(len(lines) / (1 + matches.sum(0))) / np.log1p(len(lines) / 2)
     wanted = set[str]().union(*asked)
     exactness = np.array([len(line & wanted) / max(len(line), 1) for line in printed])

@@ -46,13 +46,13 @@ def test_every_family_points_and_reads_the_tokens_that_it_was_trained_on(stock, 
     model, record = pointing(stock, family, second_look=32), RECORDS[4]
     turns = write_turns(record.question, record.solution, model.recipe)
     decoder = Scripted(model, [[turn.text for turn in turns]])
-    real = decoder._pointing
+    real = decoder._locator.at_box
 
     def gold(picture, state, seen, pick):
         pointed = real(picture, state, seen, pick)
         return replace(pointed, box=record.solution.entities[len(seen)].box, more=len(seen) < 2)
 
-    decoder._pointing = gold
+    decoder._locator.at_box = gold
     [trace] = decoder.traces([Job(record.image, record.question)])
     assert trace.text == "".join(turn.text for turn in turns)
     assert list(trace.tokens) == model.renderer.conversation(record.question, turns, (), PICTURE)[0]
@@ -63,7 +63,7 @@ def test_the_pointer_gets_the_state_at_the_opener_with_and_without_drafts(stock,
     def states(draft_length):
         monkeypatch.setattr(Decoder, "draft_length", draft_length)
         decoder, seen = Scripted(pointing(stock), [SCRIPT] * 3, batch_size=1), []
-        decoder._pointing = lambda picture, state, *_: seen.append(state) or Region(WHOLE, "pointer", 1.0)
+        decoder._locator.at_box = lambda picture, state, *_: seen.append(state) or Region(WHOLE, "pointer", 1.0)
         decoder.traces([Job(noise(64, 64), QUESTION)] * 3)
         assert bool(decoder.counts["accepted"]) == bool(draft_length)
         return torch.stack(seen)

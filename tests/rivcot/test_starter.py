@@ -24,7 +24,7 @@ def test_it_reads_unseen_scenes_through_its_crops():
     except OSError:
         pytest.skip("the base model cannot be downloaded")
     records = [record for record in scene_records(7, "test", 60) if record.kind == "speed limit"]
-    model, rows = load_model(), [record.to_row() for record in records]
+    model, rows = load_model("starter"), [record.to_row() for record in records]
 
     def right(crops):
         traces = model.reason(rows, crops=crops)

@@ -1,11 +1,9 @@
 from dataclasses import replace
 
 import pytest
-from rivcot.inference.full_tiling import FullTiling
 
 import rivcot as package
 from modeling_rivcot.question import Question, Solution
-from modeling_rivcot.retrieval import Decoding, Job
 from rivcot.evaluation.comparison import compare
 from rivcot.evaluation.grades import grade
 from rivcot.evaluation.lenient_answers import holds, lenient, without_options
@@ -13,10 +11,11 @@ from rivcot.evaluation.zoom_check import sample
 from rivcot.evaluation.zoom_sizes import ZoomSizes, suggest_sizes
 from rivcot.evaluation.zoom_verdict import ZoomCheck, verdict_of, write_zoom_check
 from rivcot.inference.engine import Engine
+from rivcot.locators.tiles import TilesLocator
 
 from ...commands import printed_json, read_rows, rivcot, save_dataset
-from ...stripes import RECORDS, noise
-from ...tiny import FAMILIES, SIZE, without_recipe
+from ...stripes import RECORDS
+from ...tiny import without_recipe
 
 
 @pytest.fixture(scope="module")
@@ -32,7 +31,7 @@ def test_the_check_resumes_and_grows(untrained, stripes, tmp_path, capsys, monke
     assert "2 with 8 picture tokens in the run scene" in printed.err and "will need about" in printed.err
     assert "Raise --limit" in printed.out and "--pointer_size" in printed.out and "tiling" not in printed.out
 
-    real, answered = FullTiling._answer, []
+    real, answered = TilesLocator.tiled, []
 
     def dying(*arguments):
         answered.append(arguments)
@@ -40,9 +39,9 @@ def test_the_check_resumes_and_grows(untrained, stripes, tmp_path, capsys, monke
             raise MemoryError
         return real(*arguments)
 
-    monkeypatch.setattr(FullTiling, "_answer", dying)
+    monkeypatch.setattr(TilesLocator, "tiled", dying)
     with pytest.raises(MemoryError):
-        package.check("zoom", stripes, split="train", model=untrained)
+        package.check("zoom", stripes, split="train", model=untrained, batch_size=1)
     result = printed_json(capsys, *command)
     assert len(answered) == 6 + 1 and (result["n"], result["eligible"], result["left_out"]) == (6, 6, 2)
     assert result["picture_tokens"] == pytest.approx({"scene": 4, "crops": 4 + 4 * 10 / 6, "tiling": 20})
@@ -60,21 +59,6 @@ def test_the_check_resumes_and_grows(untrained, stripes, tmp_path, capsys, monke
     assert rivcot(*command, "--scene-size", 16) == 1 and "other settings (scene_size" in capsys.readouterr().err
 
 
-@pytest.mark.parametrize("family", FAMILIES)
-def test_the_stock_processors_tiles_are_answered_as_ours_are(stock, family, tmp_path):
-    """An export's processor cuts our own tile, so both ways must write the same."""
-    model = package.load_model(without_recipe(stock(family), tmp_path / "stock"), scene_size=SIZE)
-    model.renderer.save_pretrained(tmp_path / "stock")
-    tiling, picture = FullTiling(str(tmp_path / "stock"), model.renderer), noise(SIZE, SIZE)
-    questions = [RECORDS[0].question, *([Question(("What?",))] if family == "idefics3" else [])]
-    for question in questions:
-        ours = model.reason(picture, question.parts[0], question.options, max_new_tokens=8)
-        trace = dict(tiling.run(model, [Job(picture, question)], Decoding(max_new_tokens=8)))[0]
-        assert trace.answer and not trace.error
-        if family not in ("llava_onevision", "gemma4"):  # their processors always tile, or enlarge
-            assert trace.text == ours.text and trace.probabilities == pytest.approx(ours.probabilities, abs=1e-3)
-
-
 @pytest.mark.parametrize(
     ("reply", "answer", "held"),
     [
@@ -85,6 +69,7 @@ def test_the_stock_processors_tiles_are_answered_as_ours_are(stock, family, tmp_
         ("It is 5", "-5", False),
         ("It is -5", "5", False),
         ("It comes to 8.20", "$8.20", True),
+        ("$1428.00", "1,428.00", True),
         ("Dated 25-12-2018, 8 pm", "25/12/2018", True),
         ("A Red Car.", "red car", True),
         ("Nothing", "no", False),
@@ -94,6 +79,7 @@ def test_the_stock_processors_tiles_are_answered_as_ours_are(stock, family, tmp_
 def test_an_answer_within_a_sentence(reply, answer, held):
     assert holds(reply, answer) == held
     record = replace(RECORDS[0], question=Question(("What?",)), solution=Solution(("other", answer)))
+    assert grade([{"id": record.id, "text": reply}], [record]).grades[0].counts["holds_answer"] == (held, 1)
     row = lenient({"id": record.id, "text": f"Answer(s): {reply}"}, record, record.question)
     assert grade([row], [record]).grades[0].correct == held
 

@@ -68,7 +68,7 @@ def test_one_that_leaves_the_result_as_asked_for_still_runs(predict, capsys, fla
 
 def test_ask(untrained, tmp_path, capsys):
     (tmp_path / "a.png").write_bytes(RECORDS[0].image)
-    command = ["ask", tmp_path / "a.png", "Which?", "--model", untrained, "--max-new-tokens", 2]
+    command = ["ask", tmp_path / "a.png", "Which?", "--model", untrained, "--max-new-tokens", 2, "--locator", "none"]
     assert rivcot(*command, "--notation", "qwen") == 1 and "has no boxes" in capsys.readouterr().err
     assert rivcot(*command, "--crop-size", 16) == 1 and "handed no crops" in capsys.readouterr().err
     assert rivcot(*command, "--max-crops", 1) == 0 and "--max-crops does nothing" in capsys.readouterr().err

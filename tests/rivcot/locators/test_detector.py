@@ -6,7 +6,7 @@ from PIL import Image
 
 import rivcot as package
 from modeling_rivcot.question import Question, Solution
-from rivcot.locators.detector import boxes_for
+from rivcot.locators.detector import finds_for
 from rivcot.locators.detectors import Detection
 from rivcot.locators.targets import Target, targets_of
 
@@ -59,7 +59,7 @@ def test_what_a_question_names(question, targets):
 def test_the_choice_among_the_finds(targets, threshold, chosen):
     boxes = [(0.4, 0.1, 0.5, 0.2), (0.2, 0.7, 0.3, 0.8), (0.8, 0.4, 0.9, 0.5), (0.0, 0.0, 0.1, 0.1)]
     found = [Detection(targets[0].name, box, score) for box, score in zip(boxes, (0.5, 0.4, 0.3, 0.1), strict=True)]
-    assert boxes_for(targets, found, threshold) == [boxes[index] for index in chosen]
+    assert finds_for(targets, found, threshold) == [found[index] for index in chosen]
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +71,7 @@ def asking(stock, tiny_detector, tmp_path_factory):
 def test_ask_hands_over_the_crop(asking, tmp_path, capsys):
     picture, question = noise(200, 120), "What does the left sign mean?"
     trace = package.ask(picture, question, option=OPTIONS, save=tmp_path / "trace.png", **asking)
-    plain = package.ask(picture, question, option=OPTIONS, model=asking["model"])
+    plain = package.ask(picture, question, option=OPTIONS, model=asking["model"], locator="none")
     assert len(trace.boxes) == 1 and [(crop.at, crop.region) for crop in trace.crops] == [(0, trace.steps[0].region)]
     assert len(trace.tokens) > len(plain.tokens) and trace.probabilities != plain.probabilities
     assert Image.open(tmp_path / "trace.png").width > picture.width
@@ -80,7 +80,7 @@ def test_ask_hands_over_the_crop(asking, tmp_path, capsys):
 
     picture.save(tmp_path / "a.png")
     assert rivcot("ask", tmp_path / "a.png", question, *(f"--{key}={value}" for key, value in asking.items())) == 0
-    assert capsys.readouterr().out.startswith(f"Looking at [{trace.boxes[0][0]:.3f}, ")
+    assert f"Looking at [{trace.boxes[0][0]:.3f}, " in capsys.readouterr().err
 
 
 def test_rows_hold_boxes_that_owe_nothing_to_the_gold(asking, tmp_path):
@@ -133,14 +133,15 @@ def test_a_server_gets_the_crops_and_a_run_resumes_only_with_its_locator(asking,
 @pytest.mark.parametrize(
     ("settings", "cause"),
     [
-        ({"model": None}, "places its own boxes"),
+        ({"model": "starter"}, "places its own boxes"),
         ({"format": "boxes"}, "places its own boxes"),
         ({"format": "oracle-crops"}, "given the gold entities"),
         ({"crops": "oracle"}, "takes no --crops oracle"),
         ({"blind": True}, "takes no --blind"),
         ({"examples": "pairs"}, "takes no --examples"),
         ({"locator": None}, "need --locator detector"),
-        ({"locator": "pointer"}, "must be one of detector"),
+        ({"locator": "pointer", "detector": None}, "trained with it"),
+        ({"locator": "eyes"}, "must be one of auto"),
         ({"threshold": 2}, "from 0 to 1"),
         ({"scene_size": 7}, "multiples of 16"),
     ],
