@@ -7,6 +7,7 @@ seeds: [0]
 all_pairs: true
 config: smolvlm
 train:
+  locator: written
   prompt: "{question}"
   num_train_epochs: 1
 predict:

@@ -12,7 +12,7 @@ train:
 formats:
   - direct
   - {name: direct-tiled, format: direct, anyres: true, crop_size: 320} # the scene and its quarters: more picture tokens
-  - {name: pointer, format: rivcot}
+  - {name: pointer, format: rivcot, locator: pointer}
 against: pointer
 timed_questions: 8
 predict:

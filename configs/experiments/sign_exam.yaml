@@ -8,7 +8,7 @@ formats:
   - cot
   - {name: direct-384, format: direct, scene_size: 384} # more picture tokens than the scene and a crop together
   - {name: written, format: rivcot, locator: written}
-  - {name: pointer, format: rivcot}
+  - {name: pointer, format: rivcot, locator: pointer}
   - {name: gold-crops, model: pointer, predict: {crops: oracle}}
 against: pointer
 timed_questions: 8
