@@ -7,9 +7,8 @@ from functools import cached_property
 
 import torch
 from PIL import Image
+from torch import Tensor
 
-from modeling_rivcot.boxes import Box
-from modeling_rivcot.conversation import write_plainly
 from modeling_rivcot.locator import Asked, Attempt, Locator, Region, Search
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.pictures import crop_size, cut
@@ -18,9 +17,10 @@ from modeling_rivcot.tile_encoder import TileEncoder
 
 from .attention_maps import attention_maps
 from .heads import Heads, heads_of
-from .windows import LARGEST, on_picture, window
+from .windows import on_picture, windows_over
 
 _SHRUNK = 1.5  # a crop that its tile would reduce by more is searched again
+_SPREAD = 0.3  # how far a thing lies from the middle of the token that is attended to, in tokens
 
 
 class AttentionLocator(Locator):
@@ -36,7 +36,7 @@ class AttentionLocator(Locator):
 
     def regions(self, asked: Asked) -> Iterator[Region]:
         """The best first. In a large picture each is narrowed, until its tile shows it at about its own resolution."""
-        picture, prompt = asked.picture, write_plainly(asked.question)
+        picture, prompt = asked.picture, "\n".join(asked.question.parts)  # wrong options would draw the attention
         for found in self._peaks(picture, prompt):
             while math.sqrt(math.prod(crop_size(picture.size, found.box))) > _SHRUNK * self._model.renderer.crop_size:
                 box = on_picture(next(self._peaks(cut(picture, found.box), prompt)).box, found.box)
@@ -44,19 +44,23 @@ class AttentionLocator(Locator):
             yield found
 
     def _peaks(self, picture: Image.Image, prompt: str) -> Iterator[Region]:
-        """Windows on the strongest attention that no earlier one shows. The confidence is their share of it all."""
+        """Windows on the most attention that no earlier one shows. The confidence is their share of it all."""
         maps, shape = attention_maps(self._model, self._encode, picture, prompt)
         own = torch.stack([maps[head].flatten() for head in self._heads]) + 1e-12
         heat = (own / own.sum(1, keepdim=True)).mean(0)
         on_tile = centres(shape.rows, shape.columns, heat.device).tolist()
         places = torch.tensor([shape.to_picture((x, y, x, y))[:2] for x, y in on_tile]).clamp(0, 1)
-        (width, height), most = picture.size, LARGEST * math.prod(picture.size)
-        across = min(most / min(math.sqrt(most), height), width)
-        reach = torch.tensor([across / width, most / across / height]) / 2
-        while heat.any():
-            near = heat * ((places - places[heat.argmax()]).abs() <= 0.8 * reach).all(1)
-            x, y = (near @ places / near.sum()).tolist()
-            box: Box = window((x * width, y * height), across, most / across, picture.size)
-            shown = ((places >= torch.tensor(box[:2])) & (places <= torch.tensor(box[2:]))).all(1) | (near > 0)
-            yield Region(box, "attention", float(heat[shown].sum()), window=box)
-            heat = heat * ~shown
+        boxes = windows_over(picture.size)
+        held = _held(torch.tensor(boxes), places, _SPREAD / torch.tensor([shape.columns, shape.rows]))
+        while True:
+            best = int((held @ heat).argmax())
+            yield Region(boxes[best], "attention", float(held[best] @ heat), window=boxes[best])
+            heat = heat * (1 - held[best])
+
+
+def _held(boxes: Tensor, places: Tensor, spread: Tensor) -> Tensor:
+    """[boxes, places]: the chance that a box holds a thing that lies near a place. Nothing lies off the picture."""
+    start, end = boxes[:, None, :2], boxes[:, None, 2:]
+    start, end = start.masked_fill(start < 1e-6, -math.inf), end.masked_fill(end > 1 - 1e-6, math.inf)
+    chances: Tensor = torch.special.ndtr((end - places) / spread) - torch.special.ndtr((start - places) / spread)
+    return chances.prod(2)

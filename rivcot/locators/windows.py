@@ -1,8 +1,11 @@
 """The part of a picture that a locator's crop shows."""
 
+import math
+
 from modeling_rivcot.boxes import Box, Size, at_least
 
 LARGEST = 0.19  # of the picture's area
+_STEPS = 32
 
 
 def window(centre: tuple[float, float], width: float, height: float, picture: Size) -> Box:
@@ -14,6 +17,16 @@ def window(centre: tuple[float, float], width: float, height: float, picture: Si
     x, y = centre[0] / picture[0], centre[1] / picture[1]
     (x1, x2), (y1, y2) = at_least(x, x, width / picture[0]), at_least(y, y, height / picture[1])
     return x1, y1, x2, y2
+
+
+def windows_over(picture: Size) -> list[Box]:
+    """The largest windows, as square as the picture allows, at small steps across and down it."""
+    width, height = picture
+    most = LARGEST * width * height
+    across = min(most / min(math.sqrt(most), height), width)
+    steps = [step / _STEPS for step in range(_STEPS + 1)]
+    every = (window((x * width, y * height), across, most / across, picture) for y in steps for x in steps)
+    return list(dict.fromkeys(every))
 
 
 def shows(region: Box, point: tuple[float, float], picture: Size) -> bool:
