@@ -26,8 +26,8 @@ from .tables import differences, scores
 System = Callable[[Case], Reply]
 
 
-def systems_of(model: str, device: str) -> dict[str, System]:
-    return {
+def systems_of(model: str, device: str, names: Sequence[str] | None = None) -> dict[str, System]:
+    every: dict[str, System] = {
         "one tile": Transformers(model, device, 512),
         "tiled at 1,024 px": Transformers(model, device, 1024),
         "full tiling": Transformers(model, device),
@@ -37,6 +37,9 @@ def systems_of(model: str, device: str) -> dict[str, System]:
         "auto": Rivcot(model, device, "auto"),
         "auto --fast": Rivcot(model, "cpu", "auto", fast=True),
     }
+    if unknown := set(names or ()) - set(every):
+        raise SystemExit(f"There is no system {min(unknown)!r}. There are: {'; '.join(every)}")
+    return {name: system for name, system in every.items() if name in (*(names or every), "auto")}
 
 
 def replies_of(name: str, system: System, cases: Sequence[Case], folder: Path) -> dict[str, Reply]:
@@ -76,21 +79,22 @@ def main() -> None:
     parser.add_argument("--split", default="test", choices=("validation", "test"))
     parser.add_argument("--llama-cpp", metavar="URL", help="a running llama-server with the same model, to be timed")
     parser.add_argument("--no-times", action="store_true", help="for a machine that is not idle")
+    parser.add_argument("--every", type=int, nargs=2, default=(1, 1), help="steps through the two pools of questions")
+    parser.add_argument("--systems", nargs="+", metavar="NAME", help="by default all; auto is always among them")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    cases = [case for name in (*SMALL_THINGS, *ORDINARY) for case in read_set(args.data / name, args.split)]
-    small, systems = [case for case in cases if case.set in SMALL_THINGS], systems_of(args.model, args.device)
+    small, ordinary = (
+        [case for name in sets for case in read_set(args.data / name, args.split)][::step]
+        for sets, step in zip((SMALL_THINGS, ORDINARY), args.every, strict=True)
+    )
+    cases, systems = small + ordinary, systems_of(args.model, args.device, args.systems)
     replies = {name: replies_of(name, system, cases, args.out) for name, system in systems.items()}
 
-    timed = systems_of(args.model, "cpu") | ({"llama.cpp": LlamaServer(args.llama_cpp)} if args.llama_cpp else {})
+    timed = systems_of(args.model, "cpu", args.systems)
+    timed |= {"llama.cpp": LlamaServer(args.llama_cpp)} if args.llama_cpp else {}
     warm_up = read_set(args.data / "receipts", "train")[0]
-    print(
-        scores(
-            cases,
-            replies,
-            {} if args.no_times else seconds_of(timed, twelve(small), warm_up, args.out / "seconds.json"),
-        )
-    )
+    seconds = {} if args.no_times else seconds_of(timed, twelve(small), warm_up, args.out / "seconds.json")
+    print(scores(cases, replies, seconds))
     rivals = {name: replies[name] for name, system in systems.items() if isinstance(system, Transformers)}
     print(differences(cases, replies["auto"], rivals))
 

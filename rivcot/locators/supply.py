@@ -70,13 +70,12 @@ class Supply:
             return self.without_the_model(name, model.recipe)
         from .attention import AttentionLocator
         from .auto import AutoLocator
-        from .text import TextLocator
         from .tiles import TilesLocator
 
         if name == "tiles":
             return TilesLocator(model)
         attention = AttentionLocator(model, tiles)
-        return attention if name == "attention" else AutoLocator(TextLocator(), attention, TilesLocator(model))
+        return attention if name == "attention" else AutoLocator(model.renderer, attention, TilesLocator(model))
 
     def without_the_model(self, name: str, recipe: Recipe) -> Locator:
         if name == "text":

@@ -31,6 +31,10 @@ class Page:
         self.scores = self.words + _MEANING * shared_meaning(question, texts) if texts else self.words
         self.ranked = [self.lines[index] for index in np.argsort(-self.scores, kind="stable")]
 
+    def matches(self, by_words: float, in_all: float) -> bool:
+        """Whether some line reaches one of these scores."""
+        return bool((self.words >= by_words).any() or (self.scores >= in_all).any())
+
     def regions(self) -> Iterator[Region]:
         """The best line first, and then the best that no earlier crop shows."""
         shown: list[Box] = []

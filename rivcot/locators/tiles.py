@@ -55,6 +55,13 @@ class TilesLocator(Locator):
     def search(self, asked: Asked) -> Search:
         return (yield Attempt(tiled=self.tiled(asked.picture)))
 
+    def if_it_can(self, picture: Image.Image) -> Tile | None:
+        """For a fallback, whose failure must not cost the answer that is in hand."""
+        try:
+            return self.tiled(picture)
+        except InputError:
+            return None
+
     def tiled(self, picture: Image.Image) -> Tile:
         renderer, inputs = self._model.renderer, self._processor(picture)
         ids = inputs["input_ids"][0].tolist()
