@@ -120,7 +120,7 @@ def _read(picture: Image.Image) -> list[Line]:
     read = _engine().recognize_txt([get_rotate_crop_image(pixels, corners.copy()) for corners in found])
     lines = [
         Line(" ".join(text.split()), _around(corners), _height(corners))
-        for corners, text, score in zip(found, read.txts, read.scores, strict=True)
+        for corners, text, score in zip(found, read.txts or (), read.scores, strict=True)
         if text.strip() and score >= _SURE
     ]
     return sorted(lines, key=lambda line: line.centre[::-1])

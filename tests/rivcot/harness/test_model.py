@@ -15,6 +15,7 @@ from rivcot.data.builds import write_built
 from ...commands import ROOT, read_rows
 from ...servers import completion, stand_in
 from ...stripes import RECORDS, encoded, noise
+from ...tiny import SIZE, without_recipe
 
 pytest.importorskip("lmms_eval")
 
@@ -155,6 +156,14 @@ def test_coct_and_its_baselines_write_what_they_write_in_predict(harness, stock,
     for sample, row in zip(logs["sign_exam_local"], read_rows(Path("own.jsonl")), strict=True):
         assert row.get("notes") or row["examples"]
         assert all(trace_of(sample).get(key) == row.get(key) for key in ("text", "notes", "examples"))
+
+
+def test_a_stock_model_gets_the_crops_of_a_locator(harness, stock, tmp_path):
+    write_built(Path("sign_exam"), {"test": RECORDS[:2]}, "scenes.md", {}, seed=0)
+    untrained = without_recipe(stock("idefics3"), tmp_path / "stock")
+    arguments = f"pretrained={untrained},locator=attention,scene_size={SIZE}"
+    _, logs = harness(arguments, ["sign_exam_local"], "--include_path", ROOT / "benchmarks/lmms_tasks")
+    assert [trace_of(sample)["crops"][0]["locator"] for sample in logs["sign_exam_local"]] == ["attention"] * 2
 
 
 def test_mistakes_are_named(stock):

@@ -1,6 +1,5 @@
 import pytest
 
-from modeling_rivcot.configuration_rivcot import FORMATS
 from modeling_rivcot.conversation import write_turns
 from rivcot import load_model
 
@@ -10,8 +9,8 @@ from ...stripes import PICTURE, RECORDS
 LEARNT = [RECORDS[i] for i in (0, 5, 6)]  # with 1, 3 and 0 entities
 
 
-@pytest.mark.parametrize(("name", "anyres"), [*((name, False) for name in FORMATS), ("cot", True)])
-def test_a_tiny_model_learns_each_format_and_decodes_the_trained_tokens(stock, tmp_path, name, anyres):
+@pytest.mark.parametrize(("name", "anyres"), [("rivcot", False), ("crops", False), ("cot", True)])
+def test_a_tiny_model_learns_each_way_of_showing_crops_and_decodes_the_trained_tokens(stock, tmp_path, name, anyres):
     run = flags(model_name_or_path=stock(), dataset_name=save_dataset(tmp_path / "data", train=LEARNT))
     run += flags(format=name, anyres=anyres, prompt="{question}", box_digits=1, output_dir=tmp_path / "run")
     assert rivcot("train", *run, *flags(max_steps=150, learning_rate=4e-3, save_strategy="no", bf16=False)) == 0
