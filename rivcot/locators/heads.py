@@ -25,6 +25,8 @@ logger = logging.getLogger(__name__)
 Heads = list[tuple[int, int]]  # each a layer and a head, from 0
 # By the model's type, layers and heads, so that a copy or a fine-tune has them too.
 KNOWN: dict[tuple[str, int, int], Heads] = {
+    ("idefics3", 30, 9): [(22, 7), (21, 8), (22, 4), (21, 2), (23, 2), (23, 7)],  # SmolVLM-256M
+    ("smolvlm", 32, 15): [(23, 12), (24, 10), (23, 9), (25, 12), (27, 11), (28, 8)],  # SmolVLM2-500M
     ("idefics3", 32, 15): [(23, 12), (23, 1), (20, 0), (20, 1), (23, 14), (27, 2)],  # SmolVLM-500M
 }
 _HEADS, _PICTURES, _SIDE = 6, 24, 512
