@@ -94,11 +94,14 @@ def write_prompt(
     return PLACEHOLDER.sub(lambda m: values[m[1]] and values[m[1]] + m[2], recipe.prompt).strip()
 
 
-def write_plainly(question: Question) -> str:
-    """The question as a person would type it. Its options have no letters, since their texts are scored."""
+def write_plainly(question: Question, after_note: bool = False) -> str:
+    """The question as a person would type it. Its options have no letters, since their texts are scored.
+
+    After a note of the picture's text they are left out, or a small model would copy from the list and not the note.
+    """
     lines = [question.context.strip()]
     for part, letters in zip(question.parts, question.letter_groups, strict=True):
-        options = ", ".join(question.lettered[letter].strip() for letter in letters)
+        options = "" if after_note else ", ".join(question.lettered[letter].strip() for letter in letters)
         lines += [part.strip(), options and f"Options: {options}."]
     return "\n".join(filter(None, [*lines, BRIEFLY if question.options else ""]))
 

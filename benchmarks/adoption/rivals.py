@@ -34,7 +34,8 @@ class Transformers:
     @torch.inference_mode()
     def __call__(self, case: Case) -> Reply:
         (model, processor), picture = _stock(self.model, self.device), load_picture(case.picture)
-        prompt = (note(as_text(read_lines(picture))) if self.with_text else "") + write_plainly(case.question)
+        read = note(as_text(read_lines(picture))) if self.with_text else ""
+        prompt = read + write_plainly(case.question, bool(read))
         chat = [{"role": "user", "content": [{"type": "image"}, {"type": "text", "text": prompt}]}]
         tiling = {"size": {"longest_edge": self.side}} if self.side else {}
         text = processor.apply_chat_template(chat, add_generation_prompt=True)

@@ -29,13 +29,17 @@ class _Printer:
             box = ", ".join(f"{value:.3f}" for value in event.box)
             read = textwrap.shorten(event.read.replace("\n", " / "), _READ_SHOWN, placeholder=" ...")
             reading = f": {read}" if read else ""
-            logger.info("Looking at [%s] (%s, confidence %.2f)%s", box, event.locator, event.confidence, reading)
+            logger.info(
+                "Looking at [%s] (%s locator, its confidence %.2f)%s", box, event.locator, event.confidence, reading
+            )
 
 
 def _print_answer(question: Question, trace: Trace) -> None:
     for letter, option in question.lettered.items():
         chance = f" {trace.probabilities[letter]:.2f}" if trace.probabilities else ""
         print(f"{'>' if letter in (trace.answer or ()) else ' '}{chance} ({letter}) {printable(option)}")
+    if trace.confidence is not None and not question.options:
+        logger.info("The reply's least sure token has a probability of %.2f.", trace.confidence)
     if trace.tiled:
         logger.info("The answer comes from the whole picture, in the model's own tiles.")
     if trace.votes:

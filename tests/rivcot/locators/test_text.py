@@ -60,6 +60,9 @@ def test_the_model_is_given_what_was_read_and_the_trace_says_so(untrained):
     assert crop["locator"] == "text" and "26.60" in crop["read"] and "26.60" in trace._repr_html_()
     assert "TOTAL 26.60" in model.renderer.decode(trace.tokens) and "26.60" not in trace.answer
 
+    orders = [model.reason(RECEIPT, "What is the total?", options) for options in (["30", "26.60"], ["26.60", "30"])]
+    assert orders[0].probabilities["A"] == pytest.approx(orders[1].probabilities["B"], rel=1e-4, abs=0)
+
     hidden = model.reason(RECEIPT, "What is the total?", max_new_tokens=2, crops="blank", locator="text")
     assert "26.60" not in model.renderer.decode(hidden.tokens) + str(hidden.to_dict())
     assert not model.reason(Image.new("RGB", (90, 60)), "What is the total?", max_new_tokens=2).crops
