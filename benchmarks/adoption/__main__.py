@@ -13,6 +13,7 @@ import time
 from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 
+import torch
 from tqdm import tqdm
 
 from rivcot.locators.recognition import forget_lines
@@ -79,15 +80,13 @@ def main() -> None:
     parser.add_argument("--split", default="test", choices=("validation", "test"))
     parser.add_argument("--llama-cpp", metavar="URL", help="a running llama-server with the same model, to be timed")
     parser.add_argument("--no-times", action="store_true", help="for a machine that is not idle")
-    parser.add_argument("--every", type=int, nargs=2, default=(1, 1), help="steps through the two pools of questions")
     parser.add_argument("--systems", nargs="+", metavar="NAME", help="by default all; auto is always among them")
     args = parser.parse_args()
     args.out.mkdir(parents=True, exist_ok=True)
-    small, ordinary = (
-        [case for name in sets for case in read_set(args.data / name, args.split)][::step]
-        for sets, step in zip((SMALL_THINGS, ORDINARY), args.every, strict=True)
-    )
-    cases, systems = small + ordinary, systems_of(args.model, args.device, args.systems)
+    torch.backends.cudnn.allow_tf32 = False  # so that a GPU gives the replies of a CPU
+    cases = [case for name in (*SMALL_THINGS, *ORDINARY) for case in read_set(args.data / name, args.split)]
+    small = [case for case in cases if case.set in SMALL_THINGS]
+    systems = systems_of(args.model, args.device, args.systems)
     replies = {name: replies_of(name, system, cases, args.out) for name, system in systems.items()}
 
     timed = systems_of(args.model, "cpu", args.systems)

@@ -46,9 +46,6 @@ class Rivcot:
     fast: bool = False
 
     def __call__(self, case: Case) -> Reply:
-        return self.together([case])[0]
-
-    def together(self, cases: list[Case]) -> list[Reply]:
         model, supply = _loaded(self.model, self.device, self.fast)
 
         def locator(name: str, model: RivCotModel, tiles: TileEncoder) -> Locator:
@@ -56,11 +53,8 @@ class Rivcot:
 
         model.more_locators = locator
         decoder = Decoder(model, Decoding(max_new_tokens=NEW_TOKENS, locator=self.locator))
-        traces, replies = dict(decoder.run(Job(case.picture, case.question) for case in cases)), list[Reply]()
-        for index, case in enumerate(cases):
-            if (trace := traces[index]).error:
-                raise SystemExit(f"{case.id}: {trace.error}")
-            crops = [crop.region for crop in trace.crops if crop.region]
-            answer = "".join(trace.answer or "") if case.question.options else trace.text
-            replies.append({"answer": answer, "crops": crops, "tiled": trace.tiled})
-        return replies
+        ((_, trace),) = decoder.run([Job(case.picture, case.question)])
+        if trace.error:
+            raise SystemExit(f"{case.id}: {trace.error}")
+        answer = "".join(trace.answer or "") if case.question.options else trace.text
+        return {"answer": answer, "crops": [crop.region for crop in trace.crops if crop.region], "tiled": trace.tiled}
