@@ -137,10 +137,10 @@ class Retrieval:
         self.attempt, examples = job.attempt or Attempt(), job.examples or Examples(())
         self.plain = recipe.layout.plain and not (job.prompt or job.examples)  # examples show how to end an answer
         note = self.attempt.note if decoding.true_crops else ""  # it would give away what a control hides
-        question = job.question
-        asked = (
-            write_plainly(question, bool(note)) if self.plain else write_prompt(question, recipe, job.gold, notation)
-        )
+        if self.plain:
+            asked = write_plainly(job.question, after_note=bool(note))
+        else:
+            asked = write_prompt(job.question, recipe, job.gold, notation)
         self.prompt = examples.lead + note + (job.prompt or asked) + examples.tail
         self.beside_scene = () if decoding.blind else self._first_crops()
         self.shows_scene = not decoding.blind and (self.attempt.scene or not self.beside_scene)
