@@ -1,14 +1,14 @@
 """The recipe that a checkpoint carries, under the key `rivcot` of its `config.json`."""
 
 from collections.abc import Mapping
-from dataclasses import asdict, dataclass, fields, replace
+from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, SupportsFloat
 
 from .boxes import Box, crop_region
 from .limits import InputError
 from .notation import NOTATIONS, Notation, PaperNotation, QwenNotation
 
-CHECKPOINT_VERSION = 3
+CHECKPOINT_VERSION = 4
 # The locators that a recipe can store, each with the modules that it adds to the stock model.
 LOCATORS: dict[str, tuple[str, ...]] = {"written": (), "pointer": ("pointer",)}
 PLAIN = "plain"  # how a stock model is asked unless a format is named. Nothing is trained or stored in it.
@@ -82,6 +82,9 @@ class Recipe:
     locator: str = "written"  # who places a box: the language model, digit by digit, or the pointer
     pointer_size: int = 576  # the pointer sees the picture with the area of a square of this side
     second_look: int = 0  # the same for the surroundings of its box, in which it points again; 0: it does not
+    trained: bool = True  # False for a stock model, which has not learnt how an answer ends
+    # It was trained before format version 4, with the markup and tiles that `Family.former` gives.
+    former_markup: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
         self._check_types()
@@ -105,8 +108,9 @@ class Recipe:
             value = getattr(self, name)
             if not isinstance(value, SupportsFloat) and not (value is None and name not in _RANGES):
                 raise InputError(f"{name} must be a number, not {value!r}")
-        if self.keep_aspect not in (True, False):
-            raise InputError(f"keep_aspect must be True or False, not {self.keep_aspect!r}")
+        for name in ("anyres", "keep_aspect", "trained", "former_markup"):
+            if getattr(self, name) not in (True, False):
+                raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
 
     @property
     def layout(self) -> Format:
@@ -131,7 +135,7 @@ class Recipe:
 
     def changed(self, settings: Mapping[str, Any]) -> "Recipe":
         """With these settings in place of its own. One that is None stays as it is."""
-        known = [field.name for field in fields(self)]
+        known = [own.name for own in fields(self)]
         if unknown := sorted(set(settings) - set(known)):
             raise InputError(f"unknown setting {unknown[0]}; a recipe has {', '.join(known)}")
         return replace(self, **{name: value for name, value in settings.items() if value is not None})
@@ -147,18 +151,14 @@ class Recipe:
     def from_dict(cls, stored: Mapping[str, Any]) -> "Recipe":
         values = dict(stored)
         version = values.pop("format_version", None)
-        if version not in (
-            1,
-            2,
-            CHECKPOINT_VERSION,
-        ):  # an earlier one lacks the last settings, and means their defaults
+        if version not in range(1, CHECKPOINT_VERSION + 1):
             raise InputError(
                 f"the checkpoint has format version {version}, and this code reads {CHECKPOINT_VERSION}: upgrade rivcot"
             )
-        if unknown := sorted(set(values) - {field.name for field in fields(cls)}):
+        if unknown := sorted(set(values) - {own.name for own in fields(cls)}):
             raise InputError(f"the checkpoint's recipe has unknown settings ({', '.join(unknown)}): upgrade rivcot")
-        return cls(**values)
+        return cls(**{"former_markup": version < 4, **values})  # a setting that came later has its default
 
 
 # How a model that we have not trained is asked. If it is to write boxes, it has to be told their scale.
-UNTRAINED = Recipe("direct", DEFAULT_PROMPT + "\n{scale}")
+UNTRAINED = Recipe("direct", DEFAULT_PROMPT + "\n{scale}", trained=False)

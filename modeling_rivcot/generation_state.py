@@ -5,12 +5,12 @@ from dataclasses import replace
 
 from PIL import Image
 
+from .answers import read_ending
 from .conversation import ANSWER_MARK, REASONING_MARK, first_mark, option_reply
 from .grammar import OptionProbabilities, answer_continuations
 from .limits import ANSWER_TOKENS, InputError
 from .locator import Region
 from .notation import WrittenBox
-from .parsing import parse_answer
 from .renderer import Renderer, Tile
 from .retrieval import Retrieval, Stretch
 from .trace import Trace
@@ -62,7 +62,7 @@ class GenerationState:
 
     @property
     def may_end(self) -> bool:
-        return self._answer_from is None or parse_answer(self.text, self.question) is not None
+        return self._answer_from is None or read_ending(self.text, self.question) is not None
 
     def accept(self, token: int, chances: Mapping[int, float]) -> None:
         """Take the model's choice. `chances` are the probabilities of the allowed tokens, or else of this one."""
@@ -138,7 +138,7 @@ class GenerationState:
             elif self._choices.keys() == {",", "."}:
                 # A model that was not trained on the full stop would otherwise be pushed to list more letters.
                 self._choices["end"] = [self.renderer.end_id]
-        elif "\n" in answer.lstrip():  # a free answer is one line
+        elif "\n" in answer.lstrip() and not self.renderer.recipe.trained:  # it was never taught to end here
             self._report()
         elif self._written >= self._deadline:
             self._report(limit="max_new_tokens")

@@ -7,13 +7,13 @@ from random import Random
 
 from PIL import Image
 
+from .answers import read_ending
 from .boxes import Box, clean_box, shifted
 from .configuration_rivcot import Recipe
 from .conversation import ANSWER_MARK, QUARTERS, prompt_regions, write_plainly, write_prompt
 from .limits import MAX_CROPS, InputError
 from .locator import Attempt, Region
 from .notation import Notation
-from .parsing import parse_answer
 from .pictures import PictureSource, blank, cut, load_picture
 from .question import Entity, Question
 from .trace import Crop, Step, Trace
@@ -166,7 +166,7 @@ class Retrieval:
                 order = Order(crops=self._end_turn())
             else:
                 break
-        answered = ANSWER_MARK in self.turn_text and parse_answer(self.turn_text, self.job.question)
+        answered = read_ending(self.turn_text, self.job.question)
         if stretch.limit and not answered and not self.job.prompt and not self.plain:
             self._take((yield Order(answer=True)))
         return self._trace()
@@ -252,7 +252,7 @@ class Retrieval:
         unserved = [replace(step, region=None, cropped=False) for step in self.steps[served:]]
         steps = (*self.steps[:served], *unserved, Step(self._untaken))
         text = self._text.strip()
-        answer = parse_answer(text, self.job.question) or (text if self.plain and text else None)
+        answer = read_ending(text, self.job.question) or (self.plain and text.removesuffix(".")) or None
         return Trace(text, answer, steps, self._stop_reason, crops=tuple(self._crops), tiled=bool(self.attempt.tiled))
 
 

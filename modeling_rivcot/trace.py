@@ -7,10 +7,10 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
+from .answers import Answer
 from .boxes import Box
 from .conversation import write_question
 from .limits import InputError
-from .parsing import Answer
 from .pictures import PictureSource, blank, cut, load_picture
 from .trace_html import STYLE, as_text, trace_html
 

@@ -10,7 +10,7 @@ from PIL import Image
 from modeling_rivcot.boxes import Box, area
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Question
-from rivcot.evaluation.lenient_answers import holds
+from rivcot.scoring.lenient_answers import holds
 
 SMALL_THINGS = ("invoices", "forms", "street_text", "receipts", "sign_exam")
 ORDINARY = ("charts", "mm_vet")

@@ -5,7 +5,7 @@ from statistics import mean
 
 from tabulate import tabulate
 
-from rivcot.evaluation.statistics import Counts, paired
+from rivcot.scoring.statistics import Counts, paired
 
 from .questions import ORDINARY, SMALL_THINGS, Case, Reply
 

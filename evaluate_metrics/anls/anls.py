@@ -12,7 +12,7 @@ _INPUTS = """
 Args:
     predictions: for each question, the answer as a text; None if there is none.
     references: for each question, the right text, or a list of accepted texts.
-    threshold: the share of edited characters from which an answer scores 0; 0.5 by default.
+    threshold: the share of edited characters past which an answer scores 0; 0.5 by default.
 Returns:
     anls: the mean similarity of each answer to its nearest reference.
 Examples:

@@ -40,8 +40,8 @@ def similarity(answer: str, references: Sequence[str], threshold: float = THRESH
         longer = max(len(given), len(right))
         # The lengths alone rule out a long reply, whose distance would be slow to count.
         if (
-            abs(len(given) - len(right)) / longer < threshold
-            and (distance := _edits(given, right) / longer) < threshold
+            abs(len(given) - len(right)) / longer <= threshold
+            and (distance := _edits(given, right) / longer) <= threshold
         ):
             best = max(best, 1 - distance)
     return best

@@ -18,6 +18,7 @@ from .chat_replies import FILTERED, read_reply
 from .chat_replies import Reply as Reply
 
 logger = logging.getLogger(__name__)
+_OPENAI = "https://api.openai.com"
 # Thinking counts against a request's limit. These many tokens are added to it in turn, until the text gets its share.
 _THINKING_ROOMS = (0, 2048, 8192, 25_000)
 _PROMPT_FILTERED = re.compile(r"content[_ ](?:filter|policy|management)|invalid_prompt|data_inspection", re.IGNORECASE)
@@ -57,6 +58,11 @@ def is_address(url: str) -> bool:
         return False
 
 
+def _origin(url: str) -> tuple[str, str]:
+    address = urlsplit(url.lower())
+    return address.scheme, address.netloc.rpartition("@")[2]
+
+
 def _masked(text: str, secrets: list[str]) -> str:
     for secret in secrets:
         text = text.replace(secret, "***")
@@ -85,12 +91,28 @@ def _setting_refused(error: openai.APIStatusError, settings: dict[str, object]) 
 class ChatClient:
     """Safe to call from many threads. Without a `base_url`, it calls OpenAI's server."""
 
-    def __init__(self, base_url: str | None, timeout: float, retries: int, api_key: str | None = None) -> None:
-        key, source = api_key or os.environ.get("OPENAI_API_KEY", ""), "api_key" if api_key else "OPENAI_API_KEY"
+    no_key = "no key was sent: give api_key, or api_key_env"
+
+    def __init__(
+        self,
+        base_url: str | None,
+        timeout: float,
+        retries: int,
+        api_key: str | None = None,
+        api_key_env: str | None = None,
+    ) -> None:
+        """`api_key_env` names the variable that holds this server's key. OpenAI's own goes to no other server."""
+        own = base_url is None or _origin(base_url) in map(_origin, (_OPENAI, os.environ.get("OPENAI_BASE_URL", "")))
+        source = "api_key" if api_key else api_key_env or ("OPENAI_API_KEY" if own else "")
+        key = api_key or os.environ.get(source, "")
+        if api_key_env and not key:
+            raise ValueError("the variable that is to hold the key is not set; give its name, and not the key itself")
         if stray := _stray(key, source, _UNSENDABLE):
             raise ValueError(stray)
-        self._hints = {401: "; " + (_stray(key, source, _SUSPECT) or f"check {source}")}
+        self._hints = {401: "; " + (_stray(key, source, _SUSPECT) or f"check {source}" if source else self.no_key)}
         self._client = openai.OpenAI(base_url=base_url, api_key=key or "no-key", timeout=timeout, max_retries=retries)
+        if not own:  # the client has read them from the environment
+            self._client.organization = self._client.project = None
         self.base_url = str(self._client.base_url)
         address = urlsplit(self.base_url)
         self.host = address.netloc.rpartition("@")[2]

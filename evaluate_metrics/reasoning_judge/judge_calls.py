@@ -14,6 +14,7 @@ from typing import Any, TypedDict
 
 from .chat_calls import EMPTY, CallError, ChatClient, is_address
 
+DEFAULT_MODEL = "gpt-5.4-mini"
 MAX_CHARS = 50_000
 _GIVE_UP = 10  # after this many failures in a row beyond those in flight, the server is taken to be down
 _NOT_ASKED = "not asked, because the calls before it all failed"
@@ -46,6 +47,7 @@ class JudgeOptions(TypedDict, total=False):
     model: str
     base_url: str | None
     api_key: str | None
+    api_key_env: str | None
     concurrency: int
     timeout: float
     retries: int
@@ -183,13 +185,13 @@ def _cause(error: CallError) -> str:
     return f"the server {error.brief}{said}"
 
 
-def _client(base_url: str | None, api_key: str | None, timeout: float, retries: int) -> ChatClient:
+def _client(base_url: str | None, timeout: float, retries: int, api_key: str | None, key_env: str | None) -> ChatClient:
     base_url = base_url or os.environ.get("OPENAI_BASE_URL")
-    if not base_url and not api_key and not os.environ.get("OPENAI_API_KEY"):
+    if not base_url and not api_key and not key_env and not os.environ.get("OPENAI_API_KEY"):
         raise ValueError("give the base URL of a server, or set OPENAI_API_KEY to use OpenAI's")
     if base_url and not is_address(base_url):
         raise ValueError("the base URL must be an address such as http://127.0.0.1:8000/v1")
-    return ChatClient(base_url, timeout, retries, api_key)
+    return ChatClient(base_url, timeout, retries, api_key, key_env)
 
 
 def reasoning_judge(
@@ -197,9 +199,10 @@ def reasoning_judge(
     references: Iterable[object],
     questions: Iterable[object] | None = None,
     *,
-    model: str = "gpt-5.4-mini",
+    model: str = DEFAULT_MODEL,
     base_url: str | None = None,
     api_key: str | None = None,
+    api_key_env: str | None = None,
     concurrency: int = 8,
     timeout: float = 60,
     retries: int = 4,
@@ -215,7 +218,7 @@ def reasoning_judge(
         raise ValueError("concurrency must be from 1 to 256, timeout above 0, and retries at least 0")
     cases = list(zip(asked, explanations, reasonings, strict=True))
     distinct = list(dict.fromkeys(cases))
-    with closing(_client(base_url, api_key, timeout, retries)) as client:
+    with closing(_client(base_url, timeout, retries, api_key, api_key_env)) as client:
         folder = _default_cache() if cache is True else Path(cache) if cache else None
         if folder:
             folder.mkdir(parents=True, exist_ok=True)

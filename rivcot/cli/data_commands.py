@@ -83,7 +83,7 @@ def refine(args: Namespace) -> None:
 
 
 def inspect(args: Namespace) -> None:
-    from ..evaluation.tables import Table, render
+    from ..scoring.tables import Table, render
 
     result = rivcot.inspect(**vars(args.settings))
     if args.style == "json":

@@ -88,8 +88,8 @@ def predict(args: Namespace) -> None:
 
 
 def check(args: Namespace) -> None:
-    from ..evaluation.checks import write_check
-    from ..evaluation.zoom_verdict import ZoomCheck, write_zoom_check
+    from ..scoring.checks import write_check
+    from ..scoring.zoom_verdict import ZoomCheck, write_zoom_check
 
     quiet_libraries()
     result = rivcot.check(args.kind, **vars(args.settings))
@@ -104,7 +104,7 @@ def translator(args: Namespace) -> None:
 
 
 def experiment(args: Namespace) -> None:
-    from ..evaluation.tables import write_comparison
+    from ..scoring.tables import write_comparison
     from ..experiments.benchmark_table import write_table
 
     if not args.settings.dry_run:

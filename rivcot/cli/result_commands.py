@@ -9,20 +9,20 @@ from .terminal import printable, quiet_libraries
 
 
 def score(args: Namespace) -> None:
-    from ..evaluation.tables import render, score_tables
+    from ..scoring.tables import render, score_tables
 
     scores = rivcot.score(**vars(args.settings))
     print(json.dumps(scores.to_dict()) if args.style == "json" else printable(render(score_tables(scores))))
 
 
 def compare(args: Namespace) -> None:
-    from ..evaluation.tables import write_comparison
+    from ..scoring.tables import write_comparison
 
     print(printable(write_comparison(rivcot.compare(**vars(args.settings)), args.style)))
 
 
 def baseline(args: Namespace) -> None:
-    from ..evaluation.tables import Table, number, render
+    from ..scoring.tables import Table, number, render
 
     scores = rivcot.baseline(**vars(args.settings))
     rows = [

@@ -19,7 +19,7 @@ from dataset_scripts.word_forms import singular
 from modeling_rivcot.limits import InputError
 
 from ..labelling.cached_detector import CachedDetector
-from ..labelling.chat import BadReplyError, Chat, Prompt, shaped
+from ..client.chat import BadReplyError, Chat, Prompt, shaped
 from ..locators.box_selection import choose
 from ..locators.detectors import THRESHOLDS
 from ..locators.phrases import noun_phrases

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from modeling_rivcot.limits import InputError
 
-from ..evaluation.metrics import FREE_TEXT, STAGES
+from ..scoring.metrics import FREE_TEXT, STAGES
 from ..validation import validated
 from .schedule import MAX_RUNS, JudgeConfig, folder_name
 

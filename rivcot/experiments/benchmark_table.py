@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 from modeling_rivcot.limits import InputError
 
-from ..evaluation.results import Interval, Scores
-from ..evaluation.tables import Table, render
+from ..scoring.results import Interval, Scores
+from ..scoring.tables import Table, render
 
 if TYPE_CHECKING:
     from .benchmark_config import BenchmarkConfig, Column

@@ -7,12 +7,12 @@ from statistics import fmean
 
 from dataset_scripts.reader import Split
 
-from ..evaluation.comparison import compare
-from ..evaluation.grades import Graded, answer_key, grade
-from ..evaluation.judge import judged
-from ..evaluation.results import Comparison, Cost, CostComparison
-from ..evaluation.scores import score
-from ..evaluation.tables import write_comparison
+from ..scoring.comparison import compare
+from ..scoring.grades import Graded, answer_key, grade
+from ..scoring.judge import judged
+from ..scoring.results import Comparison, Cost, CostComparison
+from ..scoring.scores import score
+from ..scoring.tables import write_comparison
 from ..reporting.cost_plot import cost_plot
 from ..storage.outputs import write_lines
 from ..storage.prediction_files import read_predictions

@@ -16,8 +16,8 @@ import yaml
 from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.limits import InputError
 
-from ..evaluation.judge import check_judge
-from ..evaluation.results import CostComparison
+from ..scoring.judge import check_judge
+from ..scoring.results import CostComparison
 from ..inference.engine import Engine
 from ..inference.predictions import predict
 from ..storage.claims import Claim, held

@@ -12,7 +12,7 @@ from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding
 
-from ..evaluation.metrics import COMPARABLE
+from ..scoring.metrics import COMPARABLE
 from ..storage.resources import find_config
 from ..validation import validated
 

@@ -13,7 +13,6 @@ from tqdm import tqdm
 from modeling_rivcot.chats import read_question
 from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.limits import MAX_PICTURES, InputError
-from modeling_rivcot.parsing import verbatim_answer
 from modeling_rivcot.pictures import blank, load_picture
 from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.sampling import Warper, narrowing
@@ -148,10 +147,9 @@ class HarnessModel(lmms):
 
     def _result(self, trace: Trace, generation: _Generation, noted: Mapping[str, object]) -> GenerationResult:
         """The answer alone, within the task's limit and before its stop strings."""
-        if isinstance(trace.answer, list):
-            answer = ", ".join(trace.answer)
-        else:  # in its own words, which a judge may want whole
-            answer = verbatim_answer(trace.text).strip().removesuffix(".") or trace.answer or ""
+        answer = ", ".join(trace.answer) if isinstance(trace.answer, list) else trace.answer or ""
+        if not answer and not self.renderer.recipe.trained:  # the task's own filter may find one in its prose
+            answer = trace.text
         for stop in filter(None, generation.stops):
             answer = answer.partition(stop)[0]
         answer = self.renderer.decode(self.renderer.encode(answer)[: generation.limit])

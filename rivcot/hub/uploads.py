@@ -21,9 +21,9 @@ from huggingface_hub.errors import HfHubHTTPError
 from dataset_scripts.reader import open_split, open_splits
 from modeling_rivcot.limits import InputError
 
-from ..evaluation.grades import answer_key, grade
-from ..evaluation.scores import score
-from ..evaluation.tables import number, span
+from ..scoring.grades import answer_key, grade
+from ..scoring.scores import score
+from ..scoring.tables import number, span
 from ..storage.prediction_files import read_predictions
 from ..storage.resources import public_name
 from .cards import fill, space_versions

@@ -23,7 +23,8 @@ from modeling_rivcot.retrieval import Decoding, Examples, Job, Retrieval, Stretc
 from modeling_rivcot.tiles import TileShape
 from modeling_rivcot.trace import Trace, failed
 
-from .chat_client import ALL_THINKING, CallError, ChatClient, Reply
+from ..scoring.replies import as_prose
+from ..client.chat_client import ALL_THINKING, CallError, ChatClient, Reply
 
 if TYPE_CHECKING:
     from modeling_rivcot.renderer import Renderer
@@ -53,14 +54,12 @@ class _NoReplyError(Exception):
 class Endpoint:
     def __init__(
         self,
-        base_url: str,
+        client: ChatClient,
         name: str,
         recipe: Recipe,
         renderer: "Renderer | None",
         decoding: Decoding,
         locator: Locator,
-        timeout: float,
-        retries: int,
     ) -> None:
         """Without a `renderer`, pictures are sent whole, for the server to tile."""
         if recipe.heads:
@@ -70,7 +69,7 @@ class Endpoint:
             )
         if recipe.layout.plain:
             raise InputError("the format plain scores options by likelihood, which a server does not give out")
-        self.client = ChatClient(base_url, timeout, retries)
+        self.client = client
         if decoding.sampling_temperature:
             raise InputError("--base-url decodes greedily; sampling needs the model in this process")
         if renderer and recipe.keep_aspect and not renderer.family.pretrained_on_any_shape:
@@ -218,6 +217,7 @@ class Endpoint:
                 order = loop.send(stretch)
         except StopIteration as finished:
             trace: Trace = finished.value
+        trace = as_prose(trace, retrieval.job.question, self.recipe)
         # Any one line passes for a free answer, which a line of thinking must not.
         stated = trace.answer and (retrieval.job.question.options or "answer" in reply.text.lower())
         if reply.from_thinking and not stated and not retrieval.job.prompt:

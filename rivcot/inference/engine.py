@@ -44,6 +44,7 @@ class Engine:
     dtype: str | None = None
     base_url: str | None = None
     served_model: str | None = None
+    api_key_env: str | None = None
     timeout: float = 300
     retries: int = 4
     notation: str | None = None  # as `format`, and so are the rest
@@ -59,8 +60,8 @@ class Engine:
     def __post_init__(self) -> None:
         if self.fast and self.dtype:
             raise InputError("--fast chooses the precision, so it takes no --dtype")
-        if self.served_model and not self.base_url:
-            raise InputError("--served-model needs --base-url")
+        if (self.served_model or self.api_key_env) and not self.base_url:
+            raise InputError(f"--{'served-model' if self.served_model else 'api-key-env'} needs --base-url")
         if self.base_url and not (self.served_model or self.model):
             raise InputError("--base-url needs --model, the folder that the server loaded, or --served-model")
         if self.base_url and not self.model and (self.scene_size, self.crop_size) != (None, None):
@@ -180,8 +181,10 @@ class Engine:
         return self._endpoint(decoding).run(jobs, retrying=retrying)
 
     def _endpoint(self, decoding: Decoding) -> "Endpoint":
+        from ..client.chat_client import ChatClient
         from .endpoint import Endpoint
 
         name, free = str(self.served_model), replace(decoding, constrained=False)
         locator = self._locators.without_the_model(str(self.locating(decoding)["locator"]), self.recipe)
-        return Endpoint(str(self.base_url), name, self.recipe, self.renderer, free, locator, self.timeout, self.retries)
+        client = ChatClient(self.base_url, self.timeout, self.retries, api_key_env=self.api_key_env)
+        return Endpoint(client, name, self.recipe, self.renderer, free, locator)

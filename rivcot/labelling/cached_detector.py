@@ -12,7 +12,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture, shrunk
 
 from ..locators.detectors import Detection, Detector
-from .cache import Cache
+from ..client.cache import Cache
 
 _LONGEST_SIDE = 2048  # above any detector's own input
 _STORED = TypeAdapter(list[tuple[str, Box, float]])

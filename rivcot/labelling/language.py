@@ -11,7 +11,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Entity, Solution
 
-from .chat import BadReplyError, Chat, Prompt, shaped
+from ..client.chat import BadReplyError, Chat, Prompt, shaped
 from .vocabulary import Vocabulary
 
 _FILTER = Prompt(

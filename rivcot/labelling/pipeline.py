@@ -22,8 +22,8 @@ from ..locators.phrases import names_by_rule, texts_to_name
 from ..storage import metric_modules
 from ..storage.resources import public_name
 from . import language
-from .cache import Cache
-from .chat import BadReplyError, Chat, Server
+from ..client.cache import Cache
+from ..client.chat import BadReplyError, Chat, Server
 from .counts import miscounted
 from .looking_first import looking_first
 from .stages import DEFAULT_STAGES, STAGES

@@ -21,7 +21,7 @@ from ..devices import default_dtype, pick_device
 from ..inference.loading import load_config, load_onto, set_recipe
 from ..storage.resources import model_identity, model_source
 from .answer_likelihood import AnswerLikelihood
-from .cache import Cache
+from ..client.cache import Cache
 from .region_search import FIRST_WINDOWS, PARTS, best_region, windows
 
 _VERSION = 2  # of the search, so that a changed one is not answered from the cache

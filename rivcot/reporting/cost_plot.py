@@ -8,8 +8,8 @@ from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
-from ..evaluation.results import CostComparison
-from ..evaluation.tables import TITLES, timing_note
+from ..scoring.results import CostComparison
+from ..scoring.tables import TITLES, timing_note
 
 _WIDTH, _HEIGHT = 720, 440
 _LEFT, _TOP, _RIGHT, _BOTTOM = 64, 20, 28, 72  # the margins around the axes

@@ -20,10 +20,10 @@ from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.trace import Crop
 from modeling_rivcot.trace_html import STYLE, data_url, trace_html
 
-from ..evaluation.comparison import compare
-from ..evaluation.grades import Grade, Graded, as_asked, changed_pairs
-from ..evaluation.scores import score
-from ..evaluation.tables import number, p_value, span
+from ..scoring.comparison import compare
+from ..scoring.grades import Grade, Graded, as_asked, changed_pairs
+from ..scoring.scores import score
+from ..scoring.tables import number, p_value, span
 from ..storage.outputs import new_file
 from ..storage.prediction_files import PredictionRow
 from .plots import score_plots

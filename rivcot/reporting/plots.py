@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from ..evaluation.results import Interval, Scores
+from ..scoring.results import Interval, Scores
 
 _SCORES = {
     "exam_score": "exam score",

@@ -35,6 +35,7 @@ class PredictionRow(TypedDict, total=False):
     probabilities: dict[str, float]
     options_order: str
     program: str
+    untrained: bool  # its model was not trained on our ending, so all of its text is prose
     format_version: int
     place: int  # of its question in the split, where a file has that and no id
 

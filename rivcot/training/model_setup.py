@@ -42,7 +42,7 @@ def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotM
     recipe = recipe_of(config, Recipe())
     if checkpoint and (checkpoint / "config.json").is_file():  # a run that began on square tiles goes on with them
         recipe = recipe.changed({"keep_aspect": recipe_of(load_config(str(checkpoint))).keep_aspect})
-    recipe = settings.recipe.over(recipe)
+    recipe = settings.recipe.over(recipe).changed({"trained": True})
     config.rivcot = recipe.to_dict()
     if recipe.layout.writes_boxes and recipe.own_locator != recipe.locator:
         logger.warning("The %s serves the format rivcot alone: %s writes its boxes.", recipe.locator, recipe.format)

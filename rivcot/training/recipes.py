@@ -30,7 +30,7 @@ def with_recipe(model: PreTrainedModel | PeftModel, settings: Mapping[str, objec
         recipe = recipe_of(config, Recipe())
     else:
         recipe = stock_recipe(config, Recipe()).changed(core.stock_recipe_keys)
-    recipe = recipe.changed(settings)
+    recipe = recipe.changed({**settings, "trained": True})
     core.renderer = Renderer(renderer.tokenizer, renderer.family, recipe, renderer.stock_files)
     heads = (getattr(core, name, None) for name in recipe.heads)
     if isinstance(model, PeftModel) and not all(hasattr(head, "original_module") for head in heads):

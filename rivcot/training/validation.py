@@ -11,7 +11,7 @@ from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.retrieval import Decoding, Job
 
-from ..evaluation.grades import answer_key, counts_of, grade
+from ..scoring.grades import answer_key, counts_of, grade
 from ..storage.prediction_files import prediction_row
 from .rows import record_of
 

@@ -12,9 +12,9 @@ from dataset_scripts.reader import Split, locate, open_split
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding, Job
 
-from ..evaluation import scores
-from ..evaluation.grades import answer_key, grade
-from ..evaluation.judge import check_judge
+from ..scoring import scores
+from ..scoring.grades import answer_key, grade
+from ..scoring.judge import check_judge
 from ..experiments import harness_calls
 from ..experiments.benchmark_config import Benchmark, BenchmarkConfig
 from ..experiments.benchmark_table import (

@@ -16,8 +16,8 @@ from .output_settings import Writes
 from .shared_settings import DATASET_HELP, MODEL_GROUP, EngineSettings, TileSettings, require_one_process
 
 if TYPE_CHECKING:
-    from ..evaluation.checks import CropCheck, OptionCheck
-    from ..evaluation.zoom_verdict import ZoomCheck
+    from ..scoring.checks import CropCheck, OptionCheck
+    from ..scoring.zoom_verdict import ZoomCheck
 
 _STARTERS_BASE = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
@@ -76,7 +76,7 @@ def check(settings: CheckSettings | ZoomCheckSettings) -> "CropCheck | OptionChe
     """Test whether a model looks at its crops and reads the options, or whether looking closer would help."""
     from dataset_scripts.reader import open_split
 
-    from ..evaluation.checks import Checker
+    from ..scoring.checks import Checker
 
     require_one_process("run `rivcot check` without torchrun")
     split = open_split(settings.dataset, settings.split)
@@ -85,7 +85,7 @@ def check(settings: CheckSettings | ZoomCheckSettings) -> "CropCheck | OptionChe
     folder = WorkFolder(out, settings.inputs(), settings.overwrite)
     with folder.held():
         if isinstance(settings, ZoomCheckSettings):
-            from ..evaluation.zoom_check import ZoomChecker
+            from ..scoring.zoom_check import ZoomChecker
 
             zoom = folder.opened(
                 partial(ZoomChecker, split, out, engine, settings.batch_size, letters=settings.letters)

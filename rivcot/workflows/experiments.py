@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING
 
 from modeling_rivcot.limits import InputError
 
-from ..evaluation.results import CostComparison
+from ..scoring.results import CostComparison
 from ..storage.resources import find_config
 from .interface import setting, workflow
 from .output_settings import Writes

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from modeling_rivcot.limits import InputError
 
-from ..evaluation.metrics import METRICS
+from ..scoring.metrics import METRICS
 from ..storage.outputs import new_folder
 from ..storage.prediction_files import named_files
 from ..storage.resources import public_name, resource
@@ -110,7 +110,7 @@ def export(settings: ExportSettings) -> Output:
         case LeaderboardExportSettings():
             from dataset_scripts.reader import open_split
 
-            from ..evaluation.leaderboard import write_leaderboard
+            from ..scoring.leaderboard import write_leaderboard
 
             split = open_split(settings.dataset, settings.split)
             write_leaderboard(settings.out, split, settings.multiple_choice, settings.direct_answer)

@@ -97,9 +97,9 @@ def _caption_scenes(settings: CobraSettings, file: Path, tally: Counter[str]) ->
     from dataset_scripts.picture_paths import PictureFolder
 
     from ..cobra.captions import caption_scenes
-    from ..labelling.cache import Cache
+    from ..client.cache import Cache
     from ..labelling.cached_detector import CachedDetector
-    from ..labelling.chat import Chat
+    from ..client.chat import Chat
     from ..locators.detectors import Detector
 
     server = settings.server()

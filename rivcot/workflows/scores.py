@@ -9,8 +9,8 @@ from typing import TYPE_CHECKING
 from dataset_scripts.box_conventions import CONVENTIONS
 from modeling_rivcot.limits import InputError
 
-from ..evaluation.metrics import COMPARABLE
-from ..evaluation.results import Comparison, Scores
+from ..scoring.metrics import COMPARABLE
+from ..scoring.results import Comparison, Scores
 from ..storage.outputs import write_lines
 from ..storage.prediction_files import named_files, read_predictions
 from .interface import setting, workflow
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
     from dataset_scripts.reader import Split
     from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions
 
-    from ..evaluation.grades import Graded
+    from ..scoring.grades import Graded
 
 
 @dataclass(frozen=True)
@@ -43,7 +43,7 @@ def score(settings: ScoreSettings) -> Scores:
     """Score a prediction file, with intervals and breakdowns."""
     from dataset_scripts.reader import open_split
 
-    from ..evaluation import scores
+    from ..scoring import scores
 
     judge, split = settings.judge_options(), open_split(settings.dataset, settings.split)
     [graded] = graded_systems({"": [settings.file]}, split, judge, settings.boxes)[""]
@@ -65,9 +65,9 @@ def graded_systems(
     files: Mapping[str, Sequence[Path]], split: "Split", judge: "JudgeOptions", boxes: str | None = None
 ) -> dict[str, list["Graded"]]:
     """Every file is read before the judge is paid for any."""
-    from ..evaluation.grades import answer_key, grade
-    from ..evaluation.judge import judged
-    from ..evaluation.reply_boxes import has_open_boxes
+    from ..scoring.grades import answer_key, grade
+    from ..scoring.judge import judged
+    from ..scoring.reply_boxes import has_open_boxes
 
     key = answer_key(split.records(), boxes)
     if boxes and not any(record.solution.entities for record in key):
@@ -88,7 +88,7 @@ def compare(settings: CompareSettings) -> Comparison:
     """Give the paired differences between prediction files."""
     from dataset_scripts.reader import open_split
 
-    from ..evaluation import comparison
+    from ..scoring import comparison
 
     judge, files = settings.judge_options(), named_files(settings.files)
     if sum(map(len, files.values())) < 2:
@@ -124,8 +124,8 @@ def baseline(settings: BaselineSettings) -> Baselines:
     """Give the scores of chance and of the commonest answer."""
     from dataset_scripts.reader import open_split
 
-    from ..evaluation.baselines import chance, commonest_rows
-    from ..evaluation.grades import answer_key, counts_of, grade
+    from ..scoring.baselines import chance, commonest_rows
+    from ..scoring.grades import answer_key, counts_of, grade
 
     key = answer_key(open_split(settings.dataset, settings.split).records(pictures=False))
     try:

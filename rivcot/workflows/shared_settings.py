@@ -16,17 +16,18 @@ from .interface import part_of, setting
 if TYPE_CHECKING:
     from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions
 
-    from ..labelling.chat import Server
+    from ..client.chat import Server
 
 DTYPES = ("float32", "bfloat16", "float16")
 MODEL_HELP = "a checkpoint, an adapter, a Hub name, or starter"
 DEVICE_HELP = "cpu, cuda, cuda:N or mps (default: the best there is)"
 DATASET_HELP = "a folder that `rivcot build` wrote, or a Hub name"
 MODEL_GROUP, _DECODING = "the model", "decoding"
-_SERVER = "through an OpenAI-compatible server (the key is read from OPENAI_API_KEY)"
+_SERVER = "through an OpenAI-compatible server"
+_KEY = "the variable that holds the server's key (default: OPENAI_API_KEY, for OpenAI or OPENAI_BASE_URL alone)"
 _LOCATOR = "where to look"
-_JUDGE = "judging the reasoning (the key is read from OPENAI_API_KEY)"
-_LLM = "a language model in place of the rules (the key is read from OPENAI_API_KEY)"
+_JUDGE = "a language model that judges the reasoning, and reads unparsed replies"
+_LLM = "a language model in place of the rules"
 
 
 @dataclass(frozen=True)
@@ -107,6 +108,7 @@ class EngineSettings(DecodingSettings):
     served_model: str | None = setting(
         None, "the model's name on the server; alone, for zero-shot", metavar="NAME", group=_SERVER
     )
+    api_key_env: str | None = setting(None, _KEY, metavar="NAME", group=_SERVER)
     timeout: float = setting(300, "seconds for each request", metavar="SECONDS", group=_SERVER)
     retries: int = setting(4, "for each request", group=_SERVER)
 
@@ -127,6 +129,7 @@ class JudgeSettings:
     judge_url: str | None = setting(
         None, "such as http://127.0.0.1:8000/v1 (default: OpenAI's)", metavar="URL", group=_JUDGE
     )
+    judge_api_key_env: str | None = setting(None, _KEY, metavar="NAME", group=_JUDGE)
     judge_concurrency: int | None = setting(None, "calls at a time (default: 8)", group=_JUDGE)
     judge_timeout: float | None = setting(None, "seconds for each call (default: 60)", metavar="SECONDS", group=_JUDGE)
 
@@ -135,6 +138,8 @@ class JudgeSettings:
         options: JudgeOptions = {}
         if self.judge_url is not None:
             options["base_url"] = self.judge_url
+        if self.judge_api_key_env is not None:
+            options["api_key_env"] = self.judge_api_key_env
         if self.judge_concurrency is not None:
             options["concurrency"] = self.judge_concurrency
         if self.judge_timeout is not None:
@@ -152,13 +157,14 @@ class LanguageModelSettings:
     base_url: str | None = setting(
         None, "such as http://127.0.0.1:8000/v1 (default: OpenAI's)", metavar="URL", group=_LLM
     )
+    api_key_env: str | None = setting(None, _KEY, metavar="NAME", group=_LLM)
     text_only: bool = setting(False, "send it no pictures", group=_LLM)
     concurrency: int = setting(8, "calls at a time", group=_LLM)
     timeout: float = setting(60, "seconds for each call", metavar="SECONDS", group=_LLM)
     retries: int = setting(4, "for each call", group=_LLM)
 
     def server(self) -> "Server | None":
-        from ..labelling.chat import Server
+        from ..client.chat import Server
 
         if self.base_url and not self.llm:
             raise InputError("--base-url needs --llm, the model's name on that server")

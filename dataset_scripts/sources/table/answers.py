@@ -4,8 +4,8 @@ import re
 import unicodedata
 from contextlib import suppress
 
+from modeling_rivcot.answers import normalise
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.parsing import normalise
 from modeling_rivcot.question import Question
 
 from .cells import entries, keyed, text_of

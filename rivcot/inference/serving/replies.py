@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from modeling_rivcot.parsing import parse_answer
+from modeling_rivcot.answers import read_ending
 from modeling_rivcot.question import Question
 from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.trace import Crop, Step, Trace
@@ -42,7 +42,7 @@ class Reply:
     def trace(self, question: Question) -> Trace:
         """Of a reply that was cut."""
         text, reason = self._text.rstrip(), "max_tokens" if self.cut == "length" else "stop"
-        return Trace(text, parse_answer(text, question), tuple(self._steps), reason, crops=tuple(self._crops))
+        return Trace(text, read_ending(text, question), tuple(self._steps), reason, crops=tuple(self._crops))
 
     def _add(self, piece: str) -> None:
         self._text = (self._text + piece).lstrip()

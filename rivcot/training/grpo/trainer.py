@@ -23,7 +23,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.retrieval import Decoding
 
-from ...evaluation.grades import Grade
+from ...scoring.grades import Grade
 from ...rewards import DEFAULT_REWARDS, crops_taken
 from ..model_setup import fitted_adapter, frozen_parts
 from ..rows import Row, record_of

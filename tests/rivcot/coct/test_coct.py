@@ -13,7 +13,7 @@ from modeling_rivcot.question import Question, Solution
 from modeling_rivcot.retrieval import Decoding, Examples, Job
 from rivcot import load_model
 from rivcot.coct.prompts import Prompter, Prompting, similarity
-from rivcot.evaluation.grades import answer_key, grade
+from rivcot.scoring.grades import answer_key, grade
 
 from ...commands import read_rows, records_of, rivcot, save_dataset
 from ...servers import completion, stand_in

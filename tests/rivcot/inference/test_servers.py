@@ -219,7 +219,7 @@ def test_one_401_fails_the_run(command, failing, capsys, monkeypatch):
 
 
 def test_a_401_from_its_judge_fails_an_experiment(stock, stripes, tmp_path, capsys, monkeypatch):
-    monkeypatch.setattr("rivcot.evaluation.judge.reasoning_of", lambda *_: "I see.")  # the model is untrained
+    monkeypatch.setattr("rivcot.scoring.judge.reasoning_of", lambda *_: "I see.")  # the model is untrained
     calls, config = count(), tmp_path / "experiment.yaml"
     settings = {"dataset": str(stripes), "split": "train", "output_dir": str(tmp_path / "out"), "formats": ["cot"]}
     settings["train"] = {"model_name_or_path": str(stock()), "max_steps": 1, "bf16": False}

@@ -5,7 +5,7 @@ import pytest
 from dataset_scripts.record import Record
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question, Solution
-from rivcot.labelling.chat import BadReplyError
+from rivcot.client.chat import BadReplyError
 from rivcot.labelling.language import read_woven
 from rivcot.labelling.vocabulary import Vocabulary
 from rivcot.locators.box_selection import choose, clean, keep_best

@@ -4,7 +4,7 @@ from xml.etree import ElementTree
 
 import pytest
 
-from rivcot.evaluation.results import Cost, CostComparison, SeedScore, SystemScores
+from rivcot.scoring.results import Cost, CostComparison, SeedScore, SystemScores
 from rivcot.reporting.cost_plot import cost_plot
 
 

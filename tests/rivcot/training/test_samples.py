@@ -4,7 +4,7 @@ import pytest
 import torch
 
 from modeling_rivcot.notation import find_boxes
-from modeling_rivcot.parsing import parse_answer
+from rivcot.scoring.replies import parse_answer
 from modeling_rivcot.pictures import cut, load_picture
 from modeling_rivcot.question import Question
 from modeling_rivcot.renderer import IGNORED

@@ -3,7 +3,7 @@
 # ruff: noqa: RUF001 (replies use dashes, curly quotes and full-width marks)
 import re
 
-from .reply_markup import BOLD_END, BOX_END
+from .markup import BOLD_END, BOX_END
 
 
 def words(pattern: str, unspaced: str = "") -> re.Pattern[str]:
@@ -11,7 +11,7 @@ def words(pattern: str, unspaced: str = "") -> re.Pattern[str]:
     return re.compile(rf"\b(?:{pattern})(?![a-z])" + (unspaced and f"|{unspaced}"), re.IGNORECASE)
 
 
-SENTENCE_END = re.compile(rf"[.!?][{BOLD_END}{BOX_END}\"')]{{0,2}}(?: |$)|[\n。！？]")
+SENTENCE_END = re.compile(rf"(?<!\bi\.e)[.!?][{BOLD_END}{BOX_END}\"')]{{0,2}}(?: |$)|[\n。！？]")
 CLAUSE_END = re.compile(r"[,;:，；—–]| - |\b(?:so|therefore|thus|hence|but|and)\b|所以|因此|但", re.IGNORECASE)
 YES_NO = re.compile(
     r"(?i:(yes|no))(?!, (?:wait|sorry|hold on|I can help)\b)"
@@ -30,7 +30,7 @@ NEGATION = words(
 )
 UNREAL = words(r"would(?:n't)?|were(?:n't)?|had|might|could|otherwise|suppos\w+|imagin\w+|hypothetical\w*")
 CONDITION = words(
-    r"if(?! (?:I|we) (?!had|were|was))|unless|whether|suppos\w+|imagin\w+|assuming|otherwise"
+    r"if(?! (?:I|we) (?!had|were|was))|unless|whether|suppos\w+|imagin\w+|otherwise"
     r"|hypothetical\w*|in (?:that|which|such a|the other) case"
     r"|^(?:had|were|should|without|only|provided|when(?:ever)?(?! (?:I|we)\b))"
     r"|in the (?:event|form(?:at)?)|for (?:example|instance)|e\.g",
@@ -63,7 +63,7 @@ SECOND_THOUGHTS = words(
     rf"{SELF_CORRECTION}|hmm+|oh|no(?=[,.!:]| [-–—])|nope|after all|corrected|updated?|edit|in fact|now I see|I see now"
     r"|(?:second|closer|another|further) (?:look|glance|inspection|thought|reading)|double-check\w*"
     r"|(?:(?:if|when|once) (?:I|we|you) )?(?:(?:look|check|read|count|think)\w* (?:\w+ ){0,3}?"
-    r"(?:again|closer|closely|carefully)|zoom\w* in)|(?:my|an?) (?:earlier|previous|first|initial) (?:mistake|error)"
+    r"(?:again|closer|closely|carefully)|zoom(?:ing)? in)|(?:my|an?) (?:earlier|previous|first|initial) (?:mistake|error)"
     r"|re-?(?:consider|check|read|think|examin|count|vis|view|evaluat|alis|aliz)\w*|mis(?:read|took|counted|spoke)"
     r"|I (?:was|am) (?:wrong|mistaken)|I made an? \w+|(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right)"
     r"|chang\w+ my|(?:ignore|disregard|forget|strike) (?:that|this|my)|take (?:that|it) back",

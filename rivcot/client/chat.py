@@ -6,7 +6,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, TypedDict, TypeVar
 
 from PIL import Image
@@ -16,7 +16,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import shrunk
 from modeling_rivcot.trace_html import data_url
 
-from ..inference.chat_client import EMPTY, CallError, ChatClient
+from .chat_client import EMPTY, CallError, ChatClient
 from .cache import Cache
 
 T = TypeVar("T")
@@ -42,6 +42,8 @@ class Server:
     timeout: float = 60
     retries: int = 4
     text_only: bool = False
+    api_key: str | None = field(default=None, repr=False)
+    api_key_env: str | None = None
 
 
 @dataclass(frozen=True)
@@ -97,13 +99,13 @@ class Chat:
     """
 
     def __init__(self, server: Server, cache: Cache, dry: bool = False) -> None:
-        url, key = server.base_url or os.environ.get("OPENAI_BASE_URL"), os.environ.get("OPENAI_API_KEY")
-        if not url and not key and not dry:
+        url = server.base_url or os.environ.get("OPENAI_BASE_URL")
+        if not (url or server.api_key or server.api_key_env or os.environ.get("OPENAI_API_KEY") or dry):
             raise InputError("give --base-url, or set OPENAI_API_KEY to use OpenAI's server")
         if not 1 <= server.concurrency <= 256:
             raise InputError("--concurrency must be from 1 to 256")
         self.server, self.cache, self.dry = server, cache, dry
-        self._client = ChatClient(url or None, server.timeout, server.retries)
+        self._client = ChatClient(url or None, server.timeout, server.retries, server.api_key, server.api_key_env)
         self.usage = Counter(dict.fromkeys(("calls", "cached", "prompt_tokens", "completion_tokens"), 0))
         self._asks = Counter[str]()  # usable and failed
         self._failures, self._last_failure, self._lock = 0, "", threading.Lock()

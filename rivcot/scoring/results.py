@@ -72,6 +72,7 @@ class Scores:
     pass_chance: float | None = None
     chance: float
     unparsed: int
+    read_by_judge: int | None = None  # replies that would be unparsed without it
     missing: int
     repeated: int
     unknown: int

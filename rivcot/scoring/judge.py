@@ -1,17 +1,19 @@
 """Having a language model judge the reasoning of a graded file."""
 
 import logging
-from dataclasses import replace
-from typing import TYPE_CHECKING, Unpack
+from dataclasses import fields, replace
+from typing import TYPE_CHECKING, Any, Unpack
 
 from modeling_rivcot.conversation import write_question
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import without_boxes
-from modeling_rivcot.parsing import reasoning_of
-from modeling_rivcot.reply_markup import without_thinking
 
+from ..client.chat import Server
 from ..storage import metric_modules
 from .grades import Grade, Graded, as_asked
+from .judge_readings import with_readings
+from .replies import reasoning_of
+from .replies.markup import without_thinking
 from .results import JudgeCounts
 
 if TYPE_CHECKING:
@@ -39,10 +41,15 @@ def _to_judge(grade: Grade) -> str:
 
 
 def judged(graded: Graded, **judge: "Unpack[JudgeOptions]") -> Graded:
-    """`judge` holds the arguments of `reasoning_judge`. A file with no reasoning at all comes back as it is."""
+    """`judge` holds the arguments of `reasoning_judge`. The judge also reads the replies that are unparsed."""
+    check_judge(**judge)
+    if graded.tallies["unparsed"]:
+        named: dict[str, Any] = {own.name: judge.get(own.name) for own in fields(Server) if own.name in judge}
+        graded = with_readings(graded, Server(**{"model": metric_modules.judge_calls.DEFAULT_MODEL, **named}))
     asked = [grade for grade in graded.grades if grade.record.solution.explanation.strip()]
     if not asked:
-        raise InputError("the judge needs gold explanations, and this split has none")
+        logger.warning("This split has no gold explanations, so the judge only reads unparsed replies.")
+        return graded
     reasonings = [_to_judge(grade) for grade in asked]
     if not any(reasonings):
         logger.warning("A file holds answers only, so it has no reasoning to judge.")

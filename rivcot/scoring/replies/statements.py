@@ -17,7 +17,7 @@ from .cues import (
     UNREAL,
     words,
 )
-from .reply_markup import BOLD, BOLD_END, BOX
+from .markup import BOLD, BOLD_END, BOX
 
 WINDOW = 2000  # characters that are read after a marker
 _LEAD = 300  # and before it
@@ -123,7 +123,7 @@ class Statement:
         """Its sentence up to the marker. At the start of a line, a line that ends in a colon leads up to it."""
         before = self.before[-_LEAD:]
         if before.rstrip().endswith(":"):
-            supposed = self.starts_line and CONDITION.search(SENTENCE_END.split(before.rstrip())[-1])
+            supposed = self.starts_line and _SUPPOSED.search(SENTENCE_END.split(before.rstrip())[-1])
             if supposed or self.kind == "bare" or (self.kind == "box" and self.starts_line):
                 before = before.rstrip()[:-1]
         return SENTENCE_END.split(before)[-1].replace(BOLD, "").replace(BOLD_END, "").lstrip("( ")

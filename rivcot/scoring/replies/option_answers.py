@@ -5,13 +5,13 @@ import re
 
 from .cues import ATTRIBUTED, NEGATION, REASON, REFUSAL, SECOND_THOUGHTS, SENTENCE_END, UNREAL, WITHDRAWAL, words
 from .option_lists import APPROVED, REJECTED, Choice, OptionReader, for_options
-from .question import Question
-from .reply_markup import BOX_END
+from modeling_rivcot.question import Question
+from .markup import BOX_END
 from .statements import WINDOW, Statement, statements
 
 _NUMBERED = re.compile(r"(?i)\b(answer) 1(:[^\n]{1,80}?)[.,]?\s+answer 2:")
 _ENDS = re.compile(rf"[{BOX_END})]?(?:[.!。](?!\w)|\n|$)", re.ASCII)
-_SET_OFF = re.compile(r"[.:,;)。]| ?[-–—(]")
+_SET_OFF = re.compile(r":(?! ?\d| I\b)|[.,;)。]| ?[-–—(]")
 _CONCLUDING = re.compile(
     r"(?i)(?:\b(?:so|therefore|thus|hence|makes? it|leaves|gives|means|go(?:ing)? with"
     r"|(?:it|that|this|which)(?:'s| is| must be| should be| has to be)(?: \w+ly)?)"
@@ -28,13 +28,11 @@ _HEDGED = words(r"if|unless|when|only|for|would|was|were|had", "如果|假如|�
 _PARTLY = re.compile(r" (?:fits|matches)\b.*\b(?:but|not|only|though|yet|too|also)\b")
 _FAVOURED = words(
     r"also|additionally|in addition|likewise|appl(?:y|ies)|too(?=\W*$)|as well"
-    r"|better|best|correct|right(?! of| side)|instead|prefer\w*|fits|or|answer"
+    r"|better|(?:best|correct|right)(?= (?:one|option|choice)|\W*$)|instead|prefer\w*|fits|or|answer"
 )
 _CONCLUDES_AGAIN = words(r"(?:so|therefore|thus|hence),? it(?:'s| is| must be)")
 _ALTERNATIVES = re.compile(r"\b[A-Z]\)? (?:if|when|unless|for)\b.{0,80}\b[A-Z]\)? (?:otherwise|if|when|for)\b")
-_UNSEEN = words(r"can(?:not|'t) see")
 _CONTRAST = words(r"unlike|than|instead of|over|except")
-_LAST_LETTER = re.compile(r"\b[A-Z]\W*$")
 _DISOWNED = re.compile(
     r"\b(?:not|isn't|can't be|cannot be) (?:option )?\(?([A-Z])\b(?! (?!after|at all)[a-z])"
     r"|\b([A-Z])\)? (?:(?:is|was) (?:wrong|incorrect|a mistake|not (?:right|correct))|(?:cannot|can't) be)"
@@ -56,7 +54,8 @@ def chosen_options(text: str, question: Question) -> list[str] | None:
             continue
         choice, answered = reader.read(statement.value), end > 0
         if not choice:
-            answer = [] if answer and _cancels(statement) else answer
+            in_words = reader.mentioned(statement.value.partition("\n")[0], by_words=True) == set(answer)
+            answer = [] if answer and not in_words and _cancels(statement) else answer
             continue
         if _ALTERNATIVES.search(SENTENCE_END.split(statement.value, 1)[0]) and len(choice.letters) > 1:
             answer, aside_end = [], statement.value_start + choice.end  # they are answers to different questions
@@ -70,8 +69,8 @@ def chosen_options(text: str, question: Question) -> list[str] | None:
                 unread = unread[:start] + "…" * choice.end + unread[stop:]
             aside_end = stop
             continue
-        if statement.kind == "bare" and set(choice.letters) < set(answer) and not rethought:
-            continue  # it gives the reasons for one of several
+        if statement.kind == "bare" and not rethought and (marked or set(choice.letters) < set(answer)):
+            continue  # it gives reasons, for an answer that has been stated or for one of several
         if answer and _in_other_parts(answer, choice.letters, question):
             answer = sorted(answer + choice.letters)
         elif not answered or choice.letters == answer or statement.is_firm or rethought:
@@ -87,7 +86,7 @@ def chosen_options(text: str, question: Question) -> list[str] | None:
 
 def _cancels(statement: Statement) -> bool:
     """Whether a statement that names no option still does away with the answer before it."""
-    if statement.kind not in ("label", "box", "stated") or statement.is_aside(0, answered=True):
+    if statement.kind not in ("label", "stated") or statement.is_aside(0, answered=True):
         return False
     return bool(_DENIED.match(statement.value)) if statement.kind == "stated" else statement.is_firm
 
@@ -146,13 +145,15 @@ def _opens_line(statement: Statement, choice: Choice, reader: OptionReader) -> b
         is_yes_or_no = reader.texts[choice.letters[0]] in ("yes", "no")
         return (is_yes_or_no or alone) if not before else (is_yes_or_no and not below.strip())
     others = {listed[1] for listed in _LISTED.finditer(f"{before}\n{line.lstrip('.')}\n{below}")} - set(choice.letters)
-    if others or REJECTED.match(line) or (not alone and _SURVEY.search(before.rstrip().rpartition("\n")[2])):
+    if others or re.fullmatch("[A-Z]{2,}", written):  # "AB" with more after it names a line of the picture
+        return False
+    if REJECTED.match(line) or (not alone and _SURVEY.search(before.rstrip().rpartition("\n")[2])):
         return False
     # "A:" also stands for "Answer:", and "a)" for a first step, so the words after it must not say something else.
     opening = SENTENCE_END.split(line.lstrip(".: "), 1)[0]
     named = set() if NEGATION.search(opening) else reader.mentioned(written + opening, by_words=True)
     names_another = named - set(choice.letters) and choice.plain and not REASON.search(opening)
-    if not alone and (names_another or _UNSEEN.match(opening, 2) or written.islower()):
+    if not alone and (names_another or written.islower()):
         return False
     is_heading = re.match(r"\(?[A-Z][.):] \S", written) or not (
         choice.plain or (line.startswith(" is ") and not line.startswith(" is what"))
@@ -181,6 +182,6 @@ def _taken_back(after: str, answer: list[str], reader: OptionReader) -> bool:
         reported = ATTRIBUTED.search(sentence) and not re.match(r"(?i)or\b|maybe|perhaps", sentence)
         if rivals and place and not (reported or hedged):
             named = ",".join(own for own in clauses if reader.mentioned(own) & rivals)
-            if _FAVOURED.search(named) or _LAST_LETTER.search(named):
+            if _FAVOURED.search(named):
                 return True
     return False

@@ -4,10 +4,10 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeling_rivcot.parsing import parse_answer, reasoning_of
+from rivcot.scoring.replies import parse_answer, reasoning_of
 from modeling_rivcot.question import Question
 
-from ..commands import ROOT
+from ....commands import ROOT
 from .generated_replies import WORDINGS, readings
 
 QUESTION = Question(("Which?",), ("Yes", "No", "A stop sign", "50 km/h"))

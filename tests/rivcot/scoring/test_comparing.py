@@ -5,8 +5,8 @@ from statistics import stdev
 import pytest
 
 from modeling_rivcot.question import Question, Solution
-from rivcot.evaluation.baselines import chance
-from rivcot.evaluation.statistics import holm
+from rivcot.scoring.baselines import chance
+from rivcot.scoring.statistics import holm
 
 from ...commands import printed_json, read_rows, rivcot, save_dataset, write_rows
 from ...stripes import RECORDS

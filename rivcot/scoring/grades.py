@@ -10,17 +10,18 @@ from functools import cached_property
 import numpy as np
 
 from dataset_scripts.record import Record
+from modeling_rivcot.answers import Answer, normalise
 from modeling_rivcot.boxes import Box
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import without_boxes
-from modeling_rivcot.parsing import normalise, parse_answer, verbatim_answer
 from modeling_rivcot.question import Question, reordered
-from modeling_rivcot.reply_markup import without_thinking
 
 from ..storage import metric_modules
 from ..storage.prediction_files import PredictionRow
 from .lenient_answers import holds
 from .metrics import FREE_TEXT
+from .replies import parse_answer
+from .replies.markup import without_thinking
 from .reply_boxes import SIZE, read_boxes, upright_size, warn_of_scale
 from .results import JudgeCounts
 from .statistics import Counts
@@ -64,6 +65,7 @@ class Grade:
     row: PredictionRow  # empty if the file has none
     verdict: bool | None = None  # of the reasoning, where it was judged
     convention: str | None = None  # of the row's boxes, if the user has named one
+    reading: Answer = None  # what a judge has read in a reply that the rules left unparsed
 
     @property
     def text(self) -> str:
@@ -78,11 +80,8 @@ class Grade:
     def given(self) -> list[str]:
         """The chosen letters, as the dataset has them; or the free answer."""
         question = as_asked(self.record, self.row)
-        answer = parse_answer(self.text, question)
+        answer = self.reading or parse_answer(self.text, question, trained=not self.row.get("untrained"))
         if not question.options:
-            # A gold answer may itself have brackets or a second clause, which the parser takes off.
-            if (verbatim := normalise(verbatim_answer(self.text))) and verbatim in self._accepted:
-                return [verbatim]
             return [normalise(str(answer))] if answer else []
         order = self.row.get("options_order") or question.letters
         return sorted({self._gold_twin(order[question.letters.index(letter)]) for letter in answer or ()})

@@ -4,12 +4,12 @@ import pytest
 
 import rivcot as package
 from modeling_rivcot.question import Question, Solution
-from rivcot.evaluation.comparison import compare
-from rivcot.evaluation.grades import grade
-from rivcot.evaluation.lenient_answers import holds, lenient, without_options
-from rivcot.evaluation.zoom_check import sample
-from rivcot.evaluation.zoom_sizes import ZoomSizes, suggest_sizes
-from rivcot.evaluation.zoom_verdict import ZoomCheck, verdict_of, write_zoom_check
+from rivcot.scoring.comparison import compare
+from rivcot.scoring.grades import grade
+from rivcot.scoring.lenient_answers import holds, lenient, without_options
+from rivcot.scoring.zoom_check import sample
+from rivcot.scoring.zoom_sizes import ZoomSizes, suggest_sizes
+from rivcot.scoring.zoom_verdict import ZoomCheck, verdict_of, write_zoom_check
 from rivcot.inference.engine import Engine
 from rivcot.locators.tiles import TilesLocator
 

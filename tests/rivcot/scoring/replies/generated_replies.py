@@ -1,4 +1,4 @@
-"""Replies made from the wordings in `wordings/`. `python -m tests.modeling_rivcot.generated_replies FILE` counts them.
+"""Replies made from the wordings in `wordings/`. `python -m tests.rivcot.scoring.replies.generated_replies FILE` counts them.
 
 A file has sections `## KIND MEANING`, each with one wording a line, in which ⏎ breaks the line. @L and @T are the right
 letter and its text, @M and @N a second right one, @X and @W a wrong one, and @Y another wrong letter. @F and @G are the
@@ -11,7 +11,7 @@ from collections import Counter
 from pathlib import Path
 from random import Random
 
-from modeling_rivcot.parsing import parse_answer
+from rivcot.scoring.replies import parse_answer
 from modeling_rivcot.question import Question
 
 WORDINGS = Path(__file__).with_name("wordings")
@@ -83,7 +83,8 @@ def readings(path, count=1000):
     for index in range(count):
         meaning, wording = rng.choice(kinds[index % len(kinds)])
         text, options, expected = reply(meaning, wording, rng)
-        read = parse_answer(text, Question(("Which?",), options))
+        asked = "Is it there?" if meaning in ("yes", "no", "neither") else "Which?"
+        read = parse_answer(text, Question((asked,), options), trained=False)
         same = read == expected or (meaning in ("yes", "no") and str(read).lower() == expected)
         yield "right" if same else "unread" if read is None else "wrong", wording, text, read
 

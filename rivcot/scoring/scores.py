@@ -138,6 +138,7 @@ def score(graded: Graded) -> Scores:
         pass_chance=means.get("pass_chance"),
         chance=chance([grade.record for grade in grades])["one_letter"],
         unparsed=graded.tallies["unparsed"],
+        read_by_judge=graded.tallies.get("read_by_judge"),
         missing=graded.tallies["missing"],
         repeated=graded.tallies["repeated"],
         unknown=graded.tallies["unknown"],

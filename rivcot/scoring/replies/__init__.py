@@ -1,20 +1,24 @@
-"""The one parser of a model's answer. It never guesses: a wrong reading is worse than none."""
+"""Reading the answer out of any model's reply. It never guesses, and never sees the gold answer."""
 
 import re
 from collections import deque
+from dataclasses import replace
 
-from .free_answers import extent, free_answer, whole_answer
-from .notation import without_boxes
+from modeling_rivcot.answers import Answer, read_ending
+from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.conversation import ANSWER_MARK
+from modeling_rivcot.notation import without_boxes
+from modeling_rivcot.question import Question
+from modeling_rivcot.trace import Trace
+
+from .free_answers import extent, free_answer
+from .markup import CONTROL_TOKEN, THINKING_TAG, turns, without_markup, without_thinking
 from .option_answers import chosen_options
 from .option_lists import OptionReader
-from .question import Question
-from .reply_markup import CONTROL_TOKEN, THINKING_TAG, turns, without_markup, without_thinking
 from .statements import NOUN, WINDOW
 
-Answer = list[str] | str | None
-
-_TRAINED_MARK = "Answer(s):"
-_MOST = 100  # turns, or answers, that are looked at in one reply
+_MOST = 100  # answers that are taken out of one reasoning
+_TURNS = 3  # a model that runs past its end token has answered by then
 _ANY_OPTIONS = Question(("?",), ("\0",) * 8)
 _ANSWER_MARKER = re.compile(
     r"(?:,? \b(?:so|therefore|thus|hence),? |\b(?:so|therefore|thus|hence), )?"
@@ -25,43 +29,31 @@ _ANSWER_MARKER = re.compile(
 _SHORT = 8  # words; more than that after a label is reasoning
 
 
-def normalise(text: str) -> str:
-    """Free text as it is compared: without case, extra spaces, quotes or a final stop."""
-    return " ".join(text.casefold().split()).strip(" .!\"'")
-
-
-def _trained_ending(text: str) -> str:
-    """What follows our own mark, exactly as it is written, if the last line starts with that mark."""
-    line = text.rstrip().rpartition("\n")[2]
-    ends_thinking = THINKING_TAG.search(line)
-    return line.removeprefix(_TRAINED_MARK).strip() if line.startswith(_TRAINED_MARK) and not ends_thinking else ""
-
-
-def verbatim_answer(text: str) -> str:
-    """What follows a label on the last line, or a reply of one line, with its brackets and any words after "Yes,"."""
-    before, _, line = without_thinking(text).strip().rpartition("\n")
-    label = re.match(r"(?i)(?:the |final )?answer(?:\(s\))?(?::| is)", line)
-    return line[label.end() :] if label else "" if before else line
-
-
-def parse_answer(text: str, question: Question) -> Answer:
+def parse_answer(text: str, question: Question, *, trained: bool = True) -> Answer:
     """The answer that the text settles on: sorted letters, or text if there are no options. None if it gives none.
 
-    >>> parse_answer("A car is ahead. Answer(s): B, D", Question(("Which?",), ("w", "x", "y", "z")))
-    ['B', 'D']
+    If the model may have been `trained` on our ending, that ending is read exactly, and no rule for prose applies.
+
     >>> parse_answer("<think>The answer is 80, or 60.</think> Answer: **60**.", Question(("How fast?",)))
     '60'
     """
-    # The ending that training teaches, and that a model is made to write at a limit, holds even inside thinking.
-    ending = _trained_ending(text)
-    if question.options and re.fullmatch(r"[A-Z](?:, [A-Z])*\.?", ending):
-        letters = set(ending) - set(", .")
-        return sorted(letters) if letters <= set(question.letters) else None
-    for turn in turns(f"{_TRAINED_MARK} {ending}" if ending else without_thinking(text))[:_MOST]:
+    _, mark, ending = text.rpartition(ANSWER_MARK)
+    ends = mark and not THINKING_TAG.search(ending)  # a model is made to write the mark at a limit, even in thinking
+    dressed = "**" in ending or "\\boxed" in ending or CONTROL_TOKEN.search(ending)
+    if ends and (question.options or (trained and not dressed)) and (answer := read_ending(text, question)):
+        return answer
+    for turn in turns(without_thinking(text) or (mark + ending if ends else ""))[:_TURNS]:
         plain = without_markup(turn)
-        if answer := chosen_options(plain, question) if question.options else free_answer(plain):
+        if answer := chosen_options(plain, question) if question.options else free_answer(plain, question):
             return answer
-    return whole_answer(CONTROL_TOKEN.sub("", ending[:WINDOW])) if ending and not question.options else None
+    return None
+
+
+def as_prose(trace: Trace, question: Question, recipe: Recipe) -> Trace:
+    """The trace with the answer that its text gives, if its model was asked for an ending that it has not learnt."""
+    if recipe.trained or recipe.layout.plain or trace.error:
+        return trace
+    return replace(trace, answer=parse_answer(trace.text, question, trained=False))
 
 
 def reasoning_of(text: str, question: Question | None = None) -> str:
@@ -98,4 +90,4 @@ def _answer_length(marker: re.Match[str], reader: OptionReader) -> int | None:
     if not marker["label"] or before[-1:].isalnum():
         return None
     length = extent(value)
-    return length if len(value[:length].split()) <= _SHORT or marker[0].startswith(_TRAINED_MARK) else 0
+    return length if len(value[:length].split()) <= _SHORT or marker[0].startswith(ANSWER_MARK) else 0

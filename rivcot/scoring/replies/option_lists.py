@@ -6,9 +6,9 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .cues import NEGATION, REASON, SECOND_THOUGHTS, SENTENCE_END, YES_NO, words
-from .question import Question
-from .reply_markup import BOLD, BOLD_END, BOX, BOX_END, without_markup
+from .cues import NEGATION, REASON, SECOND_THOUGHTS, SENTENCE_END, YES_NO
+from modeling_rivcot.question import Question
+from .markup import BOLD, BOLD_END, BOX, BOX_END, without_markup
 
 _OPEN, _CLOSE = rf"(?:[(\[{{<\"'“‘「【{BOX}] ?){{0,3}}", rf"[)\]}}>\"'”’」】{BOX_END}]{{0,3}}"
 _LETTER = re.compile(
@@ -17,8 +17,9 @@ _LETTER = re.compile(
 )
 # "A" and "I" are words too: "A car is ahead" names no option, "A because ..." does.
 _AS_WORD = re.compile(r" (?!(?:and|or|because|since|as|is|are|only|for|seems|fits|matches|would|was)\b)(?![A-Z]\b)\w")
-_MENTION = re.compile(r"(?<![\w'’°/.-])([A-Z])(?![\w'’/-])", re.ASCII)
+_MENTION = re.compile(r"(?<![\w'’°/.-])([A-Z])(?![\w'’/-])(?! ?[=<>≈≠×*^])", re.ASCII)
 _ARTICLE = r"(?:(?:an?|the) )"
+_WORD_END = r"(?![0-9A-Za-z_]|[.,]\d)"
 _ECHO_LEAD = re.compile(rf"(?:[.:,=]| ?[-–—=])? ?{_OPEN}")
 _TEXT_LEAD = re.compile(_OPEN)
 _TEXT_END = re.compile(rf"(?= ?(?:$|[\n;:!?(。—–]|[.,](?!\d))| (?:-|and|or|because|since|as)\s|[)\]\"”{BOX_END}])")
@@ -26,14 +27,9 @@ _CLOSED = re.compile(rf"(?:\.(?={BOX_END}))?{_CLOSE}")
 _REMARK = re.compile(rf" ?[(\[](?![A-Z][)\]])([^()\[\]\n]{{1,100}})[)\]]{_CLOSE}")
 _AND = r"(?:and also|and|as well as|plus|along with|together with|also)\b|以及|[&+和与及]"
 _JOINER = re.compile(rf"\.?\n{{1,2}}(?!and )|(?:\.(?=,| and )|\n(?=and ))? ?(?:[,;、]\s?)?(?:{_AND})?\s?")
-_GLOSS = re.compile(
-    rf"(?P<mark>[.:,]| ?[-–—=])? ?(?P<words>[^\n,;.()]{{1,120}}?)"
-    rf"(?:[,;]? (?:{_AND}) |[,;、]\s?|\.?\n| (?=\())(?=(?:[Oo]ption )?\(?[A-Z]\b)"
-)
 _VERB = re.compile(
     r" ?\b(?:is|are|was|were|would|could|might|does|do|has|seems|looks|being|applies|can(?:not)?)(?:n't)?\b"
 )
-_VERDICT = words(r"or|yes|no|maybe|possibl\w+|correct|true|fits", "[✓✔✅]")
 _DOUBT = re.compile(
     r"[ ,(]{0,3}(?:or\b|through|/|\?|(?:is |are )?also\b(?! \W?[A-Z]\b)"
     r"|或|还是|and/or|to \(?[A-Z]\b|[-–] ?[A-Z]\b(?! \w))"
@@ -85,6 +81,11 @@ class OptionReader:
             for letter, option in question.lettered.items()
         }
         self._cores = {letter: re.sub(f"^{_ARTICLE}", "", text) for letter, text in self.texts.items()}
+        self._spellings = {  # with or without spaces, as in "C = 5 F" for "C=5F"
+            letter: re.compile(" ?".join(map(re.escape, re.findall(r"\d+|[^\W\d]+|\S", core))) + _WORD_END, re.I)
+            for letter, core in self._cores.items()
+            if core
+        }
 
     def mentioned(self, text: str, *, by_words: bool = False) -> set[str]:
         """The options that a text names anywhere."""
@@ -155,44 +156,27 @@ class OptionReader:
 
     def _following(self, text: str, item: _Item) -> tuple[_Item, str] | None:
         joiner = _JOINER.match(text, item.end)
-        if joiner and (following := self._item(text, joiner.end())):
-            if not joiner[0].strip(".\n") and "\n" in joiner[0]:
-                # A line goes on with the list if it is of the same make, and holds nothing else.
-                alike = (following.lettered, following.echoed) == (item.lettered, item.echoed)
-                alone = not text[following.end :].partition("\n")[0].strip(".,;")
-                if not (alike and alone and (item.echoed or "\n\n" not in joiner[0])):
-                    return None
-            return following, joiner[0]
-        # Words of the model's own may describe each letter, if the next one has them too.
-        gloss = _GLOSS.match(text, item.end)
-        if not gloss or not item.lettered or self.mentioned(gloss["words"]):
+        if not joiner or not (following := self._item(text, joiner.end())):
             return None
-        following = self._item(text, gloss.end())
-        if not following or following.echoed != item.echoed:
-            return None
-        after = text[following.end :]
-        described = gloss["words"] + " " + REASON.split(SENTENCE_END.split(after.lstrip(". "), 1)[0], 1)[0]
-        reason = REASON.match(gloss["words"])
-        if (
-            reason
-            and reason[0] in ("because", "since", "as", "which")
-            and after.lstrip(", ").startswith(reason[0] + " ")
-        ):
-            return None if NEGATION.search(gloss["words"] + SENTENCE_END.split(after, 1)[0]) else (following, "")
-        if any(pattern.search(described) for pattern in (REASON, NEGATION, SECOND_THOUGHTS, _VERB, _VERDICT)):
-            return None
-        return (following, "") if item.echoed or re.match(re.escape(gloss["mark"] or "") + r" ?\w", after) else None
+        if not joiner[0].strip(".\n"):
+            # A line goes on with the list if it is of the same make, and holds nothing else.
+            alike = (following.lettered, following.echoed) == (item.lettered, item.echoed)
+            alone = not text[following.end :].partition("\n")[0].strip(".,;")
+            if joiner[0] and not (alike and alone and (item.echoed or "\n\n" not in joiner[0])):
+                return None
+        elif joiner[0] == " " and following.lettered and following.marked != item.marked:
+            return None  # as in "(B) C major"
+        return following, joiner[0]
 
     def _words_at(self, text: str, start: int, *, whole: bool) -> dict[str, int]:
         """The longest options whose words stand at `start`, each with its end."""
         ends = {}
-        for letter, core in self._cores.items():
+        for letter, core in self._spellings.items():
             article = re.compile(_ARTICLE, re.IGNORECASE).match(text, start)
             is_letter = text.startswith("A ", start) and not self.texts[letter].startswith("a ")
             for begin in (start, article.end()) if article and not (whole and is_letter) else (start,):
-                end = begin + len(core)
-                if core and text[begin:end].lower() == core and not re.match(r"(?a)\w|[.,]\d", text[end : end + 2]):
-                    ends[letter] = end
+                if found := core.match(text, begin):
+                    ends[letter] = found.end()
         longest = max(ends.values(), default=0)
         return {
             letter: end for letter, end in ends.items() if end == longest and (not whole or _TEXT_END.match(text, end))
@@ -219,7 +203,8 @@ class OptionReader:
         token, end, marked = match["token"], match.end(), bool(match["close"] or match["named"])
         letter = token.upper()
         if len(token) > 1:
-            return _Item(token, end) if list(token) == sorted(set(token) & self.texts.keys()) else None
+            alone = re.match(r"\.?(?:\n|$)|\. ", text[end:])  # "AB: 6 cm" names a line of the picture
+            return _Item(token, end) if alone and list(token) == sorted(set(token) & self.texts.keys()) else None
         start = _end(_ECHO_LEAD, text, end)
         named = self._words_at(text, start, whole=False) or self._words_at(text, end + 1, whole=False)
         may_be_word = not marked and (token.islower() or token in "AI")

@@ -8,7 +8,7 @@ from modeling_rivcot.question import Question
 
 from ..storage.prediction_files import PredictionRow
 
-_PIECE = re.compile(r"(?:(?<![\w.])-)?\d+(?:[.,]\d+)*|[^\W\d_]+")
+_PIECE = re.compile(r"(?:(?<![\w.])-?\.?)?\d+(?:[.,]\d+)*|[^\W\d_]+")
 _THOUSANDS = re.compile(r"-?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
 _ARTICLES = {"a", "an", "the"}
 _NAMED = 0.5  # a reply names an option with this share of its words
@@ -23,6 +23,8 @@ def _pieces(text: str) -> list[str]:
 def holds(reply: str, answer: str) -> bool:
     """Whether the reply has the answer's whole words and numbers in a row, whatever marks stand between them."""
     wanted = " ".join(_pieces(answer))
+    if any(measure not in reply for measure in re.findall(r"""\d['"](?!\w)""", answer)):  # feet are not inches
+        return False
     return f" {wanted} " in f" {' '.join(_pieces(reply))} " if wanted else answer.strip() in reply.split()
 
 
@@ -52,7 +54,7 @@ def lenient(row: PredictionRow, record: Record, asked: Question) -> PredictionRo
     reply, gold = row["text"].replace(ANSWER_MARK, " "), record.solution.answers
     if not record.question.options:
         found = next((answer for answer in gold if holds(reply, answer)), None)
-        return {**row, "text": f"{ANSWER_MARK} {found}."} if found else row
+        return {**row, "text": f"{ANSWER_MARK} {found}.", "untrained": False} if found else row
     letter = named_option(reply, record.question)
     letters = ", ".join(gold) if letter in gold else letter  # of several right options, one is enough
     return {**row, "text": f"{ANSWER_MARK} {letters}." if letters else ""}

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from scipy import stats
 
-from rivcot.evaluation.statistics import Counts, holm, interval, paired
+from rivcot.scoring.statistics import Counts, holm, interval, paired
 
 TRIALS, RESAMPLES, PICTURES = 1000, 600, 150
 

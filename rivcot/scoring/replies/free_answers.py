@@ -3,8 +3,10 @@
 # ruff: noqa: RUF001 (replies use dashes, curly quotes and full-width marks)
 import re
 
-from .cues import REFUSAL, SECOND_THOUGHTS, WITHDRAWAL, YES_NO, words
-from .reply_markup import BOLD, BOLD_END, BOX, BOX_END
+from modeling_rivcot.question import Question
+
+from .cues import REFUSAL, SECOND_THOUGHTS, SENTENCE_END, WITHDRAWAL, YES_NO, words
+from .markup import BOLD, BOLD_END, BOX, BOX_END
 from .statements import WINDOW, Statement, statements
 
 _MARKS = re.compile(f"[{BOX}{BOX_END}{BOLD}{BOLD_END}]")
@@ -14,14 +16,14 @@ _ENCLOSED = re.compile(
     r"|\"[^\"\n]+\"|“[^”\n]+”|\[[^\[\]\n]+\]|\([^()\n]+\)"
 )
 _EXPLANATION = re.compile(
-    r",? \(?(?:because|since(?! \d)|based on|according to|judging|as (?:\w+ed|shown|seen|written|it|there|the|you)\b)"
+    r",? \(?(?:because|since (?:it|there|they|the \w+ \w+)|based on|according to|judging|as (?:\w+ed|shown|seen|written|it|there|the|you)\b)"
     r"|,? (?:only )?(?:if|unless) (?=\w+ \w)|, (?:as|which|given|so|but|not|though|although)\b|[,，]因为"
     r"|(?:;| [-–—]) (?=(?:it|the|there|this|that) )"
 )
 _COMMENT = re.compile(r"$|[.!。]|[,;:]? [-–—(]? ?[a-z]+ \w|[,;:] [a-z]")
 # A stop ends the answer if a sentence follows, and not after an initial or a short word such as "St."
 _STOP = re.compile(
-    r"(?<!\b[A-Za-z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bAve)[.!] (?=[A-Z][a-z']*,? [a-zI\d]|[A-Z][a-z]+[.!:])|。"
+    r"(?<!\b[A-Za-z])(?<!\b[A-Z][a-z])(?<!\bMrs)(?<!\bAve)[.!] (?=[A-Z][a-z']*,? [a-zI]|[A-Z][a-z]+[.!:])|。"
     r"|\. (?=(?:Actually|Wait|The|It|This|That|There)\b)"
 )
 _NO_ANSWER = re.compile(
@@ -32,19 +34,19 @@ _ANSWER = re.compile(r"(?i)answer|r[ée]ponse|antwort|resp[uo]e?sta|risposta")
 _RESTATED = re.compile(r"(?i)(?:the )?(?:final )?answer(?::| is) (.+)")
 _ABOUT = words(r"of|for|behind|this|that|long|full|detailed")  # as in "Reason for the answer:"
 _RIVAL = words(r"or|maybe|perhaps|possibly")
-_REPLACING = words(r"I meant|make (?:that|it)|should be|correction")
-_AFFIRMING = words(
-    r"sure|certain|clear\w*|right|correct|obvious|fine|easy|plain|yes|confident|definitely|that|this"
-    r"|legible|visible|printed|written|shown|final|so|all|it|good"
+_DESCRIBED = words(r"the|an?|its|their|that|this|what\w*|which\w*|where|how|one|some\w*")
+_CLOSED_QUESTION = re.compile(
+    r"(?im)(?:^|[.,?] )(?:is|are|was|were|do|does|did|has|have|can|could|may|must|should|will|would)\b(?! you\b)"
+    r"|\byes or no\b"
 )
+_COURTESY = words(r"I (?:can|will|could)|sure|of course|legible|readable|says|reads")
+_VALUE = re.compile(rf'[\d:"“{BOLD}{BOX}]')
 _TUPLE = re.compile(r"-?[\d.]+(?:, -?[\d.]+)+")
 _TICKS = re.compile(r"(?<=\S) ?[✅✔✓☑👍]\ufe0f?$|^[✅✔✓☑👉➡]\ufe0f? ?(?=\S)")
-_COLUMN = re.compile(r"[^\n:.]{1,30}\n[^\n:.!]{1,30}(?:\n|$)")
+_COLUMN = re.compile(r"[^\n:.]{1,30}\n[^\n:.!]{1,30}(?:\n|$)|\d\d?[.)] ")
+_STEPS = re.compile(r"(?s)Step 1\b|1[.)] .*\s2[.)] ")
 _MOST_PAIRS = 5
-_RESTATEMENT = re.compile(
-    r"(?i)\b(?:it(?:'s| is| says| reads| looks)|I mean|more like) ([\w'-]+(?: [\w'-]+){0,2})(?:[.!]|$)"
-)
-_NUMBER = re.compile(r"\d+(?:[.,]\d+)*")
+_MOST_WORDS = 5  # after "the answer is"; more of them talk about it
 
 
 def _is_wrapped(text: str) -> bool:
@@ -89,72 +91,54 @@ def extent(value: str) -> int:
     return min(ends, default=len(line))
 
 
-def _yes_or_no(text: str) -> str | None:
-    """The word that opens a sentence such as "No, there is no dog." A word that stands alone keeps its case."""
-    text = _MARKS.sub("", text[:WINDOW]).lstrip("\"“'([")
-    opening = YES_NO.match(text)
-    if not opening or not text[opening.end() :].strip(" .!\n\"”')]"):
+def _yes_or_no(text: str, question: Question) -> str | None:
+    """The word that opens a sentence such as "No, there is no dog." A word that stands alone keeps its case.
+
+    It is "" where the word may be a courtesy: the question does not ask for it, and the reply has more to say.
+    """
+    text = text[:WINDOW].lstrip(f"\"“'([{BOLD}{BOX}")
+    opening = YES_NO.match(_MARKS.sub("", text))
+    if not opening or not (rest := text[opening.end() :].strip(f" ,.!\n\"”')]{BOLD_END}{BOX_END}")):
         return None
-    return opening[1].lower()
+    says_more = SENTENCE_END.search(f"{opening[0]} {rest}") or _VALUE.search(rest) or _COURTESY.search(rest)
+    asked = _CLOSED_QUESTION.search("\n".join(question.parts))
+    return opening[1].lower() if asked or (len(rest.split()) > 2 and not says_more) else ""
 
 
-def _read(value: str) -> tuple[str, int]:
-    if word := _yes_or_no(value):
-        return word, len(word)
-    length = extent(value)
-    answer = _unwrapped(" ".join(value[:length].split()))
-    return _yes_or_no(answer) or answer, length
-
-
-def whole_answer(line: str) -> str | None:
-    """A line that is nothing but an answer, whatever it says: a model may be trained to answer "I cannot tell"."""
-    return _unwrapped(line) or None if extent(line) >= len(line) - 1 else None
-
-
-def _corrects(statement: Statement, earlier: str, later: str) -> bool:
-    """Whether the words after "Actually," are another answer, and not a remark."""
-    longer_by = len(later.split()) - len(earlier.split())
-    if _NUMBER.search(earlier) and _NUMBER.search(later):
-        return longer_by <= 0
-    if earlier.lower() == "no" and later.lower() == "yes":  # "Actually, no" may only be turning a thought round
-        return True
-    return bool(later and _REPLACING.search(statement.marker)) and longer_by <= 1
-
-
-def _stated(statement: Statement) -> tuple[str, int] | None:
+def _stated(statement: Statement, question: Question) -> tuple[str, int] | None:
     """What a label, a box or "the answer is" gives, and its length. None if it is prose about the answer."""
     value = statement.value
-    answer, length = _read(value)
+    length = extent(value)
+    answer = _unwrapped(" ".join(value[:length].split()))
     before_box, box, _ = value[:length].partition(BOX)
     if box and any(map(str.isalnum, before_box)):
         return None  # the box is a statement of its own
-    if statement.marker.endswith("\n") and _COLUMN.match(value):
-        return "", length  # its first line alone would be half an answer
     if inner := _RESTATED.match(answer):
-        answer = _read(inner[1])[0]
-    if statement.kind == "stated" and not box and (_NO_ANSWER.match(answer) or not _ANSWER.search(statement.marker)):
-        return None
-    return answer, length
+        answer = _unwrapped(inner[1])
+    if _STEPS.match(value) or ("\n" in statement.marker and (_COLUMN.match(value) or not statement.is_firm)):
+        return None  # it heads a list or some steps
+    if statement.kind == "stated" and not box:
+        goes_on = value[length:].strip(" .!\n") or len(answer.split()) > 3
+        talks = len(answer.split()) > _MOST_WORDS or ": " in answer or (_DESCRIBED.match(answer) and goes_on)
+        if _NO_ANSWER.match(answer) or not _ANSWER.search(statement.marker) or (talks and value[0] != BOLD):
+            return None
+    return ("" if answer.endswith(":") else _yes_or_no(answer, question) or answer), length
 
 
-def free_answer(text: str) -> str | None:
+def free_answer(text: str, question: Question) -> str | None:
     """`text` is what `without_markup` gives.
 
     The statements are read in order, leaving out asides. A later one replaces an earlier one if it is firm or follows
     second thoughts, but prose does not replace a label. In any other conflict the reply has no answer.
     """
-    answer = _yes_or_no(text) or ""
+    opening = _yes_or_no(text, question)
+    answer = opening or ""
     end, labelled, marked = len(answer), False, False
     for statement in statements(text):
-        if statement.kind in ("bare", "heading") or statement.value_start < end:
-            continue
-        if statement.kind == "corrected":
-            own, length = _read(statement.value)
-            if answer and _corrects(statement, answer, own):
-                answer, end = own, statement.value_start + length
+        if statement.kind not in ("label", "box", "stated") or statement.value_start < end:
             continue
         marked = marked or statement.kind != "stated" or bool(_ANSWER.search(statement.marker))
-        stated = _stated(statement)
+        stated = _stated(statement, question)
         if not stated or statement.is_aside(stated[1], answered=bool(answer)):
             continue
         (own, length), is_set_out = stated, statement.kind != "stated" or statement.value.startswith(BOX)
@@ -165,40 +149,27 @@ def free_answer(text: str) -> str | None:
                 own = ""
         answer, end, labelled = own, statement.value_start + length, labelled or is_set_out
     if not answer:
-        answer = "" if marked else _unmarked(text)
-    elif _taken_back(text[end:][:WINDOW], answer, doubted=not marked):
+        answer = "" if marked or opening == "" else _unmarked(text, question)
+    elif _taken_back(text[end:][:WINDOW], doubted=not marked):
         return None
     return answer if answer and not REFUSAL.search(answer) else None
 
 
-def _unmarked(text: str) -> str:
+def _unmarked(text: str, question: Question) -> str:
     """With no marker: a reply of one line, or a last line that is a name, a number, or a yes or no."""
     before, _, line = text.rpartition("\n")
-    answer = _yes_or_no(line) or _unwrapped(line)
+    answer = _yes_or_no(line, question) or _unwrapped(line)
     if not before:
         return "" if line.startswith("Reasoning:") else answer
-    if not before.rstrip().endswith((".", "。", "!")) or REFUSAL.search(line):
+    if not before.rstrip().endswith((".", "。", "!")) or REFUSAL.search(line) or re.match(r"\d+[.)] ", line):
         return ""
     is_name = all(not word[0].islower() for word in answer.split()) and not answer.endswith(("!", "?", ":", ","))
     is_short = len(answer.split()) == 1 or ((is_name or answer[:1].isdigit()) and len(answer.split()) <= 4)
     return answer if is_short or re.fullmatch(rf"{BOLD}[^{BOLD_END}]*{BOLD_END}\.?", line) else ""
 
 
-def _taken_back(after: str, answer: str, *, doubted: bool) -> bool:
+def _taken_back(after: str, *, doubted: bool) -> bool:
     """`doubted` says that the answer has no marker, so that a refusal after it is enough."""
-    rethinking = SECOND_THOUGHTS.search(after)
-    if (
-        WITHDRAWAL.search(after)
-        or ((rethinking or doubted) and REFUSAL.search(after))
-        or _RIVAL.match(after.lstrip(",. "))
-    ):
-        return True
-    if not rethinking:
-        return False
-    thoughts = _MARKS.sub("", after[rethinking.start() :])
-    if answer.lower() in ("yes", "no"):
-        return bool(re.search(rf"(?i)\b{'no' if answer.lower() == 'yes' else 'yes'}\b(?! doubt)", thoughts))
-    if _NUMBER.search(answer) and set(_NUMBER.findall(thoughts)) - set(_NUMBER.findall(answer)):
-        return True
-    other = _RESTATEMENT.search(thoughts)
-    return bool(other and not _AFFIRMING.search(other[1]) and answer.lower() not in other[1].lower())
+    after = after.lstrip(",. ")
+    doubts = (SECOND_THOUGHTS, WITHDRAWAL, REFUSAL) if doubted else (SECOND_THOUGHTS, WITHDRAWAL)
+    return any(doubt.search(after) for doubt in doubts) or bool(_RIVAL.match(after))

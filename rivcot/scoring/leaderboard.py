@@ -2,12 +2,12 @@
 
 import json
 import logging
+from dataclasses import replace
 from pathlib import Path
 
 from dataset_scripts.reader import Split
 from dataset_scripts.record import Record
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.parsing import normalise, parse_answer
 from modeling_rivcot.question import Question
 
 from ..storage.outputs import write_lines
@@ -26,7 +26,7 @@ def _choice(record: Record, row: PredictionRow) -> str | None:
 
 
 def _direct(record: Record, row: PredictionRow) -> str | None:
-    return normalise(str(parse_answer(row["text"], Question(record.question.parts)) or "")) or None
+    return "".join(Grade(replace(record, question=Question(record.question.parts)), row).given) or None
 
 
 def write_leaderboard(out: Path, split: Split, multiple_choice: Path | None, direct_answer: Path | None) -> None:

@@ -7,9 +7,13 @@ import tempfile
 from pathlib import Path
 
 
+def default_folder(job: str) -> Path:
+    return Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rivcot" / job
+
+
 class Cache:
     def __init__(self, folder: Path | None = None) -> None:
-        self.folder = folder or Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache") / "rivcot" / "label"
+        self.folder = folder or default_folder("label")
 
     def _path(self, asked: object) -> Path:
         name = hashlib.sha256(json.dumps(asked, sort_keys=True).encode()).hexdigest()
