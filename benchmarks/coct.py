@@ -11,11 +11,11 @@ from dataset_scripts.record import Record
 from dataset_scripts.writer import write_dataset
 from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Decoding
+from rivcot.inference.engine import Engine
+from rivcot.inference.predictions import predict
 from rivcot.scoring.grades import Grade, answer_key, changed_pairs, grade
 from rivcot.scoring.scores import score
 from rivcot.scoring.statistics import Counts, interval
-from rivcot.inference.engine import Engine
-from rivcot.inference.predictions import predict
 from rivcot.storage.outputs import new_folder
 from rivcot.storage.prediction_files import read_predictions
 from rivcot.workflows.prompting_settings import PromptingSettings

@@ -18,8 +18,8 @@ from modeling_rivcot.embedding import encode_images, project
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
-from rivcot.scoring.grades import Grade
 from rivcot.inference.engine import Engine
+from rivcot.scoring.grades import Grade
 from rivcot.storage.prediction_files import PredictionRow, prediction_row
 
 from .decoding import ours

@@ -3,7 +3,8 @@
 import hashlib
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
+from dataclasses import astuple, dataclass
+from functools import lru_cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -12,6 +13,7 @@ import pyarrow.parquet as pq
 from modeling_rivcot.limits import InputError
 
 from .record import DATASET_VERSION, Record
+from .stored_pictures import untagged
 
 _SHARD = re.compile(r"(.+?)-\d{5}(?:-of-\d{5})?\.parquet")
 
@@ -30,6 +32,12 @@ class Split:
             with path.open("rb") as file:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
+
+    def question_digests(self) -> dict[str, str]:
+        """By id, a short hash of what is asked, its picture included."""
+        picture = lru_cache(maxsize=1)(lambda image: hashlib.sha256(untagged(image)).hexdigest())
+        asked = ((own.id, repr((astuple(own.question), picture(own.image)))) for own in self.records())
+        return {id_: hashlib.sha256(text.encode()).hexdigest()[:8] for id_, text in asked}
 
     def records(self, *, pictures: bool = True) -> Iterator[Record]:
         """The records in order, one row group in memory at a time. Its records share the bytes of one picture."""

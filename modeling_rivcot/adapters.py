@@ -1,6 +1,7 @@
 """LoRA adapters: loaded strictly, since PEFT only warns when weights do not fit, and saved with their recipe."""
 
 import json
+import re
 from collections.abc import Callable, Iterable
 from pathlib import Path
 from types import MethodType, ModuleType
@@ -10,11 +11,14 @@ from safetensors import SafetensorError, safe_open
 from torch import nn
 
 from .checkpoint_files import Hub, find_file
+from .digests import weights_digest
 from .limits import InputError
 
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _FULL_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
+BASE_DIGEST = "rivcot_base_digest"  # a key of an adapter's config.json
+_TRAINERS_FILE = re.compile(r"adapter_model\.|training_args|optimizer|scheduler|scaler|rng_state|pytorch_model_fsdp")
 
 
 class _AdapterConfig(Protocol):
@@ -53,9 +57,37 @@ def lineage(source: str, hub: Hub) -> list[tuple[str, Hub]]:
         base = config.get("base_model_name_or_path")
         if not base or base in (name for name, _ in chain):
             raise InputError(f"the adapter {source} names no base model other than itself, in its {ADAPTER_CONFIG}")
+        if not Path(base).is_dir() and not re.fullmatch(r"[\w-][\w.-]*(?:/[\w.-]+)?", base):
+            raise InputError(f"the adapter {source} was trained on the folder {base}, which is no longer there")
         source, hub = base, {**hub, "revision": config.get("revision"), "subfolder": ""}
         chain.append((source, hub))
     return chain
+
+
+def base_digest(adapter: Path) -> str | None:
+    """Of the weights under the adapter in this folder, if they are in a local one. The Hub's have a revision."""
+    base = json.loads((adapter / ADAPTER_CONFIG).read_text(encoding="utf-8")).get("base_model_name_or_path")
+    return weights_digest(Path(base)) if base and Path(base).is_dir() else None
+
+
+def _refuse_other_base(adapter: Path) -> None:
+    config = adapter / "config.json"
+    known = json.loads(config.read_text(encoding="utf-8")).get(BASE_DIGEST) if config.is_file() else None
+    if known and base_digest(adapter) not in (None, known):
+        raise InputError(
+            f"the base of the adapter {adapter} has other weights than it was trained on: it has been trained further "
+            f"or replaced. Point base_model_name_or_path in its {ADAPTER_CONFIG} at a copy of the earlier weights"
+        )
+
+
+def _refuse_other_weights(adapter: Path) -> None:
+    """Some training scripts save a projector or a tower beside the adapter, each in a way of its own."""
+    for path in sorted(adapter.iterdir()):
+        if path.suffix in (".bin", ".pt", ".pth", ".safetensors") and not _TRAINERS_FILE.match(path.name):
+            raise InputError(
+                f"{adapter} holds {path.name} beside its adapter, and those weights would not be loaded. Merge them "
+                "with the script that trained them, or move that file out if the model does not need it"
+            )
 
 
 def holder_of(name: str, source: str, hub: Hub) -> tuple[str, Hub]:
@@ -89,6 +121,8 @@ def _peft() -> ModuleType:
 
 def check_adapter(adapted: nn.Module, folder: Path) -> None:
     """Refuse stored weights that are not exactly those of the PEFT model `adapted`, with or without embeddings."""
+    _refuse_other_base(folder)
+    _refuse_other_weights(folder)
     needed = _peft().get_peft_model_state_dict(adapted, save_embedding_layers=False)
     allowed = _peft().get_peft_model_state_dict(adapted, save_embedding_layers=True)
     shapes = {key: list(value.shape) for key, value in allowed.items()}
@@ -111,6 +145,8 @@ def merge_adapter(model: nn.Module, source: str, hub: Hub) -> None:
     weights = find_file(source, ADAPTER_WEIGHTS, **hub)
     if weights is None:
         raise InputError(f"the adapter weights in {source} cannot be read: there is no {ADAPTER_WEIGHTS}")
+    for name in ("non_lora_state_dict.bin", "non_lora_trainables.bin"):  # from the Hub, only what is asked for comes
+        find_file(source, name, **hub)
     peft, folder = _peft(), weights.parent
     adapted = peft.PeftModel(model, peft.PeftConfig.from_pretrained(str(folder)))
     check_adapter(adapted, folder)

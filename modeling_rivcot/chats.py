@@ -2,22 +2,19 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from string import ascii_uppercase
 from typing import cast
 
 from .configuration_rivcot import Recipe
 from .conversation import PLACEHOLDER, write_instruction
 from .families import Family
 from .notation import Notation
+from .options import with_options
 from .pictures import PictureSource
 from .question import Question
 
 Message = Mapping[str, object]
 _PICTURE_KEYS = ("image", "url", "path", "base64", "image_url")
 _BASE64 = re.compile(r"(?:/9j/|iVBOR|R0lGO|UklGR)[\w+/=\s]{40,}")  # of a JPEG, PNG, GIF or WebP file
-_IN_A_SENTENCE = re.compile(r"(?:^|[ ,])(?:and|or|to|with|than|from|vs\.?)$")  # as in "points (A) and (B)"
-_INSTRUCTION = re.compile(r"\. +(?=(?:Answer|Reply|Respond|Choose|Select|Give|Please) )")
-_OPTION_LINE = re.compile(r"\s*\(?([A-Z])[.):]\s+(\S.*)")
 
 
 def _picture(part: Mapping[str, object]) -> PictureSource | None:
@@ -81,17 +78,10 @@ def read_question(text: str, recipe: Recipe, notation: Notation) -> Question:
     >>> recipe = Recipe()
     >>> read_question("May I pass? (A) Yes (B) No.", recipe, recipe.box_notation).options
     ('Yes', 'No')
-    >>> read_question("Which?\\nA. left\\nB. right\\nGive a letter.", recipe, recipe.box_notation).parts
-    ('Which?\\nGive a letter.',)
     """
     match = _prompt_pattern(recipe, notation).fullmatch(text.strip())
     found = match.groupdict("") if match else {"question": text}
-    lines, context = found["question"].strip().split("\n"), found.get("context", "")
-    return (
-        _option_lines(lines, context)
-        or _inline_options(lines, context)
-        or Question(("\n".join(lines),), (), (), context)
-    )
+    return with_options(found["question"].strip(), found.get("context", ""))
 
 
 def _prompt_pattern(recipe: Recipe, notation: Notation) -> re.Pattern[str]:
@@ -108,53 +98,3 @@ def _prompt_pattern(recipe: Recipe, notation: Notation) -> re.Pattern[str]:
         pattern += re.escape(prompt[end : match.start()]) + patterns.pop(match[1], ".*") + "\n?" * len(match[2])
         end = match.end()
     return re.compile(pattern + re.escape(prompt[end:].rstrip()), re.DOTALL)
-
-
-def _inline_options(lines: Sequence[str], context: str) -> Question | None:
-    """As `write_question` writes them. Lines without options join the next part, or else the last."""
-    parts: list[str] = []
-    options: list[str] = []
-    counts: list[int] = []
-    loose: list[str] = []
-    for line in lines:
-        pieces, rest = [], line
-        for letter in ascii_uppercase[len(options) :]:
-            before, marker, after = f" {rest}".partition(f" ({letter}) ")
-            if not marker:
-                break
-            pieces.append(before.strip())
-            rest = after
-        last, *instruction = _INSTRUCTION.split(rest.strip(), maxsplit=1)
-        own = [*pieces[1:], last.removesuffix(".")]
-        if len(own) < 2 or not all(own) or _is_a_sentence(pieces[0], own):
-            loose.append(line)
-            continue
-        parts.append("\n".join([*loose, pieces[0]]).strip())
-        options += own
-        counts.append(len(own))
-        loose = instruction
-    if not parts or not all(parts):
-        return None
-    parts[-1] = "\n".join([parts[-1], *loose])
-    return Question(tuple(parts), tuple(options), tuple(counts), context)
-
-
-def _is_a_sentence(lead: str, options: Sequence[str]) -> bool:
-    """Whether the letters belong to the question's own wording."""
-    if lead.endswith(("?", ":", ".")):
-        return False
-    return options[-1].endswith("?") or any(_IN_A_SENTENCE.search(option) for option in options[:-1])
-
-
-def _option_lines(lines: Sequence[str], context: str) -> Question | None:
-    """One option a line, as benchmarks write them."""
-    options: list[str] = []
-    others: list[str] = []
-    for line in lines:
-        match = _OPTION_LINE.fullmatch(line)
-        if match and match[1] == ascii_uppercase[len(options) : len(options) + 1]:
-            options.append(match[2].strip())
-        else:
-            others.append(line)
-    asked = "\n".join(others).strip()
-    return Question((asked,), tuple(options), (), context) if len(options) > 1 and asked else None

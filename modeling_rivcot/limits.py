@@ -2,6 +2,7 @@
 
 # Pillow itself refuses pictures from 179 megapixels on.
 MAX_PIXELS = 170_000_000
+MAX_SIDE = 65_535  # as in JPEG. Resizing costs by the side, however thin the picture.
 MAX_QUESTION_CHARS = 20_000
 MAX_OPTIONS = 26
 MAX_CROPS = 64

@@ -28,9 +28,22 @@ from transformers import (
     Qwen3VLForConditionalGeneration,
     SmolVLMForConditionalGeneration,
 )
-from transformers.conversion_mapping import get_checkpoint_conversion_mapping, register_checkpoint_conversion_mapping
+from transformers.conversion_mapping import (
+    get_checkpoint_conversion_mapping,
+    get_model_conversion_mapping,
+    register_checkpoint_conversion_mapping,
+)
 
-from .adapters import ADAPTER_CONFIG, holder_of, lineage, merge_adapter, refuse_loose_adapter, save_with_adapters
+from .adapters import (
+    ADAPTER_CONFIG,
+    BASE_DIGEST,
+    base_digest,
+    holder_of,
+    lineage,
+    merge_adapter,
+    refuse_loose_adapter,
+    save_with_adapters,
+)
 from .backends import Backend
 from .checkpoint_files import ENTRY_MODULE, HUB_ARGUMENTS, Hub, copy_code, find_file
 from .configuration_rivcot import Recipe
@@ -270,7 +283,9 @@ class RivCotModel(_Stock):
     def save_pretrained(self, save_directory: str | os.PathLike[str], *args: object, **kwargs: object) -> None:
         """Write a folder that reasons by itself: weights, tokenizer, recipe and this code."""
         refuse_loose_adapter(self)
-        kwargs.setdefault("save_original_format", self.saves_hub_names)
+        if kwargs.setdefault("save_original_format", self.saves_hub_names):
+            # transformers reverts only the renamings that loading used, and a checkpoint of a run needs none.
+            self._weight_conversions = get_model_conversion_mapping(self, add_legacy=False)
         super().save_pretrained(save_directory, *args, **kwargs)
         if kwargs.get("is_main_process", True):
             self.save_recipe(Path(save_directory))
@@ -282,8 +297,10 @@ class RivCotModel(_Stock):
         entry = f"{ENTRY_MODULE}.{own.__name__}"
         config["auto_map"] = {"AutoModel": entry, "AutoModelForImageTextToText": entry}
         config["architectures"] = [own.__bases__[-1].__name__]  # servers pick their implementation by this
-        if (folder / ADAPTER_CONFIG).exists():  # an adapter trained by QLoRA is merged into the unquantised base
-            config.pop("quantization_config", None)
+        config.pop(BASE_DIGEST, None)
+        if (folder / ADAPTER_CONFIG).exists():
+            config.pop("quantization_config", None)  # an adapter trained by QLoRA is merged into the unquantised base
+            config[BASE_DIGEST] = base_digest(folder)
         config["rivcot"] = self.recipe.changed({"format": "direct"} if self.recipe.layout.plain else {}).to_dict()
         (folder / "config.json").write_text(json.dumps(config, indent=2, sort_keys=True) + "\n", encoding="utf-8")
         self.renderer.save_pretrained(folder)

@@ -4,7 +4,7 @@ import io
 import os
 import re
 import struct
-from collections.abc import Iterator, Mapping
+from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from http.client import HTTPException
@@ -15,7 +15,7 @@ from numpy.typing import ArrayLike
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .boxes import MIN_CROP_PIXELS, Box, Size, at_least, to_pixel_xyxy
-from .limits import MAX_DOWNLOAD_BYTES, MAX_PIXELS, InputError
+from .limits import MAX_DOWNLOAD_BYTES, MAX_PIXELS, MAX_SIDE, InputError
 
 PictureSource = Image.Image | str | os.PathLike[str] | bytes | Mapping[str, object] | ArrayLike
 GREY = (127, 127, 127)
@@ -32,7 +32,7 @@ _TURNS = {
 }
 _TAGS = ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp")  # where Pillow looks for an orientation
 # What Pillow raises on tags that are damaged, or that have another type than the standard's.
-EXIF_ERRORS = (AttributeError, KeyError, OSError, OverflowError, SyntaxError, TypeError, ValueError, struct.error)
+_EXIF_ERRORS = (AttributeError, KeyError, OSError, OverflowError, SyntaxError, TypeError, ValueError, struct.error)
 
 
 @cache
@@ -79,7 +79,7 @@ def opened(given: PictureSource) -> Iterator[Image.Image]:
         source = source.get("bytes") or source.get("path") or b""
     name = f"the picture {os.fspath(source)!r:.300}" if isinstance(source, str | os.PathLike) else "the picture"
     too_large = f"{name} is past the limit of {MAX_PIXELS // 10**6} megapixels"
-    image, heic = None, "" if _reads_heic() else " (for HEIC, `pip install pillow-heif`)"
+    image, heic = None, "" if _reads_heic() else " (for HEIC, install pillow-heif, which is the extra `heic`)"
     try:
         if isinstance(source, str) and _URL.match(source):
             source = _download(source, name)
@@ -93,6 +93,8 @@ def opened(given: PictureSource) -> Iterator[Image.Image]:
             raise InputError(f"a picture is a path, a URL, a PIL image, an array or bytes, not {type(source).__name__}")
         if image.width * image.height > MAX_PIXELS:
             raise InputError(too_large)
+        if max(image.size) > MAX_SIDE:
+            raise InputError(f"{name} is {image.width}x{image.height}, past the limit of {MAX_SIDE:,} pixels a side")
         if not image.width or not image.height:
             raise InputError(f"{name} has no pixels")
         yield image
@@ -103,7 +105,7 @@ def opened(given: PictureSource) -> Iterator[Image.Image]:
     except FileNotFoundError:
         raise InputError(f"{name} does not exist") from None
     except UnidentifiedImageError:
-        raise InputError(f"{name} is corrupt, or in a format that Pillow does not read{heic}") from None
+        raise InputError(f"{name} is corrupt, or is no picture: save it as JPEG or PNG{heic}") from None
     except (OSError, EOFError, RuntimeError, SyntaxError, ValueError, HTTPException) as error:
         raise InputError(f"{name} cannot be read: {error}") from None
     finally:
@@ -119,9 +121,21 @@ def orientation_of(stored: Image.Image) -> int:
             value = value.strip(b"\0")
             value = value if value.isdigit() else int.from_bytes(value, "big")
         number = int(float(value.strip("\0") if isinstance(value, str) else value))
-    except EXIF_ERRORS:
+    except _EXIF_ERRORS:
         return 1
     return number if number in _TURNS else 1
+
+
+def upright_size(stored: Image.Image) -> Size:
+    """A TIFF's size is upright already."""
+    turned = stored.format != "TIFF" and orientation_of(stored) > 4
+    return (stored.height, stored.width) if turned else stored.size
+
+
+def refuse_pages(stored: Image.Image, formats: Container[str] = ("TIFF",)) -> None:
+    """A question about a file of several pages would be answered from the first alone."""
+    if stored.format in formats and (pages := getattr(stored, "n_frames", 1)) > 1:
+        raise InputError(f"the picture has {pages} pages or frames, and a question can have one: save that one alone")
 
 
 def load_picture(source: PictureSource) -> Image.Image:
@@ -130,6 +144,8 @@ def load_picture(source: PictureSource) -> Image.Image:
     The result carries no orientation tag, so loading it again does not turn it again.
     """
     with opened(source) as stored:
+        if isinstance(source, str | os.PathLike):  # and not a dataset's picture, or a page that the caller has chosen
+            refuse_pages(stored)
         stored.load()  # Pillow turns a TIFF as it loads it
         # Not `exif_transpose`, which writes every other tag again, and fails on one of the wrong type.
         turn = _TURNS.get(orientation_of(stored))

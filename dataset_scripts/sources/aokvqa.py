@@ -13,12 +13,12 @@ from pydantic import Field
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Passage, Question, Solution
 
-from ..box_conventions import stored_picture
 from ..picture_paths import PictureFolder
 from ..raw_files import download_source
 from ..raw_json import RawItem, parse_json
 from ..reader import in_order
 from ..record import Notice, Record, converted
+from ..stored_pictures import stored_picture
 
 HUB_ID = "HuggingFaceM4/A-OKVQA"
 _BLANK = "(blank)"  # the official files have empty choices

@@ -8,10 +8,10 @@ from pydantic import Field
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Passage, Question, Solution
 
-from ..box_conventions import stored_picture
 from ..raw_files import RawFiles
 from ..raw_json import Number, RawItem, numbered_lines, parse_json
 from ..record import Notice, Record, converted
+from ..stored_pictures import stored_picture
 
 
 class _Item(RawItem):

@@ -8,9 +8,9 @@ from collections.abc import Iterator
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Question, Solution
 
-from ..box_conventions import stored_picture
 from ..raw_files import RawFiles
 from ..record import Notice, Record, converted
+from ..stored_pictures import stored_picture
 
 _FILES = {"test": "C-VQA-Real_questions.csv", "test_synthetic": "C-VQA-Synthetic_questions.csv"}
 _ROLES = {"original": ("query", "answer"), "counterfactual": ("new query", "new answer")}

@@ -12,11 +12,12 @@ from modeling_rivcot.boxes import four_numbers
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question, Solution
 
-from ..box_conventions import Frame, stored_picture
+from ..box_conventions import Frame
 from ..mentions import split_mentions
 from ..raw_files import RawFiles, download_source
 from ..raw_json import JsonObject, RawItem, parse_json
 from ..record import Notice, Record, converted
+from ..stored_pictures import stored_picture
 
 HUB_ID = "EPFL-DrivingVQA/DrivingVQA"
 HUB_REVISION = "02ce870cfe037b93cc034034cd747a7eecdd455c"
@@ -119,7 +120,7 @@ def _solution(item: _Item, frame: Frame, repairs: list[str]) -> Solution:
             raise InputError(f"an entity must be an object from label to box, not {entry!r:.80}")
         for label, xywh in entry.pairs:
             try:
-                entities.append(Entity(label, frame.box(xywh, "pixel-xywh")))
+                entities.append(Entity(label, frame.box(xywh, "pixel-xywh", repairs=repairs)))
                 pixel_boxes.append(four_numbers(xywh))
             except InputError as error:
                 repairs.append(f"entity {label!r} left out: {error}")

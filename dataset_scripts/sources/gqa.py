@@ -9,10 +9,10 @@ from random import Random
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Question, Solution
 
-from ..box_conventions import stored_picture
 from ..picture_paths import PictureFolder
 from ..raw_json import Id, RawItem
 from ..record import Notice, Record, converted
+from ..stored_pictures import stored_picture
 
 Facts = Callable[[str, set[str]], list[str]]  # of a picture, about the objects with these ids
 _OBJECT_IDS = re.compile(r"\s*\(([\d,\s-]*)\)\s*$")  # as in "wall (722332)"; an absent thing has "(-)"

@@ -7,11 +7,11 @@ from functools import lru_cache
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Passage, Question, Solution
 
-from ..box_conventions import stored_picture
 from ..outlines import with_numbered_outlines
 from ..raw_files import RawFiles
 from ..raw_json import Number, RawItem, numbered_lines, parse_json
 from ..record import Notice, Record, converted
+from ..stored_pictures import stored_picture
 
 _FILES = {"train": "train.jsonl", "validation": "val.jsonl"}  # test.jsonl has no answers, which the second stage needs
 _CONTEXT = "People and things are named by the numbers on their outlines in the picture."

@@ -8,11 +8,11 @@ from pathlib import Path
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Question, Solution
 
-from ..box_conventions import stored_picture
 from ..interleave import weave
 from ..picture_paths import PictureFolder
 from ..raw_json import Number, RawItem, parse_json
 from ..record import Notice, Record, converted
+from ..stored_pictures import stored_picture
 
 _FOLDERS = {"textcap": "textvqa", "textcaps": "textvqa"}  # a source that asks about another's pictures
 
@@ -50,7 +50,7 @@ def read_records(files: list[Path], pictures: PictureFolder) -> Iterator[Record 
         entities = []
         for box in item.bboxs:
             try:
-                entities.append(Entity("region", frame.box(box, "pixel-xyxy")))
+                entities.append(Entity("region", frame.box(box, "pixel-xyxy", repairs=repairs)))
             except InputError as error:
                 repairs.append(f"a box was left out: {error}")
         explanation = item.thought or item.full_answer

@@ -8,11 +8,11 @@ from random import Random
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Question, Solution, reordered
 
-from ..box_conventions import stored_picture
 from ..interleave import weave
 from ..raw_files import RawFiles
 from ..raw_json import RawItem, parse_json
 from ..record import Notice, Record, converted
+from ..stored_pictures import stored_picture
 
 logger = logging.getLogger(__name__)
 _TASKS = ("direct_attributes", "relative_position")  # the 191 questions of its published scores

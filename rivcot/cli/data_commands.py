@@ -41,6 +41,8 @@ def _print_dataset(dataset: BuiltDataset, *, before_labels: bool = False) -> Non
             print(f"  {rows} of them train `direct` as they are; {advice}")
         for cause, rows in list(partial.items())[:_CAUSES_SHOWN]:
             print(f"  rows that not every format can train on: {rows} ({cause})")
+    for words, count in dataset.shared_pictures.items():
+        print(f"{words}: {count}; a score on the later split will be too high")
     notices = f" {dataset.notices} names every skipped or repaired record." if dataset.notices else ""
     print(f"Wrote {dataset.out}.{notices}")
 

@@ -104,8 +104,8 @@ def translator(args: Namespace) -> None:
 
 
 def experiment(args: Namespace) -> None:
-    from ..scoring.tables import write_comparison
     from ..experiments.benchmark_table import write_table
+    from ..scoring.tables import write_comparison
 
     if not args.settings.dry_run:
         quiet_libraries()

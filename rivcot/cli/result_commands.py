@@ -48,6 +48,8 @@ def export(args: Namespace) -> None:
 def push(args: Namespace) -> None:
     pushed = rivcot.push(**vars(args.settings))
     visibility = "public" if pushed.public else "private"
+    if pushed.left_behind:
+        print(f"Left behind, since its record does not list them: {printable(', '.join(pushed.left_behind))}.")
     if pushed.url:
         print(f"Pushed {len(pushed.files) + 1} files to {printable(pushed.url)} ({visibility}).")
         return

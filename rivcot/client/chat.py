@@ -16,8 +16,8 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import shrunk
 from modeling_rivcot.trace_html import data_url
 
-from .chat_client import EMPTY, CallError, ChatClient
 from .cache import Cache
+from .chat_client import EMPTY, CallError, ChatClient
 
 T = TypeVar("T")
 Shape = TypeVar("Shape", bound=BaseModel)

@@ -18,8 +18,8 @@ from dataset_scripts.sources.table.values import text_of
 from dataset_scripts.word_forms import singular
 from modeling_rivcot.limits import InputError
 
-from ..labelling.cached_detector import CachedDetector
 from ..client.chat import BadReplyError, Chat, Prompt, shaped
+from ..labelling.cached_detector import CachedDetector
 from ..locators.box_selection import choose
 from ..locators.detectors import THRESHOLDS
 from ..locators.phrases import noun_phrases

@@ -1,7 +1,7 @@
 """Graphs from annotation files: COCO's boxes, and the scene graphs of GQA and Visual Genome."""
 
 import logging
-from collections import Counter, defaultdict
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import replace
@@ -11,6 +11,8 @@ from typing import TypeVar
 from PIL import Image
 from pydantic import Field
 
+from dataset_scripts.box_conventions import Frame, degrees_of
+from dataset_scripts.coco import CocoImage, read_coco
 from dataset_scripts.picture_paths import PictureFolder
 from dataset_scripts.raw_json import Id, Number, RawItem, parse_json
 from modeling_rivcot.boxes import area, four_numbers, from_pixel_xywh
@@ -19,7 +21,7 @@ from modeling_rivcot.pictures import load_picture
 
 from .graph import Graph, Node, Outline, Relation, Scene
 from .pixels import colour_of
-from .words import Word, noun, predicate, quality
+from .words import noun, predicate, quality
 
 logger = logging.getLogger(__name__)
 Item = TypeVar("Item")
@@ -73,16 +75,6 @@ def _size(item: object) -> tuple[float, float]:
     return size.width, size.height
 
 
-class _CocoImage(RawItem):
-    file_name: str
-
-
-class _CocoAnnotation(RawItem):
-    bbox: object = None
-    iscrowd: object = False
-    segmentation: object = None
-
-
 def _outline(polygons: object, xywh: tuple[float, float, float, float]) -> Outline:
     """Empty for a mask, or for polygons that cannot be read."""
     x, y, w, h = xywh
@@ -97,33 +89,23 @@ def _outline(polygons: object, xywh: tuple[float, float, float, float]) -> Outli
 
 
 def coco_scenes(file: Path, pictures: PictureFolder | None, tally: Counter[str]) -> Iterator[Scene]:
-    whole = _json(file, dict)
-    # The file can have a million annotations, so each is checked only when its scene is read.
-    annotations: dict[object, list[tuple[Word, object]]] = defaultdict(list)
-    try:
-        names = {c["id"]: noun(c["name"], c.get("supercategory")) for c in whole["categories"]}
-        for annotation in whole["annotations"]:
-            annotations[annotation["image_id"]].append((names[annotation["category_id"]], annotation))
-        images = [(image["id"], image) for image in whole["images"]]
-    except (KeyError, TypeError, AttributeError) as error:
-        raise InputError(f"{file} is not a COCO file of images, annotations and categories ({error!r})") from None
-
-    def read(name: str, image: dict[str, object]) -> Scene:
-        own = [(word, _CocoAnnotation.of(raw)) for word, raw in annotations[image["id"]]]
-        if any(annotation.iscrowd for _, annotation in own):
+    def read(name: str, image: CocoImage) -> Scene:
+        if any(own.is_crowd for own in image.objects):
             raise InputError("it has a crowd, whose members cannot be counted")
+        if not image.size:
+            raise InputError("it has no width and height")
         nodes = []
-        for number, (word, annotation) in enumerate(own):
-            xywh = four_numbers(annotation.bbox)
-            box = from_pixel_xywh(xywh, _size(image))
-            nodes.append(Node(str(number), word, box, (), _outline(annotation.segmentation, xywh)))
+        for number, own in enumerate(image.objects):
+            box = Frame(image.size).box(own.bbox, "pixel-xywh", degrees_of(own.rotation))
+            word = noun(own.category.name, own.category.supercategory)
+            nodes.append(Node(str(number), word, box, (), _outline(own.segmentation, four_numbers(own.bbox))))
         graph = Graph(tuple(node for node in nodes if area(node.box)))
         if pictures is None:
             return Scene(name, graph)
-        picture = loader(pictures, _CocoImage.of(image).file_name)
+        picture = loader(pictures, image.file_name)
         return Scene(name, with_colours(graph, picture()), picture)
 
-    return scenes_of(images, read, tally)
+    return scenes_of(((image.id, image) for image in read_coco(file)), read, tally)
 
 
 class _Thing(RawItem):

@@ -21,6 +21,7 @@ from modeling_rivcot.limits import InputError
 
 from ..hub.cards import origin_of, write_card
 from ..storage.outputs import new_folder, write_lines
+from ..storage.privacy import without_folders
 from ..storage.resources import public_name
 
 NOTICES = "notices.jsonl"
@@ -46,7 +47,11 @@ def write_built(
 ) -> Written:
     with new_folder(out) as folder:
         written = write_dataset(folder, {name: _with_progress(name, items) for name, items in splits.items()})
-        notices = [{"split": name, **asdict(n)} for name, split in written.splits.items() for n in split.notices]
+        notices = [
+            {"split": name, **asdict(own), "id": without_folders(own.id), "reason": without_folders(own.reason)}
+            for name, split in written.splits.items()
+            for own in split.notices
+        ]
         write_lines(folder / NOTICES, map(json.dumps, notices))
         metadata = {**metadata, "task_categories": ["visual-question-answering"], "tags": ["rivcot"]}
         facts.update(name=out.resolve().name, splits=written.splits, version=DATASET_VERSION)

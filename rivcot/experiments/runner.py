@@ -16,13 +16,14 @@ import yaml
 from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.limits import InputError
 
-from ..scoring.judge import check_judge
-from ..scoring.results import CostComparison
 from ..inference.engine import Engine
 from ..inference.predictions import predict
+from ..scoring.judge import check_judge
+from ..scoring.results import CostComparison
+from ..storage.bases import bases_of, refuse_bases
 from ..storage.claims import Claim, held
 from ..storage.outputs import write_lines
-from ..storage.resources import resource
+from ..storage.resources import model_identity, model_source, resource
 from ..storage.resume_guard import ResumeGuard
 from ..storage.work_folders import WorkFolder
 from ..training.arguments import parse_settings
@@ -52,32 +53,30 @@ def _settings(schedule: Schedule, run: Run, digests: dict[tuple[str, str], str])
     predicting = {**asdict(run.decoding), "dtype": run.dtype}
     return {
         **({"model": run.reuses} if run.reuses else {}),
-        **{key: value for key, value in run.training.items() if decides_weights(key) and key != "dataset_name"},
+        **{key: value for key, value in run.training.items() if decides_weights(key)},
+        "base": model_identity(model_source(str(run.training.get("model_name_or_path")))),
         **{f"predict.{key}": value for key, value in predicting.items() if key != "batch_size"},
         **{what: digests[schedule.dataset, name] for what, name in splits.items()},
     }
 
 
 def _marker(schedule: Schedule) -> ResumeGuard:
-    return ResumeGuard(schedule.folder / "experiment.json", "an experiment", "format_version")
+    return ResumeGuard(schedule.folder, "experiment", "an experiment")
 
 
 def _guard(run: Run) -> ResumeGuard:
-    return ResumeGuard(run.folder / "settings.json", "a run", "seed")
+    return ResumeGuard(run.folder, "experiment", "a run")
 
 
 def _check(run: Run, settings: dict[str, object]) -> None:
     """Refuse to mix a run's files with those of other settings."""
     guard, state = _guard(run), run.state
-    if not guard.file.exists() or state == "to do" or (run.reuses and state != "finished"):
+    if not guard.recorded or state == "to do" or (run.reuses and state != "finished"):
         return
     if state == "started" and not any(run.model.glob("checkpoint-*")):
         return
     guard.refuse_other_settings(
-        settings,
-        matters=lambda name: state == "finished" or not name.startswith(("predict.", "test ")),
-        # A training config names only what it sets.
-        optional=lambda name: name == "predict.locator" or not name.startswith("predict."),
+        settings, matters=lambda name: state == "finished" or not name.startswith(("predict.", "test "))
     )
 
 
@@ -94,7 +93,7 @@ def _check_runs(schedule: Schedule, settings: list[dict[str, object]]) -> None:
 
 
 def _train(schedule: Schedule, run: Run) -> None:
-    flags = _write_config(schedule, run, run.folder / "train.yaml")
+    flags = _write_config(schedule, run, config := run.folder / "train.yaml")
     if schedule.launcher:
         launcher = [word.replace("{configs}", str(resource("configs"))) for word in schedule.launcher]
         if code := subprocess.run([*launcher, "-m", "rivcot", "train", *flags], stdout=2).returncode:
@@ -102,6 +101,7 @@ def _train(schedule: Schedule, run: Run) -> None:
     else:
         with redirect_stdout(sys.stderr):
             train(flags)
+    config.unlink()  # it may hold a token, and the model's run.json has all else
     run.trained.touch()
 
 
@@ -137,6 +137,7 @@ def _time(runs: list[Run], split: Split, questions: int) -> None:
 
 def _delete_model(run: Run) -> None:
     if run.model.exists():
+        refuse_bases(run.model)
         run.trained.unlink(missing_ok=True)
         shutil.rmtree(run.model)
 
@@ -168,10 +169,11 @@ def checked(schedule: Schedule) -> tuple[Split, list[dict[str, object]]]:
 def run_experiment(schedule: Schedule, inputs: Sequence[Path] = (), overwrite: bool = False) -> CostComparison:
     """Do what is left of the schedule, and compare its runs."""
     sources = [schedule.dataset, *(str(run.training.get("model_name_or_path")) for run in schedule.runs)]
-    folder = WorkFolder(schedule.folder, [*inputs, *map(Path, sources)], overwrite)
+    paths = [path for source in map(Path, sources) for path in (source, *bases_of(source))]
+    folder = WorkFolder(schedule.folder, [*inputs, *paths], overwrite)
     with folder.held(), ExitStack() as claims:
         split, settings = folder.opened(lambda: checked(schedule))
-        _marker(schedule).record({"format_version": 1})
+        _marker(schedule).record({})
         for path in result_files(schedule):
             claims.enter_context(held(Claim(path, "experiment", folder=False, overwrite=overwrite)))
         settings_in = {run.folder: own for run, own in zip(schedule.runs, settings, strict=True)}

@@ -72,6 +72,7 @@ class JudgeConfig:
 
     model: str | None = None
     base_url: str | None = None
+    api_key_env: str | None = None
     concurrency: int | None = None
     timeout: float | None = None
     retries: int | None = None

@@ -13,6 +13,7 @@ from modeling_rivcot.checkpoint_files import find_file
 
 from ..inference.loading import load_config, load_weights
 from ..storage.outputs import new_folder, write_lines
+from ..storage.privacy import public
 from ..storage.resources import model_source, public_name
 from .cards import space_versions, write_card
 
@@ -29,9 +30,10 @@ def export_model(model: str, out: Path, dtype: str | None = None) -> None:
         if dtype:
             loaded.to(getattr(torch, dtype))
         loaded.save_pretrained(folder, save_original_format=True)  # the key names that servers know
-        for name in ("README.md", "run.json"):
-            if found := find_file(source, name):
-                shutil.copyfile(found, folder / name)
+        if found := find_file(source, "README.md"):
+            shutil.copyfile(found, folder / "README.md")
+        if found := find_file(source, "run.json"):
+            write_lines(folder / "run.json", [json.dumps(public(json.loads(found.read_bytes())), indent=2)])
         if adapter:
             with (folder / "README.md").open("a", encoding="utf-8") as card:
                 card.write("\nIn this folder the adapter is merged into its base, so it loads without PEFT.\n")

@@ -23,8 +23,8 @@ from modeling_rivcot.retrieval import Decoding, Examples, Job, Retrieval, Stretc
 from modeling_rivcot.tiles import TileShape
 from modeling_rivcot.trace import Trace, failed
 
-from ..scoring.replies import as_prose
 from ..client.chat_client import ALL_THINKING, CallError, ChatClient, Reply
+from ..scoring.replies import as_prose
 
 if TYPE_CHECKING:
     from modeling_rivcot.renderer import Renderer

@@ -19,11 +19,11 @@ from modeling_rivcot.question import reordered
 from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
 
+from ..storage.claims import claim_on
 from ..storage.journal import Journal
-from ..storage.prediction_files import prediction_row
+from ..storage.prediction_files import PredictionRow, awaits_retry, made_by, prediction_row, read_predictions
 from .controls import moved_order, with_strangers
 from .engine import Engine
-from .retries import retry_mark, rows_to_keep
 
 logger = logging.getLogger(__name__)
 Row = Mapping[str, Any]
@@ -88,9 +88,17 @@ def run_settings(split: Split, engine: Engine, decoding: Decoding, shuffle: bool
     return settings
 
 
-def is_optional(setting: str) -> bool:
-    """Whether a record that lacks this setting of a run was made with it unset."""
-    return setting in ("notation", "scene_size", "crop_size", "prompt", "locator", "prompting", "fast")
+def _rows_to_keep(out: Path, settings: Mapping[str, object]) -> dict[str, PredictionRow]:
+    """By id, the good rows of a finished file that this run left with rows to retry. Another run's file is refused."""
+    if not out.is_file() or not out.stat().st_size:
+        return {}
+    made, claim = made_by(out), claim_on(out)
+    if made and not made.changes(settings):
+        return {row["id"]: row for row in read_predictions(out) if "error" not in row} if awaits_retry(out) else {}
+    if claim and not claim.overwrite:
+        other = f"other settings ({', '.join(made.changes(settings))})" if made else "settings that are not known"
+        raise InputError(f"{out} holds a run with {other}; choose another output, or replace it with --overwrite")
+    return {}
 
 
 def _answered(rows: Iterable[Row], failed: list[Row]) -> Iterator[Row]:
@@ -120,11 +128,11 @@ def predict(
     if len(set(ids)) < len(ids):
         raise InputError("the split has rows that share an id, so their predictions could not be told apart")
     with _processes() as (rank, world, barrier):
-        prompting = prompter.identity if prompter else {"examples": None}
+        prompting = prompter.identity if prompter else {}
         settings = {**prompting, **run_settings(split, engine, decoding, shuffle)}
-        journal = Journal(out, settings, is_optional)
+        kept, journal = _rows_to_keep(out, settings), Journal(out, settings)
         barrier()  # the first process may have dropped the rows of another run
-        stored, kept = journal.rows().keys(), rows_to_keep(out, settings)
+        stored = journal.rows().keys()
         finished = stored | kept.keys()
         if finished and rank == 0:
             logger.info("Resuming: %d of %d rows are done.", len(finished), len(ids))
@@ -143,7 +151,8 @@ def predict(
         elif mine:
             traces = run(jobs, decoding)
         progress = tqdm(traces, "Predicting", len(mine), unit=" rows", disable=True if rank else None)
-        rows = (prediction_row(mine[i], trace, orders.get(mine[i])) for i, trace in progress)
+        prose = {} if engine.recipe.trained else {"untrained": True}
+        rows = ({**prediction_row(mine[i], trace, orders.get(mine[i])), **prose} for i, trace in progress)
         noted = ({**row, **prompter.noted(row["id"])} if prompter else row for row in rows)
         carried = [] if rank else [row for id_, row in kept.items() if id_ not in stored]
         failed: list[Row] = []
@@ -151,12 +160,12 @@ def predict(
         barrier()
         if failed and not journal.rows():
             raise InputError(f"every row failed, so {out} is not written. Row {failed[0]['id']}: {failed[0]['error']}")
-        mark = retry_mark(settings) if engine.base_url else {}  # a model in this process would fail as it did
+        mark = {"retry": True} if engine.base_url else {}  # a model in this process would fail as it did
         journal.extend(rank, ({**row, **mark} for row in failed))
         barrier()
         if rank:
             return None
-        errors, unanswered = journal.finish(ids)
+        errors, unanswered = journal.finish(ids, split.question_digests())
     for id_, error in errors.items():
         logger.warning("Row %s was not answered: %s", id_, error)
     if errors and engine.base_url:

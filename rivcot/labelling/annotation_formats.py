@@ -1,18 +1,20 @@
 """COCO JSON and Label Studio's JSON. Tools renumber ids and drop unknown keys, so a row is known by its file's name."""
 
+import cmath
 import json
 import math
 import shlex
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from itertools import product
 from pathlib import Path
 from urllib.parse import quote
 from xml.sax.saxutils import quoteattr
 
 from pydantic import Field
 
-from dataset_scripts.raw_json import Id, Number, RawItem, parse_json
+from dataset_scripts.box_conventions import Frame, degrees_of
+from dataset_scripts.coco import coco_images
+from dataset_scripts.raw_json import Number, RawItem, parse_json
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box, four_numbers, from_pixel_xywh
 from modeling_rivcot.conversation import write_question
@@ -108,76 +110,18 @@ def write_label_studio(folder: Path, sheets: Sequence[Sheet], labels: Sequence[s
     (folder / "config.xml").write_text("<View>\n" + "".join(f"  {line}\n" for line in view) + "</View>\n", "utf-8")
 
 
-def _upright(xywh: Box, degrees: float, pivot: tuple[float, float]) -> Box:
-    """The pixel box around a rectangle that is turned clockwise about `pivot`, given in shares of its own sides."""
-    if not math.isfinite(degrees):
-        raise InputError(f"its rotation is {degrees}")
-    if not degrees:
-        return xywh
-    x, y, w, h = xywh
-    cos, sin = math.cos(math.radians(degrees)), math.sin(math.radians(degrees))
-    corners = [((right - pivot[0]) * w, (down - pivot[1]) * h) for right, down in product((0, 1), (0, 1))]
-    # Rounded, since the cosine of a right angle is not quite 0.
-    xs = [round(x + pivot[0] * w + dx * cos - dy * sin, 6) for dx, dy in corners]
-    ys = [round(y + pivot[1] * h + dx * sin + dy * cos, 6) for dx, dy in corners]
-    return min(xs), min(ys), max(xs) - min(xs), max(ys) - min(ys)
-
-
-class _Category(RawItem):
-    id: Id
-    name: str
-
-
-class _Image(RawItem):
-    id: Id
-    file_name: str
-    width: Number = 0
-    height: Number = 0
-
-
-class _Attributes(RawItem):
-    """CVAT's addition to COCO. Its `bbox` is the rectangle as it was before it was turned about its centre."""
-
-    rotation: float = Field(0, strict=False)  # some converters write every attribute as text
-
-
-class _Annotation(RawItem):
-    image_id: Id
-    category_id: Id
-    bbox: object = None
-    attributes: object = None
-
-    @property
-    def upright(self) -> Box:
-        degrees = _Attributes.of(self.attributes).rotation if isinstance(self.attributes, dict) else 0
-        return _upright(four_numbers(self.bbox), degrees, (0.5, 0.5))
-
-
-class _CocoFile(RawItem):
-    categories: list[_Category]
-    images: list[_Image]
-    annotations: list[object]  # checked one by one, so that a message can show the annotation
-
-
 def _coco_rows(whole: object) -> Iterator[tuple[str, list[Entity]]]:
-    file = _CocoFile.of(whole)
-    labels = {category.id: category.name for category in file.categories}
-    images = {image.id: image for image in file.images}
-    entities: dict[Id, list[Entity]] = {id_: [] for id_ in images}
-    for raw in file.annotations:
-        try:
-            annotation = _Annotation.of(raw)
-            if annotation.image_id not in images or annotation.category_id not in labels:
-                raise InputError("its image or its category is not in the file")
-            image = images[annotation.image_id]
-            if min(image.width, image.height) <= 0:
-                raise InputError("its image has no size")
-            box = from_pixel_xywh(annotation.upright, (image.width, image.height))
-            entities[image.id].append(Entity(labels[annotation.category_id], box))
-        except InputError as error:
-            raise InputError(f"the annotation {raw!r:.100}: {error}") from None
-    for image in images.values():
-        yield image.file_name, entities[image.id]
+    for image in coco_images(whole):
+        entities = []
+        for own in image.objects:
+            try:
+                if not image.size:
+                    raise InputError("its image has no size")
+                box = Frame(image.size).box(own.bbox, "pixel-xywh", degrees_of(own.rotation))
+            except InputError as error:
+                raise InputError(f"the annotation {own.bbox!r:.100} of {image.file_name}: {error}") from None
+            entities.append(Entity(own.category.name, box))
+        yield image.file_name, entities
 
 
 class _Rectangle(RawItem):
@@ -221,8 +165,9 @@ def _box_of(rectangle: _Rectangle, region: _Region) -> Box:
     wide, high = region.original_width or 0, region.original_height or 0
     if min(wide, high) <= 0:  # a turn in percentages would be right only on a square picture
         raise InputError("it has a rotated box without original_width and original_height")
-    pixels = (x * wide / 100, y * high / 100, w * wide / 100, h * high / 100)
-    return from_pixel_xywh(_upright(pixels, rectangle.rotation, (0, 0)), (wide, high))
+    size, degrees = complex(w * wide, h * high) / 100, degrees_of(rectangle.rotation)
+    centre = complex(x * wide, y * high) / 100 + size / 2 * cmath.rect(1, math.radians(degrees))
+    return Frame((wide, high)).box([centre.real, centre.imag, size.real, size.imag], "pixel-cxcywh", degrees)
 
 
 def _entities(attempt: _Attempt) -> Iterator[Entity]:

@@ -11,8 +11,8 @@ from modeling_rivcot.boxes import Box
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture, shrunk
 
-from ..locators.detectors import Detection, Detector
 from ..client.cache import Cache
+from ..locators.detectors import Detection, Detector
 
 _LONGEST_SIDE = 2048  # above any detector's own input
 _STORED = TypeAdapter(list[tuple[str, Box, float]])

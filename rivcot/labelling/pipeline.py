@@ -16,14 +16,14 @@ from dataset_scripts.word_forms import singular
 from modeling_rivcot.limits import MAX_CROPS, InputError
 from modeling_rivcot.question import Entity
 
+from ..client.cache import Cache
+from ..client.chat import BadReplyError, Chat, Server
 from ..locators import DEFAULT_DETECTOR
 from ..locators.box_selection import choose, clean, keep_best, keeping
 from ..locators.phrases import names_by_rule, texts_to_name
 from ..storage import metric_modules
 from ..storage.resources import public_name
 from . import language
-from ..client.cache import Cache
-from ..client.chat import BadReplyError, Chat, Server
 from .counts import miscounted
 from .looking_first import looking_first
 from .stages import DEFAULT_STAGES, STAGES

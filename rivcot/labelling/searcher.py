@@ -17,11 +17,11 @@ from modeling_rivcot.families import FAMILIES, Family
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 
+from ..client.cache import Cache
 from ..devices import default_dtype, pick_device
 from ..inference.loading import load_config, load_onto, set_recipe
 from ..storage.resources import model_identity, model_source
 from .answer_likelihood import AnswerLikelihood
-from ..client.cache import Cache
 from .region_search import FIRST_WINDOWS, PARTS, best_region, windows
 
 _VERSION = 2  # of the search, so that a changed one is not answered from the cache

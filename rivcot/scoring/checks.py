@@ -11,9 +11,8 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding
 
 from ..inference.engine import Engine
-from ..inference.predictions import is_optional, predict, run_settings
-from ..inference.retries import awaits_retry
-from ..storage.prediction_files import read_predictions
+from ..inference.predictions import predict, run_settings
+from ..storage.prediction_files import awaits_retry, read_predictions
 from ..storage.resume_guard import ResumeGuard
 from .baselines import chance
 from .comparison import compare
@@ -61,10 +60,10 @@ class Checker:
         self.split, self.folder, self.engine, self.decoding = split, folder, engine, decoding
         self.key = answer_key(split.records())
         self._settings = run_settings(split, engine, decoding)
-        self._guard = ResumeGuard(folder / "check.json", "a check", "shuffle_options")
+        self._guard = ResumeGuard(folder, "check", "a check")
         self._guard.refuse_foreign_files()
         if any(folder.glob("*.jsonl")):
-            self._guard.refuse_other_settings(self._settings, optional=is_optional)
+            self._guard.refuse_other_settings(self._settings)
 
     def _graded(self, name: str, decoding: Decoding, *, shuffle: bool = False) -> Graded:
         path = self.folder / f"{name}.jsonl"

@@ -22,8 +22,9 @@ from .lenient_answers import holds
 from .metrics import FREE_TEXT
 from .replies import parse_answer
 from .replies.markup import without_thinking
-from .reply_boxes import SIZE, read_boxes, upright_size, warn_of_scale
+from .reply_boxes import SIZE, picture_size, read_boxes
 from .results import JudgeCounts
+from .row_order import check_order
 from .statistics import Counts
 
 logger = logging.getLogger(__name__)
@@ -42,7 +43,7 @@ def answer_key(records: Iterable[Record], boxes: str | None = None) -> list[Reco
         )
 
     if boxes and boxes.startswith("pixel"):
-        records = (record.noting(**{SIZE: upright_size(record)}) for record in records)
+        records = (record.noting(**{SIZE: picture_size(record)}) for record in records)
     key = [replace(record, image=hashlib.sha256(source(record)).digest()) for record in records]
     if not any(record.solution.answers for record in key):
         raise InputError("this split has no answers to score against")
@@ -69,7 +70,8 @@ class Grade:
 
     @property
     def text(self) -> str:
-        return str(self.row.get("text", ""))
+        direct = None if self.record.question.options else self.row.get("direct_answer")  # A-OKVQA's files give both
+        return str(direct or self.row.get("text", ""))
 
     @property
     def is_open(self) -> bool:
@@ -196,6 +198,9 @@ def grade(
     """`key` is what `answer_key` gives for the convention `boxes`. `name` tells in messages which file is meant."""
     rows: dict[str, PredictionRow] = {}
     seen, known, lead = Counter[str](), {record.id for record in key}, name and f"{name}: "
+    predictions = list(predictions)
+    if any(row.get("in_order") for row in predictions):
+        check_order(predictions, key, lead)
     for row in predictions:
         id_ = key[row["place"]].id if 0 <= row.get("place", -1) < len(key) else row["id"]
         rows.setdefault(id_, row)
@@ -211,8 +216,6 @@ def grade(
         return len(ids)
 
     grades = [Grade(record, rows.get(record.id, {}), convention=boxes) for record in key if record.solution.answers]
-    if any(grade.record.solution.entities for grade in grades):
-        warn_of_scale([grade.row for grade in grades], boxes, lead)
     tallies = {
         "unparsed": sum(bool(grade.row) and not grade.given for grade in grades),
         "missing": count([g.record.id for g in grades if not g.row], "Missing ids, which count as wrong"),

@@ -17,7 +17,7 @@ from .replies.markup import without_thinking
 _LONGEST = 8000  # characters, from the end of a reply
 _PROMPT = Prompt(
     "You get a question and somebody's reply. Report the answer on which that reply settles, and do not answer the "
-    "question yourself. Where there are options, give their letters, such as \"A, C\". Otherwise copy the answer's "
+    'question yourself. Where there are options, give their letters, such as "A, C". Otherwise copy the answer\'s '
     "words from the reply. Give null if the reply settles on none.",
     ({"question": "What is the platform's number?", "reply": "It could be 3, but no: I read 8."}, {"answer": "8"}),
 )

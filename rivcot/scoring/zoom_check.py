@@ -24,7 +24,7 @@ from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.retrieval import Decoding, Job
 
 from ..inference.engine import Engine
-from ..inference.predictions import is_optional, run_settings
+from ..inference.predictions import run_settings
 from ..locators.tiles import StockProcessor
 from ..storage.journal import Journal
 from ..storage.prediction_files import prediction_row, read_predictions
@@ -95,10 +95,10 @@ class ZoomChecker:
         self.tiling = StockProcessor(str(engine.model), self.renderer)
         self._settings = run_settings(split, self.engine, self.decoding)
         self._settings.update(crop_size=self.renderer.crop_size, letters=letters)
-        self._guard = ResumeGuard(folder / "zoom.json", "a zoom check", "shuffle_options")
+        self._guard = ResumeGuard(folder, "check zoom", "a zoom check")
         self._guard.refuse_foreign_files()
         if any(folder.glob("*.jsonl*")):
-            self._guard.refuse_other_settings(self._settings, optional=is_optional)
+            self._guard.refuse_other_settings(self._settings)
 
     def check(self, limit: int, seed: int, *, tiling: bool) -> ZoomCheck:
         measured, wanted = (
@@ -166,7 +166,7 @@ class ZoomChecker:
             logger.info("By the time of one tile, this CPU will need about %.0f min.", max(seconds / 60, 1))
 
     def _journal(self, run: str) -> Journal:
-        return Journal(self.folder / f"{run}.jsonl", self._settings, is_optional)
+        return Journal(self.folder / f"{run}.jsonl", self._settings)
 
     def _finished(self, run: str) -> dict[str, Mapping[str, object]]:
         """The rows of an earlier check, which may have had a lower limit or been cut short."""
@@ -181,7 +181,7 @@ class ZoomChecker:
             journal.extend(0, self._finished(run).values())
             journal.extend(0, self._answers(run, asked, todo) if todo else ())
             done = journal.rows()
-            errors, _ = journal.finish([record.id for record in self.eligible if record.id in done])
+            errors, _ = journal.finish([record.id for record in self.eligible if record.id in done], {})
             for id_, error in errors.items():
                 logger.warning("Row %s was not answered in the run %s: %s", id_, run, error)
         rows = [
@@ -197,7 +197,7 @@ class ZoomChecker:
         jobs = (Job(own.image, asked[own.id].question, attempt=gold.get(own.id)) for own in self._records(todo))
         traces = self.engine.run(jobs, replace(self.decoding, locator="tiles") if run == "tiling" else self.decoding)
         for index, trace in tqdm(traces, run, len(ids), unit=" rows", disable=None):
-            yield prediction_row(ids[index], trace)
+            yield {**prediction_row(ids[index], trace), "untrained": True}
 
 
 def _renderer(engine: Engine) -> Renderer:

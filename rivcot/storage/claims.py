@@ -4,13 +4,14 @@ import shutil
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 from modeling_rivcot.limits import InputError
 
+from .bases import refuse_bases
 from .locks import is_first_process, locked
-from .ownership import files_in, objection, record_of
+from .provenance import Provenance, files_in, is_bystander, objection, record_of, walk
 
 _PICTURES = (".jpg", ".jpeg", ".png", ".webp", ".bmp", ".gif", ".tif", ".tiff", ".heic", ".heif", ".avif")
 _HELD: ContextVar[Mapping[Path, "Claim"]] = ContextVar("claims")
@@ -18,9 +19,13 @@ _HELD: ContextVar[Mapping[Path, "Claim"]] = ContextVar("claims")
 
 def refuse_inputs(path: Path, inputs: Sequence[Path]) -> None:
     """What cannot be replaced even with `--overwrite`."""
-    target = path.resolve()
-    if Path.cwd().is_relative_to(target):
+    if Path.cwd().is_relative_to(path.resolve()):
         raise InputError(f"{path} is the working directory or holds it; give the name of a new folder")
+    refuse_sources(path, inputs)
+
+
+def refuse_sources(path: Path, inputs: Sequence[Path]) -> None:
+    target = path.resolve()
     for source in (source for source in inputs if source.exists() and target.exists()):
         ways = (source.resolve(), *source.resolve().parents, *(up.resolve() for up in source.parents))
         if any(way.samefile(target) for way in ways):
@@ -37,6 +42,12 @@ class Claim:
     folder: bool
     inputs: Sequence[Path] = ()
     overwrite: bool = False
+    settings: Mapping[str, object] = field(default_factory=dict)  # for the output's record, as is its identity
+    identity: Mapping[str, object] = field(default_factory=dict)
+
+    @property
+    def provenance(self) -> Provenance:
+        return Provenance(self.command, self.settings, self.identity)
 
     @property
     def scratch(self) -> Path:
@@ -54,8 +65,10 @@ class Claim:
         refuse_inputs(self.path, self.inputs)
 
     def check(self) -> None:
-        target = self.path.resolve()
-        if not (cause := objection(target, self.command)):
+        target, cause = self.path.resolve(), objection(self.path.resolve(), self.command)
+        if cause or not (made := Provenance.of(target)) or made.changes(self.identity):  # else the same comes back
+            refuse_bases(self.path)
+        if not cause:
             return
         if reason := self._may_be_read(target):
             raise InputError(f"{self.path} {reason}, and an input is never replaced; choose another output")
@@ -73,9 +86,15 @@ class Claim:
         return None
 
     def clear_scratch(self) -> None:
-        """An old folder whose successor did not arrive goes back first."""
-        if (self.scratch / "old").exists() and not self.path.exists():
-            (self.scratch / "old").rename(self.path.resolve())
+        """An old folder whose successor did not arrive goes back first. One that arrived gets its `.git` and such."""
+        old, target = self.scratch / "old", self.path.resolve()
+        if old.exists() and not target.exists():
+            old.rename(target)
+        for path in filter(is_bystander, list(walk(old))):
+            place = target / path.relative_to(old)
+            if path.name != "__pycache__" and not place.exists():
+                place.parent.mkdir(parents=True, exist_ok=True)
+                path.rename(place)
         if self.scratch.exists():
             shutil.rmtree(self.scratch)
 

@@ -1,7 +1,7 @@
 """The finished rows of a prediction run that is not over yet."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Iterable, Mapping
 from contextlib import suppress
 from pathlib import Path
 
@@ -10,6 +10,7 @@ from modeling_rivcot.limits import InputError
 from .claims import claim_on
 from .locks import is_first_process
 from .outputs import write_lines
+from .provenance import MANIFEST, Provenance
 from .resume_guard import ResumeGuard
 from .work_folders import OccupiedError
 
@@ -17,14 +18,14 @@ from .work_folders import OccupiedError
 class Journal:
     """A folder beside the output file, with the run's settings and one growing file of rows for each process."""
 
-    def __init__(self, out: Path, settings: Mapping[str, object], optional: Callable[[str], bool]) -> None:
+    def __init__(self, out: Path, settings: Mapping[str, object]) -> None:
         self.out, self.folder = out, out.with_name(out.name + ".partial")
         self.settings = settings
-        self._guard = ResumeGuard(self.folder / "settings.json", "an unfinished run", "shuffle_options")
+        self._guard = ResumeGuard(self.folder, "predict", "an unfinished run")
         if is_first_process():
-            self._open(optional)
+            self._open()
 
-    def _open(self, optional: Callable[[str], bool]) -> None:
+    def _open(self) -> None:
         # Nobody names this folder, so `--overwrite` reaches only our own files in it.
         in_the_way = InputError(
             f"{self.folder} is not ours, and unfinished rows are kept under that name; choose another output"
@@ -37,7 +38,7 @@ class Journal:
             raise in_the_way from None
         try:
             if self.rows():
-                self._guard.refuse_other_settings(self.settings, optional=optional)
+                self._guard.refuse_other_settings(self.settings)
         except OccupiedError:
             if not (claim := claim_on(self.out)) or not claim.overwrite:
                 raise
@@ -67,15 +68,17 @@ class Journal:
                 file.write("\n" + json.dumps(row))  # the break comes first, to end any line that was cut short
                 file.flush()
 
-    def finish(self, ids: list[str]) -> tuple[dict[str, str], int]:
+    def finish(self, ids: list[str], questions: Mapping[str, str]) -> tuple[dict[str, str], int]:
         """Write the output file in the order of `ids`. Give the rows' errors by id, and how many lack an answer."""
         lines = self.rows()
         if absent := [id_ for id_ in ids if id_ not in lines]:
             raise InputError(
                 f"{self.folder} lacks {len(absent)} rows: every process must write to the same file system"
             )
-        write_lines(self.out, (lines[id_] for id_ in ids))
-        for path in (*self._row_files(), *self._guard.scraps(), self._guard.file):
+        claim = claim_on(self.out)
+        made = Provenance("predict", claim.settings if claim else {}, self.settings, questions=questions)
+        write_lines(self.out, (lines[id_] for id_ in ids), made)
+        for path in (*self._row_files(), *self.folder.glob(f"*{MANIFEST}")):
             path.unlink()
         with suppress(OSError):  # it stays if someone has put a file there
             self.folder.rmdir()

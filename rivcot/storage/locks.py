@@ -9,7 +9,7 @@ from filelock import FileLock, Timeout
 
 from modeling_rivcot.limits import InputError
 
-FOLDER_LOCK = "_rivcot.lock"  # in the folder of a long job; the Hub upload leaves out names that start so
+FOLDER_LOCK = "_rivcot.lock"  # in the folder of a long job
 
 
 def is_first_process() -> bool:

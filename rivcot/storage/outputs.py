@@ -3,12 +3,13 @@
 import os
 from collections.abc import Iterable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
 from pathlib import Path
 
 from safetensors import SafetensorError
 
 from .claims import Claim, claim_on, held
-from .ownership import MANIFEST, digest, file_record, files_in, folder_record, objection, record_of
+from .provenance import MANIFEST, Provenance, digest, files_in, objection, record_of
 
 
 @contextmanager
@@ -33,40 +34,43 @@ def _staged(claim: Claim) -> Iterator[Path]:
 
 
 @contextmanager
-def _claimed_file(claim: Claim) -> Iterator[Path]:
+def _claimed_file(claim: Claim, made: Provenance) -> Iterator[Path]:
     target = claim.path.resolve()
     with _staged(claim) as scratch:
         yield (new := scratch / f"new{claim.path.suffix}")
         claim.check()  # again, since the work may have taken hours
         # The record goes first, and so has to fit the old file too, should the new one not arrive.
         old = [digest(target)] if target.exists() and not objection(target, claim.command) else []
-        (scratch / "record").write_text(file_record(claim.command, [digest(new), *old]), encoding="utf-8")
+        (scratch / "record").write_text(replace(made, digests=[digest(new), *old]).to_json(), encoding="utf-8")
         (scratch / "record").replace(record_of(target))
         new.replace(target)
 
 
 @contextmanager
-def _own_file(path: Path) -> Iterator[Path]:
+def _own_file(path: Path, made: Provenance | None) -> Iterator[Path]:
     path.parent.mkdir(parents=True, exist_ok=True)
     scratch = path.with_name(f".{os.getpid()}.{path.name}")
     try:
         yield scratch
+        if made:
+            write_lines(record_of(path), [replace(made, digests=[digest(scratch)]).to_json()])
         scratch.replace(path)
     finally:
         scratch.unlink(missing_ok=True)
 
 
-def new_file(path: Path) -> AbstractContextManager[Path]:
+def new_file(path: Path, made: Provenance | None = None) -> AbstractContextManager[Path]:
     """Yield a scratch path, which takes the place of `path` if the block succeeds.
 
-    `path` is either claimed, or a file inside a folder that is the command's own.
+    `path` is either claimed, or a file inside a folder that is the command's own. `made` is its record, if that
+    says more than a claim knows.
     """
     claim = claim_on(path)
-    return _claimed_file(claim) if claim else _own_file(path)
+    return _claimed_file(claim, made or claim.provenance) if claim else _own_file(path, made)
 
 
-def write_lines(path: Path, lines: Iterable[str]) -> None:
-    with new_file(path) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
+def write_lines(path: Path, lines: Iterable[str], made: Provenance | None = None) -> None:
+    with new_file(path, made) as scratch, scratch.open("w", encoding="utf-8", newline="\n") as file:
         file.writelines(line + "\n" for line in lines)
 
 
@@ -78,13 +82,8 @@ def new_folder(folder: Path) -> Iterator[Path]:
         (new := scratch / "new").mkdir()
         with writing_weights(folder):
             yield new
-        (new / MANIFEST).write_text(folder_record(new, claim.command, files_in(new)), encoding="utf-8")
+        (new / MANIFEST).write_text(claim.provenance.listing(new, files_in(new)).to_json(), encoding="utf-8")
         claim.check()  # again, since the work may have taken hours
         if target.exists():
             target.rename(scratch / "old")
         new.rename(target)
-
-
-def record_files(folder: Path, command: str, names: Iterable[str]) -> None:
-    """Record finished files in the folder of a long job, so that `changed_file` notices an edit."""
-    write_lines(folder / MANIFEST, [folder_record(folder, command, names)])

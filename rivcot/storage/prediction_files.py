@@ -1,14 +1,19 @@
 """A prediction file: JSON lines with an `id` and a `text`, or another tool's file that is read as such."""
 
 import glob
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypedDict, cast
+from typing import TYPE_CHECKING, Any, TypedDict, cast
 
+from dataset_scripts.sources.table.cells import structure
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.trace import Trace
 
 from .foreign_predictions import id_of, raw_rows, text_of
+from .provenance import Provenance, digest
+
+if TYPE_CHECKING:
+    from dataset_scripts.reader import Split
 
 PREDICTION_VERSION = 1
 
@@ -35,9 +40,12 @@ class PredictionRow(TypedDict, total=False):
     probabilities: dict[str, float]
     options_order: str
     program: str
+    retry: bool
     untrained: bool  # its model was not trained on our ending, so all of its text is prose
     format_version: int
     place: int  # of its question in the split, where a file has that and no id
+    in_order: bool  # that place is only the row's own in its file
+    direct_answer: str
 
 
 def prediction_row(id_: str, trace: Trace, options_order: str | None = None) -> dict[str, Any]:
@@ -45,32 +53,66 @@ def prediction_row(id_: str, trace: Trace, options_order: str | None = None) -> 
     return {"id": id_, "format_version": PREDICTION_VERSION, **trace.to_dict(), **shuffled}
 
 
-def _checked(row: Any) -> PredictionRow:
-    if not isinstance(row, dict):
-        raise InputError("a row must be an object with `id` and `text`")
-    if row.get("format_version", PREDICTION_VERSION) != PREDICTION_VERSION:
+def _checked(row: dict[str, Any], place: int) -> PredictionRow:
+    if str(row.get("format_version", PREDICTION_VERSION)) != str(PREDICTION_VERSION):
         raise InputError(
             f"it has format version {row['format_version']}, and we read {PREDICTION_VERSION}: upgrade rivcot"
         )
-    row = {key: value for key, value in row.items() if key != "place"}
-    id_ = id_of(row)
+    row = {key: value for key, value in row.items() if key not in ("place", "in_order")}
+    text, id_ = text_of(row), id_of(row)
     if id_ is None and type(row.get("doc_id")) is int:  # lmms-eval counts the split's rows from 0
         id_, row["place"] = f"doc_id {row['doc_id']}", row["doc_id"]
-    if type(id_) not in (str, int):
-        raise InputError("it needs an `id`, or a `question_id` or `index`, as a string or a whole number")
-    if not isinstance(row.get("boxes"), list | None) or not isinstance(row.get("invalid_boxes"), int | None):
+    elif id_ is None:
+        id_, row["place"], row["in_order"] = f"row {place + 1}", place, True
+    if isinstance(id_, bool) or not isinstance(id_, str | int) or id_ == "":
+        raise InputError("it needs an `id`, as a string or a whole number; --column id=FIELD names another field")
+    boxes = row.get("*boxes", row.get("boxes"))
+    row["boxes"] = None if boxes == "" else structure(boxes, "boxes")  # a table's cells are texts
+    if isinstance(invalid := row.get("invalid_boxes"), str):
+        row["invalid_boxes"] = int(invalid) if invalid.isdecimal() else invalid or None
+    if not isinstance(row["boxes"], list | None) or not isinstance(row.get("invalid_boxes"), int | None):
         raise InputError("`boxes` must be a list of boxes, and `invalid_boxes` a count")
-    return cast(PredictionRow, {**row, "id": str(id_), "text": text_of(row)})
+    if boxes is None:
+        del row["boxes"]
+    return cast(PredictionRow, {**row, "id": str(id_), "text": text})
 
 
-def read_predictions(path: Path) -> Iterator[PredictionRow]:
+def read_predictions(
+    path: Path, headers: Mapping[str, str] | None = None, sheet: str | None = None, split: str | None = None
+) -> Iterator[PredictionRow]:
+    """`headers` and `sheet` are as for a table."""
     if not path.exists() or path.is_dir():
         raise InputError(f"there is no prediction file {path}")
-    for where, row in raw_rows(path):
+    for place, row in enumerate(raw_rows(path, headers or {}, sheet, split)):
         try:
-            yield _checked(row)
+            if row.fault:
+                raise InputError(row.fault)
+            yield _checked(row.cells, place)
         except InputError as error:
-            raise InputError(f"{path}, {where}: {error}") from None
+            raise InputError(f"{path}, {row.place}: {error}") from None
+
+
+def awaits_retry(file: Path) -> bool:
+    """Whether a server left some of a finished file's rows unanswered."""
+    return any(row.get("retry") for row in read_predictions(file))
+
+
+def made_by(file: Path) -> Provenance | None:
+    """The record of a prediction file, unless the file has been changed since."""
+    made = Provenance.of(file)
+    return made if made and made.questions and digest(file) in made.digests else None
+
+
+def refuse_other_questions(file: Path, split: "Split") -> None:
+    """Rows are matched by their ids, which two datasets can share. Answers and boxes may have been corrected."""
+    if made := made_by(file):
+        asked = split.question_digests()
+        if other := [id_ for id_, own in made.questions.items() if asked.get(id_, own) != own]:
+            answered = " ({dataset}, {split})".format_map(made.settings) if "dataset" in made.settings else ""
+            raise InputError(
+                f"{file} answers other questions{answered}: {len(other)} ids, such as "
+                f"{other[0]}, have another text or picture here. Name the dataset and split that were predicted"
+            )
 
 
 def _short_names(paths: Sequence[Path]) -> list[str]:

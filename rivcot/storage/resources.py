@@ -1,9 +1,13 @@
 """Where the cards, configs, metrics and the starter model lie."""
 
+import hashlib
 import os
 from pathlib import Path
 
+from modeling_rivcot.digests import files_digest, weights_digest
 from modeling_rivcot.limits import InputError
+
+from .bases import bases_of
 
 _PACKAGE = Path(__file__).parent.parent
 STARTER = _PACKAGE / "starter"
@@ -24,13 +28,12 @@ def model_source(model: str | os.PathLike[str] | None) -> str:
     return str(BUNDLED[model]) if model in BUNDLED and not Path(model).exists() else os.fspath(model)
 
 
-def model_identity(source: str) -> object:
-    """What tells this model from another one, and from the same folder trained again."""
-    folder = Path(source)
-    if not folder.is_dir():
+def model_identity(source: str) -> str:
+    """What tells this model from another one, and from the same folder trained again. A Hub model has its name."""
+    if not (folder := Path(source)).is_dir():
         return source
-    files = sorted([*folder.glob("config.json"), *folder.glob("*.safetensors")])
-    return [str(folder.resolve()), *([path.name, path.stat().st_size, path.stat().st_mtime_ns] for path in files)]
+    parts = [files_digest(folder.glob("config.json")), *map(weights_digest, [folder, *bases_of(folder)])]
+    return hashlib.sha256("".join(parts).encode()).hexdigest()[:32]
 
 
 def find_config(name: str, kind: str = "") -> Path:

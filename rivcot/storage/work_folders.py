@@ -9,8 +9,10 @@ from typing import TypeVar
 
 from modeling_rivcot.limits import InputError
 
+from .bases import refuse_bases
 from .claims import refuse_inputs
 from .locks import FOLDER_LOCK, is_first_process, locked
+from .provenance import MANIFEST, is_bystander
 
 T = TypeVar("T")
 
@@ -24,7 +26,9 @@ class OccupiedError(InputError):
 
 
 def entries(folder: Path) -> list[Path]:
-    return sorted(path for path in folder.glob("*") if path.name not in (FOLDER_LOCK, ".DS_Store"))
+    """What the folder holds, apart from its lock, its record, and what a kill leaves of a record."""
+    found = (path for path in folder.glob("*") if not path.name.endswith((FOLDER_LOCK, MANIFEST)))
+    return sorted(path for path in found if not is_bystander(path))
 
 
 @dataclass(frozen=True)
@@ -44,6 +48,7 @@ class WorkFolder:
         if not self.overwrite or not entries(error.folder):
             raise error
         refuse_inputs(error.folder, self.inputs)
+        refuse_bases(error.folder)
         if holders := [source for source in self.inputs if error.folder.resolve().is_relative_to(source.resolve())]:
             raise InputError(f"{error.folder} is part of the input {holders[0]}; choose another output")
 

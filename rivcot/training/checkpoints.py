@@ -1,45 +1,57 @@
 """Deciding where a run starts, without mixing two runs or overwriting one."""
 
 import json
-from collections.abc import Mapping
-from dataclasses import asdict, fields
+from collections.abc import Mapping, Sequence
+from dataclasses import asdict
 from pathlib import Path
 
 from modeling_rivcot.limits import InputError
 
-from ..storage.ownership import MANIFEST, changed_file
+from ..storage.bases import refuse_bases
+from ..storage.outputs import write_lines
+from ..storage.privacy import public
+from ..storage.resources import model_identity, model_source
 from ..storage.resume_guard import ResumeGuard
-from .arguments import RecipeArguments, Settings
+from ..storage.work_folders import OccupiedError
+from .arguments import Settings
 
 RUN_FILE = "run.json"
-# Settings that may change between two starts of a run, because they leave the weights as they are.
+# Settings that may change between two starts of a run, because they leave the weights as they are. The model and the
+# data are known by their digests.
 _FREE = (
     "resume_from_checkpoint", "output_dir", "run_name", "report_to", "disable_tqdm", "local_rank", "cache_features",
     "features_dir", "log", "save_", "eval_", "dataloader_", "hub_", "push_to_hub", "per_device_eval", "overwrite",
+    "model_name_or_path", "dataset_name",
 )  # fmt: skip
+
+Run = Mapping[str, object]
 
 
 def decides_weights(setting: str) -> bool:
     return not setting.startswith(_FREE)
 
 
-def describe(settings: Settings, data_digest: str) -> dict[str, object]:
-    """Every resolved setting, as it is stored with the run. Tokens are masked."""
-    values = {
-        **asdict(settings.data),
-        **asdict(settings.recipe),
-        **asdict(settings.model),
-        **settings.training.to_dict(),
-    }
-    return dict(json.loads(json.dumps({**values, "data_digest": data_digest}, default=str)))
+def describe(settings: Settings, data_digest: str) -> Run:
+    """Every resolved setting, with the digests of the model and the data."""
+    values = {**asdict(settings.data), **asdict(settings.recipe), **asdict(settings.model)}
+    model = model_identity(model_source(settings.model.model_name_or_path))
+    return {**values, **settings.training.to_dict(), "model": model, "data_digest": data_digest}
+
+
+def _identity(run: Run) -> Run:
+    return {name: value for name, value in run.items() if decides_weights(name)}
 
 
 def _guard(folder: Path) -> ResumeGuard:
-    return ResumeGuard(folder / RUN_FILE, "a run", "data_digest")
+    return ResumeGuard(folder, "train", "a run")
+
+
+def _step(checkpoint: Path) -> tuple[int, str]:
+    return len(checkpoint.name), checkpoint.name
 
 
 def _last_checkpoint(folder: Path) -> Path | None:
-    for path in sorted(folder.glob("checkpoint-*"), key=lambda path: (len(path.name), path.name), reverse=True):
+    for path in sorted(folder.glob("checkpoint-*"), key=_step, reverse=True):
         try:  # the state is written last, so a checkpoint that was cut short has none
             json.loads((path / "trainer_state.json").read_text(encoding="utf-8"))
         except (OSError, ValueError):
@@ -48,7 +60,7 @@ def _last_checkpoint(folder: Path) -> Path | None:
     return None
 
 
-def named_checkpoint(run: Mapping[str, object]) -> Path | None:
+def named_checkpoint(run: Run) -> Path | None:
     asked = str(run["resume_from_checkpoint"])
     if not run["resume_from_checkpoint"] or asked.lower() in ("true", "false"):
         return None
@@ -57,26 +69,41 @@ def named_checkpoint(run: Mapping[str, object]) -> Path | None:
     return Path(asked)
 
 
-def starting_point(folder: Path, run: Mapping[str, object]) -> Path | None:
+def abandoned(folder: Path, start: Path | None, run: Run) -> list[Path]:
+    """The checkpoints that other settings made after the one from which this run starts."""
+    made = _guard(folder).recorded
+    if not start or not made or not made.changes(_identity(run)):
+        return []
+    return sorted((path for path in folder.glob("checkpoint-*") if _step(path) > _step(start)), key=_step)
+
+
+def starting_point(folder: Path, run: Run) -> Path | None:
     """The checkpoint to resume from: the one asked for, or the last one of the same run in `folder`."""
     named, guard, last = named_checkpoint(run), _guard(folder), _last_checkpoint(folder)
     guard.refuse_foreign_files()
-    if not run["overwrite"] and (cause := changed_file(folder)):
+    made = guard.recorded
+    if made and not run["overwrite"] and (cause := made.changed_file(folder)):
         raise InputError(f"{folder} {cause}; choose another output, or replace that file with --overwrite")
     if named and named.resolve().parent == folder.resolve():
-        return named
-    if last or (folder / "config.json").exists():
+        if (later := abandoned(folder, named, run)) and not run["overwrite"]:
+            raise InputError(
+                f"{folder} holds checkpoints after {named.name}, up to {later[-1].name}, that other settings made; "
+                "choose another output_dir, or delete them with --overwrite"
+            )
+    elif last or (folder / "config.json").exists():
         advice = "name one of its checkpoints with --resume_from_checkpoint PATH to go on with these settings, "
-        recipe = [field.name for field in fields(RecipeArguments)]
-        guard.refuse_other_settings(
-            run,
-            matters=lambda name: decides_weights(name) or (named is not None and name == "resume_from_checkpoint"),
-            optional=lambda name: name in recipe,
-            advice=advice,
-        )
-    return named or (None if str(run["resume_from_checkpoint"]).lower() == "false" else last)
+        guard.refuse_other_settings(_identity(run), advice=advice)
+        if made and named and made.settings["resume_from_checkpoint"] != public(run)["resume_from_checkpoint"]:
+            raise OccupiedError(folder, f"{folder} holds a run with other settings (resume_from_checkpoint)")
+    start = named or (None if str(run["resume_from_checkpoint"]).lower() == "false" else last)
+    if not (made and made.files and start and start == last and not made.changes(_identity(run))):  # it has finished
+        earlier = [path for path in folder.glob("checkpoint-*") if start and _step(path) <= _step(start)]
+        refuse_bases(folder, spared=[] if run["save_total_limit"] else earlier)
+    return start
 
 
-def record_run(folder: Path, run: Mapping[str, object]) -> None:
-    (folder / MANIFEST).unlink(missing_ok=True)  # the files that it lists are about to be written again
-    _guard(folder).record(run)
+def record_run(folder: Path, run: Run, files: Sequence[str] = ()) -> None:
+    """`files` are those of the finished model."""
+    _guard(folder).record(_identity(run), run, files and [*files, RUN_FILE])
+    if not files:
+        write_lines(folder / RUN_FILE, [json.dumps(public(run), indent=2, sort_keys=True)])

@@ -4,12 +4,18 @@ import io
 from collections.abc import Collection, Mapping
 from typing import Any
 
+from dataset_scripts.reader import is_test
 from dataset_scripts.record import DATASET_VERSION, Record, record_features
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 
 Row = Mapping[str, Any]  # as `datasets` gives it
 _OPTIONAL = ("details", "format_version")
+
+
+def refuse_test_split(split: object) -> None:
+    if is_test(str(split)):
+        raise InputError(f"the split {split} is for testing, and a model that has learnt from it could not be scored")
 
 
 def check_columns(columns: Collection[str]) -> None:

@@ -21,18 +21,21 @@ from modeling_rivcot.adapters import ADAPTER_WEIGHTS
 from modeling_rivcot.modeling_rivcot import RivCotModel
 
 from ..hub.cards import origin_of, write_card
-from ..storage.outputs import new_file, record_files, writing_weights
+from ..hub.uploads import prepare, push, repository_name
+from ..storage.bases import bases_of
+from ..storage.claims import refuse_sources
+from ..storage.outputs import writing_weights
 from ..storage.resources import BUNDLED, model_identity, model_source, public_name
-from ..storage.work_folders import OccupiedError, WorkFolder, empty, entries
+from ..storage.work_folders import OccupiedError, WorkFolder, empty
 from .arguments import DataArguments, Settings, parse_settings, sample_seed
-from .checkpoints import RUN_FILE, describe, named_checkpoint, record_run, starting_point
+from .checkpoints import Run, abandoned, describe, named_checkpoint, record_run, starting_point
 from .collator import CorpusCollator
 from .corpus import Corpus, Source
 from .estimate import grpo_plan, plan
 from .features import FeatureCache
 from .grpo.arguments import GrpoTrainConfig
-from .grpo.questions import refuse_test_split
 from .model_setup import prepare_model
+from .rows import refuse_test_split
 from .samples import Augmentation
 from .trainer import RivCotTrainer
 
@@ -40,8 +43,7 @@ if TYPE_CHECKING:
     from .grpo.trainer import RivCotGRPOTrainer
 
 logger = logging.getLogger(__name__)
-SCRATCH = "_cache"  # the Hub upload leaves out names that start with an underscore
-_SAVED = (".md", ".json", ".jinja", ".py", ".safetensors")  # the kinds of file that a run saves; a log is none
+SCRATCH = "_cache"
 Splits = list[tuple[str, Split, int]]
 Trainer: TypeAlias = "RivCotTrainer | RivCotGRPOTrainer"
 
@@ -133,16 +135,17 @@ def build_trainer(settings: Settings, model: RivCotModel | PeftModel, train_spli
 
 def _work_folder(settings: Settings) -> WorkFolder:
     args = settings.training
-    model = model_source(settings.model.model_name_or_path)
-    named = [*(settings.data.dataset_name or []), model, settings.config, args.resume_from_checkpoint]
+    model = Path(model_source(settings.model.model_name_or_path))
+    models = [model, *bases_of(model)]
+    refuse_sources(Path(args.output_dir), models)
+    named = [*(settings.data.dataset_name or []), *models, settings.config, args.resume_from_checkpoint]
     return WorkFolder(Path(args.output_dir), [Path(str(name)) for name in named if name], args.overwrite)
 
 
-def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None]:
-    """The trainer, and the checkpoint that it starts from."""
+def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None, Run]:
+    """The trainer, the checkpoint that it starts from, and the run as it is recorded."""
     data, args, folder = settings.data, settings.training, work.path
-    if isinstance(args, GrpoTrainConfig):
-        refuse_test_split(data.dataset_train_split)
+    refuse_test_split(data.dataset_train_split)
     sources = zip(data.dataset_name or [], data.copies or [], strict=True)
     splits = [(name, open_split(name, data.dataset_train_split), copies) for name, copies in sources]
     run = describe(settings, _digest(splits))
@@ -157,19 +160,29 @@ def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None
         if args.should_save:
             if occupied:
                 empty(folder)
+            for later in abandoned(folder, checkpoint, run):
+                shutil.rmtree(later)
             if checkpoint is None or run["resume_from_checkpoint"]:  # the features may be another model's
                 shutil.rmtree(folder / SCRATCH, ignore_errors=True)
             record_run(folder, run)
-    return build_trainer(settings, model, splits, folder / SCRATCH), checkpoint
+    return build_trainer(settings, model, splits, folder / SCRATCH), checkpoint, run
 
 
 def _run(settings: Settings) -> TrainResult:
     work = _work_folder(settings)
+    args, publishes = settings.training, settings.training.push_to_hub and settings.training.should_save
+    repo_id = publishes and repository_name(args.hub_model_id or work.path.resolve().name, args.hub_token)
+    args.push_to_hub = False  # `Trainer` would make a public repository, and send all that lies in the folder
     with work.held(), writing_weights(work.path):
-        return _train(settings, *_prepare(settings, work))
+        result = _train(settings, *_prepare(settings, work))
+    if repo_id:
+        logger.info(
+            "Pushed to %s.", push(prepare(work.path, repo_id), args.hub_private_repo is False, args.hub_token)[0]
+        )
+    return result
 
 
-def _train(settings: Settings, trainer: Trainer, checkpoint: Path | None) -> TrainResult:
+def _train(settings: Settings, trainer: Trainer, checkpoint: Path | None, run: Run) -> TrainResult:
     args, skipped = settings.training, trainer.skipped
     if args.should_log and isinstance(args, GrpoTrainConfig):
         logger.info(grpo_plan(args, len(trainer.train_dataset), skipped))
@@ -183,13 +196,15 @@ def _train(settings: Settings, trainer: Trainer, checkpoint: Path | None) -> Tra
             "No rollout took a crop, so none could be rewarded for it: start from a model that looks closer."
         )
     trainer.core.saves_hub_names = True  # servers read those, and no run resumes from the final folder
-    trainer.save_model(args.output_dir, _internal_call=True)
+    final = Path(args.output_dir, SCRATCH, "model")  # apart, so that it is known which files are the model's
+    trainer.save_model(str(final), _internal_call=True)
     trainer.accelerator.wait_for_everyone()
     result = _result(trainer, skipped, output.training_loss)
     if args.should_save:
-        _finish(result, settings, trainer)
-    if args.push_to_hub:
-        trainer.push_to_hub()
+        _finish(final, result, settings, trainer)
+        names = [path.replace(result.output_dir / path.name).name for path in sorted(final.iterdir()) if path.is_file()]
+        shutil.rmtree(result.output_dir / SCRATCH)
+        record_run(result.output_dir, run, names)
     trainer.end()
     return result
 
@@ -208,14 +223,13 @@ def _result(trainer: Trainer, skipped: int, mean_loss: float) -> TrainResult:
     )
 
 
-def _finish(result: TrainResult, settings: Settings, trainer: Trainer) -> None:
-    folder, args, base = result.output_dir, settings.training, settings.model.model_name_or_path
-    if args.adapter_dtype and settings.model.use_peft:
+def _finish(folder: Path, result: TrainResult, settings: Settings, trainer: Trainer) -> None:
+    args, base = settings.training, settings.model.model_name_or_path
+    if args.adapter_dtype:
         dtype = getattr(torch, args.adapter_dtype)
         weights = {key: value.to(dtype) for key, value in load_file(folder / ADAPTER_WEIGHTS).items()}
-        with new_file(folder / ADAPTER_WEIGHTS) as scratch:
-            save_file(weights, scratch, {"format": "pt"})
-            shutil.copymode(folder / ADAPTER_WEIGHTS, scratch)
+        save_file(weights, folder / ADAPTER_WEIGHTS, {"format": "pt"})
+        shutil.copymode(folder / "config.json", folder / ADAPTER_WEIGHTS)
     method = "grpo" if isinstance(args, GrpoTrainConfig) else "sft"
     metadata = {"library_name": "transformers", "pipeline_tag": "image-text-to-text", "tags": ["rivcot", "trl", method]}
     local = Path(base).exists() or base in BUNDLED
@@ -223,7 +237,7 @@ def _finish(result: TrainResult, settings: Settings, trainer: Trainer) -> None:
         folder,
         "model.md",
         metadata if local else {**metadata, "base_model": base},
-        name=folder.resolve().name,
+        name=result.output_dir.resolve().name,
         base=public_name(base),
         lora=settings.model.use_peft,
         recipe=trainer.core.recipe.to_dict(),
@@ -237,10 +251,6 @@ def _finish(result: TrainResult, settings: Settings, trainer: Trainer) -> None:
         metric=args.metric_for_best_model,
         best=result.best_metric,
     )
-    shutil.rmtree(folder / SCRATCH, ignore_errors=True)
-    started = (folder / RUN_FILE).stat().st_mtime_ns  # what is older is the user's
-    written = (path for path in entries(folder) if path.is_file() and path.stat().st_mtime_ns > started)
-    record_files(folder, "train", [path.name for path in written if path.suffix in _SAVED])
 
 
 def train(config: str | os.PathLike[str] | None = None, **settings: object) -> TrainResult:

@@ -6,11 +6,12 @@ from typing import TYPE_CHECKING
 from accelerate.data_loader import DataLoaderShard
 from peft import PeftModel
 from torch import nn
-from transformers import PreTrainedModel
+from transformers import PreTrainedModel, TrainingArguments
 
 from modeling_rivcot.adapters import check_adapter, refuse_loose_adapter
 from modeling_rivcot.modeling_rivcot import RivCotModel
 
+from ..storage.bases import register_adapter
 from .base_guard import refuse_own_base
 from .recipes import with_recipe
 
@@ -20,13 +21,16 @@ else:
     _Trainer = object
 
 
-def trainable_core(model: PreTrainedModel | PeftModel, output_dir: str, adapted: bool) -> RivCotModel:
+def trainable_core(model: PreTrainedModel | PeftModel, args: TrainingArguments, adapted: bool) -> RivCotModel:
     """The model under any adapter, in its recipe. `adapted` says that it is about to get an adapter."""
     core = with_recipe(model, {})
     if not isinstance(model, PeftModel):
         refuse_loose_adapter(model)
     if adapted or isinstance(model, PeftModel):
-        refuse_own_base(core, output_dir)
+        refuse_own_base(core, args.output_dir)
+        register_adapter(Path(args.output_dir))
+    if args.hub_private_repo is None:
+        args.hub_private_repo = True
     return core
 
 
@@ -45,6 +49,10 @@ class SharedTrainer(_Trainer):
         if isinstance(self.model, PeftModel):
             check_adapter(self.model, Path(resume_from_checkpoint))
         super()._load_from_checkpoint(resume_from_checkpoint, model)
+
+    def _save(self, output_dir: str | None = None, state_dict: object = None) -> None:
+        super()._save(output_dir, state_dict)
+        Path(output_dir or self.args.output_dir, "training_args.bin").unlink()  # it can hold a token, and is never read
 
     def create_model_card(self, *args: object, **kwargs: object) -> None:
         """TRL's card shows a text-generation pipeline, which does not fit. `rivcot train` writes ours."""

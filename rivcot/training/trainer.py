@@ -26,6 +26,7 @@ from .features import FeatureCache
 from .loss import supervised_loss
 from .model_setup import fitted_adapter, frozen_parts
 from .pointer_practice import default_steps, practise
+from .rows import refuse_test_split
 from .sampler import GroupedOrder
 from .samples import Augmentation
 from .sharding import CompleteOptimizerState, choose_fsdp_units, keep_to_one_gpu, tower_is_in_root
@@ -82,7 +83,7 @@ class RivCotTrainer(SharedTrainer, SFTTrainer):
         if pointer_steps is not None and pointer_steps < 0:
             raise InputError("pointer_steps must not be negative")
         fit_to_crops(args)
-        self.core = trainable_core(model, args.output_dir, adapted=bool(peft_config))
+        self.core = trainable_core(model, args, adapted=bool(peft_config))
         self._vision_learning_rate, self._pointer_steps = vision_learning_rate, pointer_steps
         self._scratch = Path(args.output_dir) / f"_cache-{uuid.uuid4().hex}"  # of its own, so never another model's
         weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)
@@ -90,7 +91,9 @@ class RivCotTrainer(SharedTrainer, SFTTrainer):
         if isinstance(data_collator, CorpusCollator):  # `rivcot train` has made the rows, with its augmentation
             self.corpus, self._collator = data_collator.corpus, data_collator
         else:
-            max_length = None if args.max_length == SFTConfig.max_length else args.max_length
+            refuse_test_split(getattr(train_dataset, "split", None))
+            # TRL's default is no wish of the user's. A 1024 that they have typed is another object.
+            max_length = None if args.max_length is SFTConfig.max_length else args.max_length
             self.corpus = Corpus(self.core.renderer, sample_seed(args), max_length)
             cache = FeatureCache(self._scratch) if cache_features and not vision_learning_rate else None
             self._collator = CorpusCollator(self.corpus, cache)

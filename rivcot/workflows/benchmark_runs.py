@@ -12,9 +12,6 @@ from dataset_scripts.reader import Split, locate, open_split
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding, Job
 
-from ..scoring import scores
-from ..scoring.grades import answer_key, grade
-from ..scoring.judge import check_judge
 from ..experiments import harness_calls
 from ..experiments.benchmark_config import Benchmark, BenchmarkConfig
 from ..experiments.benchmark_table import (
@@ -29,12 +26,14 @@ from ..experiments.benchmark_table import (
 )
 from ..experiments.harness_calls import AbsentError
 from ..inference.engine import Engine
-from ..inference.predictions import Method, is_optional, run_settings
-from ..inference.retries import awaits_retry
+from ..inference.predictions import Method, run_settings
+from ..scoring import scores
+from ..scoring.grades import answer_key, grade
+from ..scoring.judge import check_judge
 from ..storage.claims import Claim, held
 from ..storage.outputs import write_lines
-from ..storage.prediction_files import read_predictions
-from ..storage.resources import public_name
+from ..storage.prediction_files import awaits_retry, read_predictions
+from ..storage.resources import DEFAULT_MODEL, public_name
 from ..storage.resume_guard import ResumeGuard
 from ..storage.work_folders import WorkFolder
 from ..validation import validated
@@ -81,7 +80,7 @@ class BenchmarkRun:
 
     @property
     def guard(self) -> ResumeGuard:
-        return ResumeGuard(self.folder / "settings.json", "a run", "seed")
+        return ResumeGuard(self.folder, "experiment", "a run")
 
     @property
     def state(self) -> str:
@@ -162,7 +161,7 @@ def _identity(config: BenchmarkConfig, run: BenchmarkRun, split: Split | None) -
     method = settings.method_for(decoding, split)
     if method and settings.examples and not engine.base_url and run.state != "finished":
         _check_fit(method, settings, split, engine)
-    prompting = {"examples": None, **(method.identity if method else {})}
+    prompting = method.identity if method else {}
     if split is None:
         if unusable := [name for name in _NOT_FOR_TASKS if name in settings.changed()]:
             raise InputError(f"a task of lmms-eval takes no {unusable[0]}")
@@ -174,7 +173,7 @@ def _identity(config: BenchmarkConfig, run: BenchmarkRun, split: Split | None) -
 
 
 def _marker(config: BenchmarkConfig) -> ResumeGuard:
-    return ResumeGuard(config.folder / "benchmarks.json", "an experiment on benchmarks", "format_version")
+    return ResumeGuard(config.folder, "experiment on benchmarks", "an experiment on benchmarks")
 
 
 def check_runs(config: BenchmarkConfig, runs: Sequence[BenchmarkRun]) -> None:
@@ -196,7 +195,7 @@ def check_runs(config: BenchmarkConfig, runs: Sequence[BenchmarkRun]) -> None:
         except InputError as error:
             raise InputError(f"{run.name}: {error}") from None
         if run.state in ("started", "finished"):
-            run.guard.refuse_other_settings(run.identity, optional=is_optional)
+            run.guard.refuse_other_settings(run.identity)
 
 
 def _flaw(errors: int, unjudged: int) -> str:
@@ -250,7 +249,7 @@ def _run_all(config: BenchmarkConfig, runs: Sequence[BenchmarkRun]) -> None:
 def _table(config: BenchmarkConfig, runs: Sequence[BenchmarkRun]) -> BenchmarkTable:
     ours: dict[str, BenchmarkRow] = {}
     for run in runs:
-        model = run.settings.served_model or public_name(run.settings.model or "starter")
+        model = run.settings.served_model or public_name(run.settings.model or DEFAULT_MODEL)
         ours.setdefault(run.row, BenchmarkRow(run.row, model, OURS, {})).figures.update(run.figures)
     skipped = {run.name: run.absent for run in runs if run.absent}
     flaws = {run.name: run.flaw for run in runs if run.flaw}
@@ -269,7 +268,7 @@ def run_benchmarks(
     }
     with folder.held(), ExitStack() as claims:
         folder.opened(lambda: check_runs(config, runs))
-        _marker(config).record({"format_version": 1})
+        _marker(config).record({})
         for path in files.values():
             claims.enter_context(held(Claim(path, "experiment", folder=False, overwrite=overwrite)))
         for run in runs:

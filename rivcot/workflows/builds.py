@@ -59,15 +59,19 @@ class TableSettings(WritesFolder):
     out: Path | None = setting(None, f"{_OUT} (default: the file's name without its suffix)", metavar="DIR")
     images: Path | None = setting(None, "where picture paths start (default: the file's folder)", metavar="DIR")
     column: list[str] | dict[str, str] = setting(
-        [], "a column's header in the file, such as image=Photo", action="append", type=str, metavar="NAME=HEADER"
+        [],
+        "a column's header in the file, such as image=Photo or answer=reward.truth",
+        action="append",
+        type=str,
+        metavar="NAME=HEADER",
     )
     boxes: str | None = setting(None, "how boxes are written", choices=tuple(CONVENTIONS), metavar="CONVENTION")
     annotations: Path | None = setting(None, "COCO's annotations of the pictures, for the boxes", metavar="FILE.json")
     answers: str | None = setting(
         None, "how answers are written, if not as letters or an option's text", choices=ANSWER_KINDS, metavar="KIND"
     )
-    sheet: str | None = setting(None, "of a workbook with several tables, or the config of a dataset")
-    encoding: str | None = setting(None, "if it is not UTF-8, UTF-16 or Windows-1252")
+    sheet: str | None = setting(None, "a workbook's sheet, the key of a JSON file's rows, or a dataset's config")
+    encoding: str | None = setting(None, "such as cp1250 (default: it is detected)")
     credit: str | None = setting(None, "for the card: who made the pictures and the labels", metavar="TEXT")
     license: str | None = setting(None, "for the card, such as cc-by-4.0", metavar="ID")
 
@@ -82,13 +86,6 @@ class TableSettings(WritesFolder):
         splits = self.file.values() if isinstance(self.file, dict) else [self.file]
         loaded = (Path(own["filename"]) for split in splits for own in getattr(split, "cache_files", ()))
         return [*super().inputs(), *loaded]
-
-    def headers(self) -> dict[str, str]:
-        if isinstance(self.column, dict):
-            return self.column
-        if wrong := [pair for pair in self.column if "=" not in pair]:
-            raise InputError(f"--column takes NAME=HEADER, such as image=Photo, not {wrong[0]!r}")
-        return dict(pair.split("=", 1) for pair in self.column)
 
 
 @dataclass(frozen=True)
@@ -177,11 +174,12 @@ SOURCES: dict[str, type[BuildSettings]] = {
 
 def _build_table(settings: TableSettings) -> BuiltDataset:
     from dataset_scripts.sources.table import TableSource
+    from dataset_scripts.sources.table.columns import headers_of
 
     from ..data.builds import build_table
 
     file = Path(settings.file) if isinstance(settings.file, str) else settings.file
-    table = part_of(settings, TableSource, file=file, headers=settings.headers())
+    table = part_of(settings, TableSource, file=file, headers=headers_of(settings.column))
     [out] = settings.outputs()
     return built_dataset(out, build_table(table, out, settings.credit, settings.license))
 

@@ -24,6 +24,7 @@ class BuiltDataset:
     out: Path
     splits: dict[str, BuiltSplit]
     counts: dict[str, int]  # what the work itself counted, such as pairs made or boxes moved
+    shared_pictures: dict[str, int]  # for each two splits that have pictures in common, how many
     notices: Path | None  # the file that names every skipped or repaired record, if there is any
 
 
@@ -36,4 +37,6 @@ def built_dataset(out: Path, written: "Written | None", tally: Mapping[str, int]
         splits[name] = BuiltSplit(own.rows, own.skipped, own.repairs, dict(own.partial.most_common()), own.notices)
     counts = {what: count for what, count in (tally or {}).items() if count}
     noticed = any(split.notices for split in splits.values())
-    return BuiltDataset(out, splits, counts, out / NOTICES if noticed else None)
+    return BuiltDataset(
+        out, splits, counts, written.shared_pictures if written else {}, out / NOTICES if noticed else None
+    )

@@ -42,7 +42,9 @@ def report(settings: ReportSettings) -> Output:
     if settings.out.suffix.lower() not in (".html", ".htm"):
         raise InputError("--out needs a name that ends in .html")
     split = open_split(settings.dataset, settings.split)
-    runs = {name: seeds[0] for name, seeds in graded_systems(files, split, judge, settings.boxes).items()}
+    runs = {
+        name: seeds[0] for name, seeds in graded_systems(files, split, judge, settings.boxes, settings.rows_of).items()
+    }
     write_report(settings.out, f"{public_name(settings.dataset)}, {settings.split}", split, runs)
     return Output([settings.out])
 

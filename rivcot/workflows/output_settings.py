@@ -6,10 +6,13 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import ClassVar
 
+from modeling_rivcot.digests import files_digest
 from modeling_rivcot.limits import InputError
 
+from ..storage.bases import bases_of
 from ..storage.claims import Claim, held
 from ..storage.prediction_files import named_files
+from ..storage.resources import model_identity, model_source
 
 _OUTPUTS = ("out", "save")
 # Strings that may name a file or a folder. A setting of type Path always does.
@@ -17,6 +20,7 @@ _SOURCES = (
     "dataset", "examples", "file", "files", "image", "config",
     "model", "translator", "detector", "checker", "inpainter", "controlnet", "depth",
 )  # fmt: skip
+_LONGEST = 2000  # characters of a setting that is recorded; a picture's data URL has more
 _HELP = "replace an output that this command did not write, or that was changed since"
 
 
@@ -39,7 +43,7 @@ def _paths(name: str, value: object) -> Iterator[Path]:
         except InputError:
             return  # the workflow says so, in its own order
     elif isinstance(value, str) and value and name in _SOURCES:
-        yield Path(value)
+        yield from (Path(value), *bases_of(Path(value)))
 
 
 @dataclass(frozen=True)
@@ -60,11 +64,23 @@ class WritesFile(Writes):
     def outputs(self) -> list[Path]:
         return [path for name in _OUTPUTS if (path := getattr(self, name, None))]
 
+    def _described(self) -> tuple[dict[str, object], dict[str, object]]:
+        """The settings and the identity for an output's record. A picture or a dataset in memory is left out."""
+        given = {own.name: getattr(self, own.name) for own in fields(self) if own.name not in (*_OUTPUTS, "overwrite")}
+        settings = {name: own for name, own in given.items() if isinstance(own, str | Path | int | float | list)}
+        identity = {name: own for name, own in settings.items() if name not in _SOURCES}
+        if model := given.get("model"):
+            identity["model"] = model_identity(model_source(model))
+        if dataset := given.get("dataset"):
+            identity["dataset"] = files_digest(Path(dataset).glob("data/*")) if Path(dataset).is_dir() else dataset
+        return {name: own for name, own in settings.items() if len(str(own)) < _LONGEST}, identity
+
     @contextmanager
     def claimed(self, command: str) -> Iterator[None]:
         with ExitStack() as stack:
             for path in self.outputs():
-                stack.enter_context(held(Claim(path, command, self._FOLDER, self.inputs(), self.overwrite)))
+                claim = Claim(path, command, self._FOLDER, self.inputs(), self.overwrite, *self._described())
+                stack.enter_context(held(claim))
             yield
 
 

@@ -96,10 +96,10 @@ def _graph_scenes(settings: CobraSettings, source: str, tally: Counter[str]) -> 
 def _caption_scenes(settings: CobraSettings, file: Path, tally: Counter[str]) -> Iterable["Scene"]:
     from dataset_scripts.picture_paths import PictureFolder
 
-    from ..cobra.captions import caption_scenes
     from ..client.cache import Cache
-    from ..labelling.cached_detector import CachedDetector
     from ..client.chat import Chat
+    from ..cobra.captions import caption_scenes
+    from ..labelling.cached_detector import CachedDetector
     from ..locators.detectors import Detector
 
     server = settings.server()

@@ -1,18 +1,19 @@
 """`score`, `compare` and `baseline`: how good predictions are."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dataset_scripts.box_conventions import CONVENTIONS
+from dataset_scripts.sources.table.columns import headers_of
 from modeling_rivcot.limits import InputError
 
 from ..scoring.metrics import COMPARABLE
 from ..scoring.results import Comparison, Scores
 from ..storage.outputs import write_lines
-from ..storage.prediction_files import named_files, read_predictions
+from ..storage.prediction_files import PredictionRow, named_files, read_predictions, refuse_other_questions
 from .interface import setting, workflow
 from .output_settings import WritesFile
 from .shared_settings import DATASET_HELP, JudgeSettings, SplitSettings
@@ -29,6 +30,17 @@ class GradingSettings(JudgeSettings, SplitSettings):
     boxes: str | None = setting(
         None, "how the replies write boxes, if not from 0 to 1", choices=tuple(CONVENTIONS), metavar="CONVENTION"
     )
+    column: list[str] | dict[str, str] = setting(
+        [],
+        "the field with the id, text or boxes, such as text=out.reply",
+        action="append",
+        type=str,
+        metavar="NAME=FIELD",
+    )
+    sheet: str | None = setting(None, "a workbook's sheet, or the key of a JSON file's rows (default: the split)")
+
+    def rows_of(self, path: Path) -> Iterable[PredictionRow]:
+        return read_predictions(path, headers_of(self.column), self.sheet, self.split)
 
 
 @dataclass(frozen=True)
@@ -46,7 +58,7 @@ def score(settings: ScoreSettings) -> Scores:
     from ..scoring import scores
 
     judge, split = settings.judge_options(), open_split(settings.dataset, settings.split)
-    [graded] = graded_systems({"": [settings.file]}, split, judge, settings.boxes)[""]
+    [graded] = graded_systems({"": [settings.file]}, split, judge, settings.boxes, settings.rows_of)[""]
     return scores.score(graded)
 
 
@@ -62,19 +74,27 @@ class CompareSettings(GradingSettings):
 
 
 def graded_systems(
-    files: Mapping[str, Sequence[Path]], split: "Split", judge: "JudgeOptions", boxes: str | None = None
+    files: Mapping[str, Sequence[Path]],
+    split: "Split",
+    judge: "JudgeOptions",
+    boxes: str | None = None,
+    read: Callable[[Path], Iterable[PredictionRow]] = read_predictions,
 ) -> dict[str, list["Graded"]]:
     """Every file is read before the judge is paid for any."""
     from ..scoring.grades import answer_key, grade
     from ..scoring.judge import judged
-    from ..scoring.reply_boxes import has_open_boxes
+    from ..scoring.reply_boxes import has_open_boxes, refuse_other_scale
 
     key = answer_key(split.records(), boxes)
     if boxes and not any(record.solution.entities for record in key):
         raise InputError("--boxes would do nothing: the split has no gold boxes")
     systems = {}
     for name, paths in files.items():
-        systems[name] = [grade(read_predictions(path), key, name and str(path), boxes) for path in paths]
+        for path in paths:
+            refuse_other_questions(path, split)
+        systems[name] = [grade(read(path), key, name and str(path), boxes) for path in paths]
+        for path, graded in zip(paths, systems[name], strict=True):
+            refuse_other_scale([own.row for own in graded.grades if own.record.solution.entities], boxes, path)
     if boxes and not has_open_boxes([own.row for runs in systems.values() for run in runs for own in run.grades]):
         raise InputError("--boxes would do nothing: the replies have no boxes, or only those that `predict` has read")
     if judge:
@@ -95,7 +115,9 @@ def compare(settings: CompareSettings) -> Comparison:
         raise InputError("give two or more files; `rivcot score` scores one")
     if settings.metric == "reasoning" and not judge:
         raise InputError("--metric reasoning needs --judge")
-    systems = graded_systems(files, open_split(settings.dataset, settings.split), judge, settings.boxes)
+    systems = graded_systems(
+        files, open_split(settings.dataset, settings.split), judge, settings.boxes, settings.rows_of
+    )
     return comparison.compare(systems, settings.metric, all_pairs=settings.all_pairs)
 
 

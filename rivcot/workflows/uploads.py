@@ -36,6 +36,7 @@ class Push:
     url: str | None  # None after a dry run
     files: dict[str, int] = field(repr=False)  # the bytes of each, apart from the card
     card: str = field(repr=False)
+    left_behind: list[str] = field(repr=False)  # what the folder holds, and its record does not list
 
 
 @workflow(PushSettings)
@@ -46,4 +47,4 @@ def push(settings: PushSettings) -> Push:
     upload = uploads.prepare(settings.folder, settings.repo_id, settings.scored())
     sizes = {name: path.stat().st_size for name, path in upload.files.items()}
     url, public = (None, settings.public) if settings.dry_run else uploads.push(upload, settings.public)
-    return Push(upload.repo_id, upload.kind, public, url, sizes, upload.card)
+    return Push(upload.repo_id, upload.kind, public, url, sizes, upload.card, upload.left_behind)

@@ -12,11 +12,11 @@ from modeling_rivcot.boxes import clean_box
 from modeling_rivcot.conversation import write_turns
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import QwenNotation, find_boxes
-from rivcot.scoring.replies import reasoning_of
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.retrieval import Job
 from modeling_rivcot.tiles import TileShape, centred
 from rivcot import load_model
+from rivcot.scoring.replies import reasoning_of
 
 from ..commands import flags, printed_json, read_rows, rivcot, save_dataset
 from ..scripted import QUESTION, Scripted, follow, with_recipe

@@ -5,7 +5,7 @@ import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
@@ -17,17 +17,16 @@ from ...reader import in_order
 from ...record import Notice, Record, converted
 from .cells import text_of
 from .coco import Annotations
-from .columns import OPTIONAL, REQUIRED, Columns, MissingColumnError, Row, folded
+from .columns import OPTIONAL, REQUIRED, SPLITS, Columns, MissingColumnError, Row, folded
 from .conversations import question_rows
 from .entities import raw_entities
 from .files import read_rows
-from .hub_datasets import Splits, dataset_rows, is_dataset, open_dataset
+from .hub_datasets import Splits, dataset_rows, is_dataset, open_dataset, text_tables
 from .picture_cells import holds_picture
 from .usual_headers import usual_headers
 from .values import RowReader, answer_style
 
 logger = logging.getLogger(__name__)
-_SPLITS = {**dict.fromkeys(("val", "valid", "dev"), "validation"), "training": "train", "testing": "test"}
 _LONGEST_ID = 100  # that can stand in a cell in place of a picture
 
 
@@ -60,7 +59,21 @@ class TableSource:
     def _rows(self, columns: Columns) -> Iterator[Row]:
         if isinstance(self.file, Path) and not is_dataset(self.file):
             return read_rows(self.file, columns, self.sheet, self.encoding)
-        return dataset_rows(self._dataset, columns, self._where)
+        return self._folder_rows(columns) if self._tables else dataset_rows(self._dataset, columns, self._where)
+
+    @cached_property
+    def _tables(self) -> list[tuple[str, Path, Path]]:
+        return text_tables(self.file, self.sheet)
+
+    def _folder_rows(self, columns: Columns) -> Iterator[Row]:
+        root = Path(str(self.file)).resolve()
+        has_splits = any(split != "train" for split, _, _ in self._tables)
+        for split, file, start in self._tables:
+            for row in read_rows(file, columns, None, self.encoding):
+                cells = {**row.cells, "split": split} if has_splits else row.cells
+                if isinstance(name := cells.get("image"), str) and start.is_relative_to(root) and start != root:
+                    cells["image"] = (start.relative_to(root) / name).as_posix()
+                yield replace(row, place=f"{file.parent.name}/{file.name}, {row.place}", cells=cells)
 
     def _columns(self) -> Columns:
         """A table that lacks one of our headers, or that holds its pictures, was laid out for another tool."""
@@ -84,15 +97,17 @@ class TableSource:
     def splits(self) -> dict[str, Iterator[Record | Notice]]:
         """The table is read to check it, and then once for each split, so that no row is held."""
         columns, names, answers = self._columns(), set(), Counter[str]()
-        holders, named = set[str](), set[str]()
+        holders, named, boxed = set[str](), set[str](), False
         for row in question_rows(self._rows(columns)):
             names.add(_split(row) or "train")
             answers[answer_style(row.cells)] += 1
             if holds_picture(row.cells.get("image")):
                 holders.add(_short(row.cells.get("id")))
-            else:
-                named.add(_short(row.cells.get("image")))
-            if not self.boxes and _has_boxes(row):
+            elif isinstance(picture := row.cells.get("image"), str | int | float):
+                named.add(_short(picture) or str(picture))
+            conventions = _conventions(row)
+            boxed = boxed or bool(conventions)
+            if not self.boxes and None in conventions:
                 raise InputError(
                     f"{row.place} has boxes, and their convention is never guessed: give --boxes, such as pixel-xywh "
                     "(COCO), pixel-xyxy (Pascal VOC), normalised-xyxy, normalised-cxcywh (YOLO) or grid-xyxy (Qwen)"
@@ -107,7 +122,9 @@ class TableSource:
             raise InputError("the answers are letters, but no column has options: name it with --column options=HEADER")
         if columns.unread:
             logger.warning("Columns that are not read (--column names one): %s", ascii(sorted(columns.unread))[1:-1])
-        annotations = Annotations(self.annotations) if self.annotations else None
+        if self.boxes and not boxed and not self.annotations:
+            logger.warning("--boxes applies to no box: none was found. --column entities=HEADER names their column.")
+        annotations = Annotations(self.annotations, named) if self.annotations else None
         reader = RowReader(self._folder(), self.boxes, self.answers, annotations)
         shared = self._shared(columns, (holders & named) - {""})
         return {name: self._records(name, columns, reader, shared) for name in in_order(names)}
@@ -162,11 +179,12 @@ def _split(row: Row) -> str | None:
     name = name.lower().replace("-", "_").removesuffix(".") or "train"
     if name == "all" or not re.fullmatch(r"\w{1,40}", name, re.ASCII):  # `datasets` takes no other
         return None
-    return _SPLITS.get(name, name)
+    return SPLITS.get(name, name)
 
 
-def _has_boxes(row: Row) -> bool:
+def _conventions(row: Row) -> set[str | None]:
+    """Of the row's boxes. None stands for one that the file does not state."""
     try:
-        return any(raw.box is not None and not raw.convention for raw in raw_entities(row.cells.get("entities")))
+        return {raw.convention for raw in raw_entities(row.cells.get("entities")) if raw.box is not None}
     except InputError:  # reported with its row
-        return False
+        return set()

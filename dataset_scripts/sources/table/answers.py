@@ -6,10 +6,10 @@ from contextlib import suppress
 
 from modeling_rivcot.answers import normalise
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.options import unlettered
 from modeling_rivcot.question import Question
 
-from .cells import entries, keyed, text_of
-from .options import unlettered
+from .cells import Typed, entries, keyed, text_of
 
 ANSWER_KINDS = ("letters", "text", "from-0", "from-1")
 _JOINER = r"\s*(?:[,;|&+\n]|\band\b)\s*"
@@ -57,8 +57,15 @@ def answer_texts(cell: object) -> list[str]:
     return list(filter(None, texts))
 
 
+def _is_one_text(cell: object) -> bool:
+    """A file with lists of its own means a string as a string. In a grid, accepted texts are listed in quotes."""
+    if not isinstance(cell, str):
+        return False
+    return isinstance(cell, Typed) or not all(isinstance(own, str | dict) for own in entries(cell, "answer"))
+
+
 def answers_of(cell: object, question: Question, kind: str | None) -> tuple[str, ...]:
-    whole = answer_texts(cell)
+    whole = answer_texts([cell] if not question.options and _is_one_text(cell) else cell)
     if not whole or not question.options:
         return tuple(whole)
     parts: list[str] = []

@@ -12,6 +12,14 @@ _INVISIBLE = re.compile(r"\x1b\[[\d;]*m|[\x00-\x08\x0e-\x1f\u200b\ufeff]")
 _QUOTED = r"""'(?:[^'\\]++|\\.)*+'|"(?:[^"\\]++|\\.)*+\""""
 
 
+class Typed(str):
+    """A string from a file in which it could have been a list, had a list been meant."""
+
+
+def typed(name: str, cell: object) -> object:
+    return Typed(cell) if name == "answer" and isinstance(cell, str) else cell
+
+
 def plain(text: str) -> str:
     return unicodedata.normalize("NFC", _INVISIBLE.sub("", text).replace("\xa0", " ").replace("\r\n", "\n")).strip()
 

@@ -1,55 +1,22 @@
 """COCO's annotations, as the entities of the questions about their pictures."""
 
 from collections import defaultdict
-from collections.abc import Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 from pathlib import Path
-
-from pydantic import ConfigDict
 
 from modeling_rivcot.limits import InputError
 
+from ...coco import read_coco
 from ...interleave import mentions
-from ...raw_json import Id, Number, RawItem, parse_json
 from .entities import RawEntity, label_of
-
-
-class _Item(RawItem):
-    model_config = ConfigDict(strict=False)  # converters write numbers as texts, and ids as 4.0
-
-
-class _Image(_Item):
-    id: Id
-    file_name: str
-    width: Number | None = None
-    height: Number | None = None
-
-
-class _Category(_Item):
-    id: Id
-    name: str
-
-
-class _Annotation(_Item):
-    image_id: Id
-    category_id: Id
-    bbox: object = ()  # a bad box costs only itself
-    iscrowd: bool | int = False
-    rotation: object = None
-    attributes: object = None
-
-
-class _File(_Item):
-    images: list[_Image]
-    categories: list[_Category]
-    annotations: list[_Annotation]
 
 
 @dataclass(frozen=True)
 class Annotated:
     file_name: str
-    size: list[Number] | None
-    entities: list[RawEntity] = field(default_factory=list)
+    size: list[float] | None
+    entities: list[RawEntity]
 
     def entities_for(self, given: Sequence[RawEntity], texts: Sequence[str], repairs: list[str]) -> list[RawEntity]:
         """Those that the row lists by label, or else those that its texts mention, or else all."""
@@ -81,43 +48,41 @@ def _parts(name: str) -> list[str]:
     return [part for part in name.replace("\\", "/").casefold().split("/") if part not in ("", ".")]
 
 
+def _ends_alike(first: str, second: str) -> bool:
+    return all(map(str.__eq__, reversed(_parts(first)), reversed(_parts(second))))
+
+
 class Annotations:
-    def __init__(self, file: Path) -> None:
-        if not file.is_file():
-            raise InputError(f"there is no file {file}")
-        whole = parse_json(file.read_bytes(), file)
-        try:
-            coco = _File.of(whole)
-        except InputError as error:
-            raise InputError(f"{file} is not in COCO's format: {error}") from None
+    def __init__(self, file: Path, named: Iterable[str]) -> None:
+        """`named` are all the pictures that the table names."""
         self._by_id: dict[str, Annotated] = {}
         self._by_name: dict[str, list[Annotated]] = defaultdict(list)
-        for image in coco.images:
-            own = Annotated(image.file_name, [image.width, image.height] if image.width and image.height else None)
-            self._by_id[str(image.id)] = own
-            self._by_name["".join(_parts(image.file_name)[-1:])].append(own)
-        labels = {str(category.id): label_of(category.name.replace("_", " ")) for category in coco.categories}
-        for number, item in enumerate(coco.annotations):
-            if str(item.image_id) not in self._by_id or str(item.category_id) not in labels:
-                raise InputError(f"in {file}, annotations[{number}] has an image or a category that is not listed")
-            rotation = item.attributes.get("rotation") if isinstance(item.attributes, dict) else None
-            if not item.iscrowd:
-                entity = RawEntity(
-                    labels[str(item.category_id)], item.bbox, rotation or item.rotation, None, "pixel-xywh"
+        self._named: dict[str, list[str]] = defaultdict(list)
+        for name in named:
+            self._named["".join(_parts(name)[-1:])].append(name)
+        for image in read_coco(file):
+            entities = [
+                RawEntity(
+                    label_of(own.category.name.replace("_", " ")), own.bbox or (), own.rotation, None, "pixel-xywh"
                 )
-                self._by_id[str(item.image_id)].entities.append(entity)
+                for own in image.objects
+                if not own.is_crowd
+            ]
+            self._by_id[image.id] = Annotated(image.file_name, image.size and list(image.size), entities)
+            self._by_name["".join(_parts(image.file_name)[-1:])].append(self._by_id[image.id])
 
     def with_id(self, name: str) -> Annotated | None:
         return self._by_id.get(name) or self._by_id.get(name.lstrip("0"))
 
     def named(self, name: str) -> Annotated | None:
         """The picture whose path ends as `name` does."""
-        parts = _parts(name)
-        found = self._by_name.get("".join(parts[-1:]), [])
-        if len(found) > 1:
-            exact = [own for own in found if _parts(own.file_name) == parts]
-            ends = [own for own in found if all(map(str.__eq__, reversed(_parts(own.file_name)), reversed(parts)))]
-            found = exact or ends
+        parts, last = _parts(name), "".join(_parts(name)[-1:])
+        alike = [own for own in self._by_name.get(last, []) if _ends_alike(own.file_name, name)]
+        found = [own for own in alike if _parts(own.file_name) == parts] or alike
         if len(found) > 1:
             raise InputError(f"in the annotations, {name} could be {found[0].file_name} or {found[1].file_name}")
+        if found and len(_parts(found[0].file_name)) < len(parts):
+            for other in self._named[last]:
+                if _ends_alike(other, found[0].file_name) and not _ends_alike(other, name):
+                    raise InputError(f"the annotations' {found[0].file_name} could be {name} or {other}")
         return found[0] if found else None

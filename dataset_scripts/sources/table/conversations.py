@@ -6,25 +6,33 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 
-from modeling_rivcot.limits import InputError
+from modeling_rivcot.limits import MAX_QUESTION_CHARS, InputError
 
 from .cells import first_of, keyed, plain, structure, text_of
 from .columns import Row, is_empty
-from .entities import raw_entities
-from .grounding import BOX, Grounded, grounded
+from .entities import UNNAMED, RawEntity, raw_entities
+from .grounding import BOX, NAME, Grounded, grounded, is_grounded
 from .picture_cells import only_picture, pictures_in
-from .placeholders import check_one_picture
+from .placeholders import check_one_picture, without_placeholders
 
 _ASKS = ("user", "human")
 _REPLIES = ("assistant", "gpt", "model", "bot", "chatgpt", "ai")
 _PASSED_OVER = ("system", "developer")
 _PATH = re.compile(r"<img>([^<]+)</img>")
-_REASONED = (
+_TAGGED = (
     re.compile(r"(?is)(.*)<(?:answer|conclusion)>(.*)</(?:answer|conclusion)>\s*"),
+    re.compile(r"(?s)(.*?)\$*\\boxed\{((?:[^{}]|\{[^{}]*\})*)\}\$*\.?\s*"),
     re.compile(r"(?is)(.*)</think(?:ing)?>(.+)"),
+)
+_REASONED = (
+    *_TAGGED,
     re.compile(r"(?is)(|.*[\n.!?])\s*(?:#+ *)?\**(?:final )?answer(?:\(s\))?\**:\**([^\n]+)"),
     re.compile(r"(?s)(|.*[\n.!?])\s*(?i:(?:so|thus|therefore),? )?(?i:the (?:\w+ )?answer is):? (\(?[A-Z]\)?)\.?"),
 )
+_KEEPS = ("loss", "weight", "train", "trainable", "step_loss_mask")  # a turn's keys, by which it can be marked as bad
+# Visual-CoT names a crop by its picture and its box, and asks for that box in these words.
+_CROP = re.compile(r"(.+)###(\[[\d\s.,]+\])")
+_ASKS_FOR_BOX = re.compile(r"(?i)\s*Please provide the bounding box coordinates? of the region that can help[^.\n]*\.")
 _REASONING_TAG = re.compile(r"(?i)</?(?:think|thinking|reasoning|summary|caption)>|\A\s*reasoning:")
 
 
@@ -45,7 +53,12 @@ def _content(content: object, pictures: list[object]) -> str:
     return "\n".join(filter(None, texts))
 
 
-def _turns(messages: object) -> Iterator[tuple[str, object]]:
+def _is_no(mark: object) -> bool:
+    return str(mark).strip().lower() in ("false", "0", "0.0")
+
+
+def _turns(messages: object) -> Iterator[tuple[str, object, bool]]:
+    """Each one's role and content, and whether the file marks it as bad."""
     if isinstance(messages, dict) and all(isinstance(values, list) for values in messages.values()):
         messages = [dict(zip(messages, turn, strict=False)) for turn in zip(*messages.values(), strict=False)]
     if not isinstance(messages, list):
@@ -56,17 +69,18 @@ def _turns(messages: object) -> Iterator[tuple[str, object]]:
             yield (
                 unicodedata.normalize("NFKC", text_of(role, "role")).lower().strip(".:"),
                 first_of(fields, "content", "value", "text"),
+                _is_no(first_of(fields, *_KEEPS)),
             )
         elif fields.keys() & set(_ASKS):  # a question and its reply in one object
-            yield from (("user", first_of(fields, *_ASKS)), ("assistant", first_of(fields, *_REPLIES)))
+            yield from (("user", first_of(fields, *_ASKS), False), ("assistant", first_of(fields, *_REPLIES), False))
         else:
             raise InputError(f"a turn must have a role and a content, or from and value: {turn!r:.80}")
 
 
-def _texts(messages: object, pictures: list[object]) -> list[str]:
-    """Questions and replies by turns."""
-    texts: list[str] = []
-    for role, content in _turns(messages):
+def _texts(messages: object, pictures: list[object]) -> tuple[list[str], set[int]]:
+    """Questions and replies by turns, and the places of the bad replies."""
+    texts, bad = list[str](), set[int]()
+    for role, content, is_bad in _turns(messages):
         if role in _PASSED_OVER:
             continue
         if role not in (*_ASKS, *_REPLIES):
@@ -76,13 +90,29 @@ def _texts(messages: object, pictures: list[object]) -> list[str]:
             texts.append(text)
         elif texts:
             texts[-1] = f"{texts[-1]}\n{text}".strip()
+        if is_bad and role in _REPLIES:
+            bad.add(len(texts) - 1)
     if not texts:
         raise InputError("its conversation has no question")
-    return texts
+    return texts, bad
+
+
+def _crops_taken_out(texts: list[str], pictures: list[object]) -> list[RawEntity]:
+    """A box that a turn with its crop follows is no answer. Both turns and the crop go, and the box is given."""
+    crops = [found for own in pictures if isinstance(own, str) and (found := _CROP.fullmatch(own))]
+    shown = [place for place in range(2, len(texts), 2) if not without_placeholders(texts[place])]
+    if not crops or len(shown) != len(crops) or any(crop[1] != pictures[0] for crop in crops):
+        return []
+    for place in reversed(shown):
+        del texts[place - 1 : place + 1]
+    texts[0], pictures[1:] = _ASKS_FOR_BOX.sub("", texts[0]), []
+    return [RawEntity(UNNAMED, structure(crop[2], "box"), convention="pixel-xyxy") for crop in crops]
 
 
 def _reply_cells(reply: Grounded) -> tuple[dict[str, object], tuple[str, ...]]:
     text = re.sub(f" *{BOX}", "", reply.text).strip()
+    if reply.entities:  # what is left of the JSON around its boxes
+        text = re.sub(r"```\w*|\[[\s,]*(<answer>.*</answer>)?[\s,]*\]", r"\1", text).strip()
     parts = next(filter(None, (form.fullmatch(text) for form in _REASONED)), None)
     reasoning, answer = (_REASONING_TAG.sub("", parts[1]).strip(), parts[2].strip()) if parts else ("", text)
     doubts: tuple[str, ...] = ()
@@ -101,23 +131,41 @@ def _messages(row: Row) -> object:
         answer = cells.get("answer")
         replies = isinstance(answer, list) and answer and "role" in keyed(answer[0])
         return [*question, *answer] if replies and isinstance(answer, list) else question
+    answer = cells.get("answer")
+    if isinstance(question, str) and isinstance(answer, str) and (_is_marked_up(answer) or is_grounded(question)):
+        return [{"user": question, "assistant": answer}]
     return None
+
+
+def _is_marked_up(answer: str) -> bool:
+    """Whether an answer is written as a model's reply is."""
+    return is_grounded(answer) or (len(answer) <= MAX_QUESTION_CHARS and any(own.fullmatch(answer) for own in _TAGGED))
 
 
 def _questions(row: Row, messages: object) -> list[Row]:
     pictures = pictures_in(row.cells.get("image")) or pictures_in(row.cells.get("images"))
-    texts = _texts(messages, pictures)
+    texts, bad = _texts(messages, pictures)
+    crops = _crops_taken_out(texts, pictures)
     picture = only_picture(list(dict.fromkeys(map(_hashable, pictures))))
     for question in texts[::2]:  # some sets repeat the placeholder in every turn
         check_one_picture([question])
-    turns, loose = grounded(texts, row.cells.get("objects"))
-    loose += raw_entities(row.cells.get("entities"))
+    objects, listed = row.cells.get("objects"), row.cells.get("entities")
+    if objects is None and any(BOX in text or NAME in text for text in texts):  # it is no conversation's column
+        objects, listed = listed, None
+    turns, loose = grounded(texts, objects)
+    loose += [*raw_entities(listed), *crops]
     rows = []
     for number, place in enumerate(range(0, len(turns), 2), 1):
         asked, reply = turns[place], turns[place + 1] if place + 1 < len(turns) else None
         answered, doubts = _reply_cells(reply) if reply else ({}, ())
+        if not is_empty(row.cells.get("explanation")):
+            answered.pop("explanation", None)
+        if not reply and is_empty(row.cells.get("answer")):  # beside a prompt alone, a label is the answer
+            answered = {"answer": row.cells.get("verdict"), "verdict": None}
         entities = [*asked.entities, *(reply.entities if reply else ()), *loose]
         cells = {**row.cells, "image": picture, "question": asked.text, "entities": entities, **answered}
+        if place + 1 in bad:
+            cells["verdict"] = False
         own = replace(row, cells=cells, doubts=row.doubts + doubts)
         if len(turns) > 2:
             cells["id"] = cells["id"] and f"{cells['id']}-{number}"

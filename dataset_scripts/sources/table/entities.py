@@ -11,13 +11,26 @@ from modeling_rivcot.boxes import four_numbers
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity
 
-from ...box_conventions import GRID, Frame
+from ...box_conventions import GRID, Frame, degrees_of
 from .cells import first_of, keyed, structure, text_of
 from .columns import is_empty
 
 UNNAMED = "region"
-_BOX_KEYS = ("box", "bbox", "bbox_2d", "box_2d", "boxes", "bboxes")
+_BOX_KEYS = ("box", "bbox", "bbox_2d", "box_2d", "boxes", "bboxes", "bndbox", "bounding_box", "boundingbox")
 _LABEL_KEYS = ("label", "name", "category", "class", "ref", "caption", "labels", "categories")
+# The names of a box's four numbers, and the form that they show. With x and y, that is as the convention says.
+_SIDES = {
+    ("xmin", "ymin", "xmax", "ymax"): "xyxy",
+    ("x1", "y1", "x2", "y2"): "xyxy",
+    ("x0", "y0", "x1", "y1"): "xyxy",
+    ("left", "top", "right", "bottom"): "xyxy",
+    ("left", "top", "width", "height"): "xywh",
+    ("xmin", "ymin", "width", "height"): "xywh",
+    ("xcenter", "ycenter", "width", "height"): "cxcywh",
+    ("cx", "cy", "width", "height"): "cxcywh",
+    ("x", "y", "width", "height"): None,
+}
+_NUMBERS = re.compile(r"[(\[]?(?:([^\W\d][^\d,]*?)[\s,:]+)?((?:-?\d*\.?\d+[\s,]*){4,5})[)\]]?")
 
 
 @dataclass(frozen=True)
@@ -37,9 +50,16 @@ def _is_points(box: object) -> bool:
     return isinstance(box, list | tuple) and all(isinstance(point, list | tuple) and len(point) == 2 for point in box)
 
 
+def _named_sides(box: object) -> tuple[list[object], str | None] | None:
+    fields = {{"w": "width", "h": "height"}.get(key, key.replace("_", "")): own for key, own in keyed(box).items()}
+    found = (([fields[side] for side in sides], form) for sides, form in _SIDES.items() if fields.keys() >= {*sides})
+    return next(found, None)
+
+
 def _from_object(entry: object) -> Iterator[RawEntity]:
     fields = keyed(entry)
     box, label = first_of(fields, *_BOX_KEYS), first_of(fields, *_LABEL_KEYS)
+    box = entry if box is None and _named_sides(entry) else box
     if box is None and fields.keys() - {"label"}:
         raise InputError(f"an entity's box must be four numbers under the key box: {entry!r:.80}")
     several = isinstance(box, list) and all(isinstance(own, list) for own in box) and not (box and _is_points(box))
@@ -59,6 +79,10 @@ def raw_entities(cell: object) -> Iterator[RawEntity]:
     if is_empty(entries):
         return
     if isinstance(entries, str):
+        lines = [_NUMBERS.fullmatch(line.strip()) for line in re.split(r"[;|\n]", entries.strip()) if len(line) < 200]
+        if lines and all(line and len(re.findall(r"[\d.]+", line[2])) > 3 for line in lines):  # as in YOLO's files
+            yield from (RawEntity(label_of(own[1]), re.findall(r"[-\d.]+", own[2])) for own in lines if own)
+            return
         if re.search(r"\d\s*[,\s]\s*\d.*\d", entries):
             raise InputError(f'its entities must be JSON such as [{{"label": "car", "box": [...]}}]: {entries!r:.80}')
         entries = re.split(r"[,;|\n]", entries)
@@ -68,7 +92,7 @@ def raw_entities(cell: object) -> Iterator[RawEntity]:
     for entry in listed:
         if isinstance(entry, RawEntity):
             yield entry
-        elif keyed(entry).keys() & {"label", *_BOX_KEYS}:
+        elif keyed(entry).keys() & {"label", *_BOX_KEYS} or _named_sides(entry):
             yield from _from_object(entry)
         elif isinstance(entry, dict):
             pairs = getattr(entry, "pairs", entry.items())
@@ -85,22 +109,29 @@ def _number(value: object) -> object:
     return value
 
 
+def _is_class(first: object, box: Sequence[object]) -> bool:
+    """YOLO writes a class's number before four fractions."""
+    return isinstance(first, int | float) and float(first).is_integer() and 0 < four_numbers(box)[3] <= 1
+
+
 def _degrees(rotation: object, angle: object) -> float:
-    turn = _number(rotation or angle or 0)
-    if isinstance(turn, bool) or not isinstance(turn, int | float) or not math.isfinite(turn):
-        raise InputError(f"its rotation must be a number of degrees, not {turn!r:.80}")
+    turn = degrees_of(rotation or angle)
     if not rotation and 0 < abs(turn) <= math.tau:
         raise InputError(f"its angle {turn} could be degrees or radians; give degrees under the key rotation")
     return turn
 
 
-def placed(raw: RawEntity, frame: Frame, convention: str) -> tuple[Entity, Sequence[float]]:
+def placed(raw: RawEntity, frame: Frame, convention: str, repairs: list[str]) -> tuple[Entity, Sequence[float]]:
     """The entity, and its four numbers as they were written. A turned box becomes the upright one around it."""
     unit, form = convention.split("-")
     box, angle = raw.box, raw.angle
+    if sides := _named_sides(box):
+        box, form = sides[0], sides[1] or ("cxcywh" if form == "cxcywh" else "xywh")
     if isinstance(box, list | tuple):
         box = list(map(_number, chain.from_iterable(box) if _is_points(box) else box))
-        if len(box) == 5 and form == "cxcywh":  # after corners, a fifth number is as often a class or a score
+        if len(box) == 5 and unit == "normalised" and _is_class(box[0], box[1:]):
+            box = box[1:]
+        elif len(box) == 5 and form == "cxcywh":  # after corners, a fifth number is as often a class or a score
             *box, angle = box
         elif len(box) == 8:
             first, second = four_numbers(box[::2]), four_numbers(box[1::2])
@@ -111,4 +142,4 @@ def placed(raw: RawEntity, frame: Frame, convention: str) -> tuple[Entity, Seque
         raise InputError(f"its box {numbers} does not look like {convention}")
     if form in ("xyxy", "yxyx") and (checked[2] < checked[0] or checked[3] < checked[1]):
         raise InputError(f"its box {numbers} ends before it starts, so it is not {convention}")
-    return Entity(raw.label, frame.box(checked, f"{unit}-{form}", _degrees(raw.rotation, angle))), checked
+    return Entity(raw.label, frame.box(checked, f"{unit}-{form}", _degrees(raw.rotation, angle), repairs)), checked

@@ -2,8 +2,10 @@
 
 import csv
 import io
+import logging
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from functools import lru_cache
 from itertools import islice
 from pathlib import Path
 
@@ -12,18 +14,29 @@ import chardet
 from modeling_rivcot.limits import InputError
 
 from ...raw_json import JsonObject, parse_json
-from .columns import HEADER_WITHIN, Columns, Row, folded, is_empty
+from .cells import typed
+from .columns import HEADER_WITHIN, SPLITS, Columns, Row, folded, is_empty
 from .usual_headers import CONVERSATIONS
 from .workbooks import workbook_rows
+
+logger = logging.getLogger(__name__)
 
 MAX_TABLE_BYTES = 2**29
 _WORKBOOKS, _SEPARATED, _JSON = (".xlsx", ".xlsm"), (".csv", ".tsv", ".txt"), (".json", ".jsonl", ".ndjson")
 SUFFIXES = (*_WORKBOOKS, *_SEPARATED, *_JSON)
-_ENCODINGS = ("utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32", "utf-32-le", "utf-32-be", "cp1252")
-_GARBLED = re.compile("[À-ÖØ-öø-ÿ]{5}")  # no Western word has so many accented letters in a row
+_LIST_KEYS = ("predictions", "results", "outputs", "samples", "logs", "rows", "data")
 
 
-def read_rows(file: Path, columns: Columns, sheet: str | None, encoding: str | None) -> Iterator[Row]:
+def read_rows(
+    file: Path,
+    columns: Columns,
+    sheet: str | None,
+    encoding: str | None,
+    *,
+    likely: str | None = None,
+    any_name: bool = False,
+) -> Iterator[Row]:
+    """`likely` is the key of the rows, if a JSON file has it. With `any_name`, JSON is read whatever its suffix."""
     if not file.is_file():
         raise InputError(f"there is no file {file}")
     if file.stat().st_size > MAX_TABLE_BYTES:
@@ -31,31 +44,32 @@ def read_rows(file: Path, columns: Columns, sheet: str | None, encoding: str | N
     suffix = file.suffix.lower()
     if suffix in _WORKBOOKS:
         return workbook_rows(file, columns, sheet)
-    if suffix in _SEPARATED:
-        return _separated(_text(file, encoding), columns, file)
-    if suffix in _JSON:
-        return _objects(_text(file, encoding), columns, file)
-    raise InputError(f"{file} is not a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file; save it as one of those")
+    text = _text(file, encoding) if suffix in SUFFIXES or (any_name and suffix not in (".xls", ".pkl")) else None
+    if text is None:
+        raise InputError(f"{file} is not a .csv, .tsv, .xlsx, .json, .jsonl or .parquet file; save it as one of those")
+    if suffix in _SEPARATED and not (any_name and text.startswith("{")):
+        return _separated(text, columns, file)
+    return _objects(_items(text, columns, file, sheet, likely), columns, file)
+
+
+@lru_cache(maxsize=16)  # a table is read several times, and the guess is reported once
+def _guessed_encoding(file: Path, changed: int) -> str:
+    found = chardet.detect(file.read_bytes(), max_bytes=MAX_TABLE_BYTES)["encoding"] or "utf-8"
+    if not found.lower().startswith(("utf", "ascii")):
+        logger.warning("Reading %s as %s, which is a guess. If its texts are garbled, give --encoding.", file, found)
+    return found
 
 
 def _text(file: Path, encoding: str | None) -> str:
     data = file.read_bytes()
-    found = encoding or chardet.detect(data, include_encodings=_ENCODINGS, max_bytes=MAX_TABLE_BYTES)["encoding"]
     try:
-        text = data.decode(found or "utf-8")
+        text = data.decode(encoding or _guessed_encoding(file.resolve(), file.stat().st_mtime_ns))
     except LookupError:
         raise InputError(f"there is no encoding {encoding!r}") from None
     except UnicodeDecodeError as error:
-        raise _wrong_encoding(file, data[: error.start], error.encoding) from None
-    garbled = not encoding and found == "Windows-1252" and _GARBLED.search(text)
-    if garbled:
-        raise _wrong_encoding(file, data[: garbled.start()], "Windows-1252")
+        line = data.count(b"\n", 0, error.start) + 1
+        raise InputError(f"{file}, line {line}: this is not {error.encoding}; name the file's --encoding") from None
     return text.lstrip("\ufeff").rstrip("\x1a")
-
-
-def _wrong_encoding(file: Path, before: bytes, encoding: str) -> InputError:
-    line = before.count(b"\n") + 1
-    return InputError(f"{file}, line {line}: this is not {encoding}; name the file's --encoding")
 
 
 def _lines(text: str) -> Iterator[str]:
@@ -107,12 +121,28 @@ def _is_conversation(whole: JsonObject) -> bool:
     return bool(keys & {"role", "from", "user", "human"})
 
 
-def _items(text: str, columns: Columns, file: Path) -> Iterator[tuple[str, object, str | None]]:
+def _rows_within(whole: JsonObject, file: Path, sheet: str | None, likely: str | None) -> object:
+    """The list of rows that an object holds, or the object itself."""
+    if sheet and sheet not in whole:
+        raise InputError(f"{file} has no key {sheet!r}; it has {', '.join(list(whole)[:20])}")
+    lists = [key for key, own in whole.items() if isinstance(own, list) and own and isinstance(own[0], dict)]
+    held = [key for key, own in whole.items() if isinstance(own, list | dict)]
+    named = [key for key in held if key == sheet] or [key for key in held if likely in (key, SPLITS.get(key))]
+    found = named or (lists if len(lists) == 1 else [key for key in _LIST_KEYS if key in held][:1])
+    if not found and lists:
+        raise InputError(f"{file} holds several lists, such as {lists[0]} and {lists[1]}; choose one with --sheet")
+    return whole[found[0]] if found else whole
+
+
+def _items(
+    text: str, columns: Columns, file: Path, sheet: str | None, likely: str | None
+) -> Iterator[tuple[str, object, str | None]]:
     """Each item's place, its value or its fault, and the key under which it stood."""
     try:
         whole = _parse(text, file)
     except InputError as error:
-        if file.suffix.lower() == ".json" and "Extra data" not in str(error):
+        is_document = file.suffix.lower() == ".json" or re.match(r"\s*(?:\[|\{\s*\n)", text)
+        if is_document and "Extra data" not in str(error):
             raise
         for number, line in enumerate(_lines(text), 1):
             try:
@@ -122,28 +152,30 @@ def _items(text: str, columns: Columns, file: Path) -> Iterator[tuple[str, objec
                 yield f"line {number}", fault, None
         return
     if isinstance(whole, JsonObject) and not columns.found(whole) and not _is_conversation(whole):
-        lists = [value for value in whole.values() if isinstance(value, list) and value and isinstance(value[0], dict)]
-        if len(lists) > 1:
-            raise InputError(f"{file} holds several lists; make it one list of rows, with a column split")
-        if not lists and 2 * sum(isinstance(value, dict) for value in whole.values()) >= len(whole):
-            yield from ((f"item {key}", item, key) for key, item in whole.pairs)
+        whole = _rows_within(whole, file, sheet, likely)
+    if isinstance(whole, JsonObject) and not columns.found(whole) and not _is_conversation(whole):
+        named = 2 * sum(isinstance(value, dict) for value in whole.values()) >= len(whole)
+        if (named or columns.lone_value) and not any(columns.nested(whole)):  # each row stands under its id
+            for key, item in whole.pairs:
+                lone = columns.lone_value and not isinstance(item, dict)
+                yield f"item {key}", JsonObject([(str(columns.lone_value), item)]) if lone else item, key
             return
-        whole = lists[0] if lists else whole
     yield from ((f"item {n}", item, None) for n, item in enumerate(whole if isinstance(whole, list) else [whole], 1))
 
 
-def _objects(text: str, columns: Columns, file: Path) -> Iterator[Row]:
+def _objects(items: Iterable[tuple[str, object, str | None]], columns: Columns, file: Path) -> Iterator[Row]:
     keys: dict[str, None] = {}
     first_fault = None
-    for place, item, key in _items(text, columns, file):
+    for place, item, key in items:
         try:
             if not isinstance(item, JsonObject):
                 raise item if isinstance(item, InputError) else InputError("it is not a JSON object")
-            keys.update(dict.fromkeys(item))
-            names = columns.names([header for header, _ in item.pairs])
-            cells = {name: value for name, (_, value) in zip(names, item.pairs, strict=True) if name}
+            pairs = [*item.pairs, *columns.nested(item)]
+            keys.update(dict.fromkeys(dict(pairs)))
+            names = columns.names([header for header, _ in pairs])
+            cells = {name: typed(name, value) for name, (_, value) in zip(names, pairs, strict=True) if name}
             if not all(map(is_empty, item.values())):
-                yield Row(place, {"id": key, **cells})
+                yield Row(place, cells if key is None else {"id": key, **cells})
         except InputError as error:
             first_fault = first_fault or f"{place}: {error}"
             yield Row(place, {}, str(error))

@@ -1,4 +1,4 @@
-"""Boxes in a conversation: ms-swift's `objects` with their placeholders, and Qwen's tags."""
+"""Boxes in a conversation: ms-swift's `objects` with their placeholders, Qwen's tags, and JSON."""
 
 import re
 from collections.abc import Sequence
@@ -8,20 +8,21 @@ from itertools import zip_longest
 from modeling_rivcot.limits import InputError
 
 from .cells import first_of, keyed, structure, text_of
-from .entities import UNNAMED, RawEntity, label_of
+from .entities import UNNAMED, RawEntity, label_of, raw_entities
 
 BOX = "<bbox>"
-_NAME = "<ref-object>"
+NAME = "<ref-object>"
 _SWIFT = {"real": "pixel-xyxy", "norm1": "normalised-xyxy", "norm1000": "grid-xyxy"}
 _MARK = re.compile(
-    rf"(?s){BOX}|{_NAME}"
+    rf"(?s){BOX}|{NAME}"
     r"|<(?:ref|\|object_ref_start\|)>(?P<name>.{0,500}?)<(?:/ref|\|object_ref_end\|)>"
     r"|<(?:box|\|box_start\|)>(?P<box>[\d\s.,()\[\]]*)<(?:/box|\|box_end\|)>"
+    r"""|(?P<json>\{[^{}<]{0,500}?["'](?:b?box_2d|b?box)["'] ?:\s*\[[^{}<]{0,1000}\})"""
 )
 
 
 def is_grounded(text: str) -> bool:
-    return BOX in text or _NAME in text
+    return bool(_MARK.search(text))
 
 
 @dataclass
@@ -57,7 +58,7 @@ def grounded(texts: Sequence[str], cell: object) -> tuple[list[Grounded], list[R
         loose = [RawEntity(label_of(label), box[0], convention=box[1]) for label, box in pairs if box]
     else:
         loose, boxes = [], [(box, convention or _SWIFT["real"]) for box, convention in boxes]
-    for placeholder, values in ((_NAME, names), (BOX, boxes)):
+    for placeholder, values in ((NAME, names), (BOX, boxes)):
         if (count := sum(text.count(placeholder) for text in texts)) not in (0, len(values)):
             raise InputError(
                 f"it has {count} of the placeholder {placeholder}, and its objects have {len(values)} for them"
@@ -68,14 +69,25 @@ def grounded(texts: Sequence[str], cell: object) -> tuple[list[Grounded], list[R
         written, position, said, own = "", 0, list[str](), list[tuple[str, object, str | None]]()
         for mark in _MARK.finditer(text):
             written, position = written + text[position : mark.start()], mark.end()
-            if mark[0] == _NAME or mark["name"] is not None:
-                latest = names.pop(0) if mark[0] == _NAME else mark["name"]
+            if mark[0] == NAME or mark["name"] is not None:
+                latest = names.pop(0) if mark[0] == NAME else mark["name"]
                 said.append(latest)
                 written += latest
+            elif mark["json"]:
+                found = list(raw_entities(mark[0]))
+                own += [(latest if raw.label == UNNAMED else raw.label, raw.box, None) for raw in found]
+                answer = first_of(keyed(structure(mark[0], "reply")), "answer", "text_content")
+                written += BOX * len(found) + (f"<answer>{answer}</answer>" if answer else "")
             else:
-                box = boxes.pop(0) if mark[0] == BOX else (re.findall(r"\d+(?:\.\d+)?", mark["box"]), None)
-                own.append((latest, *box))
-                written += BOX
+                numbers = re.findall(r"\d+(?:\.\d+)?", mark["box"] or "")
+                fours = (
+                    [numbers[i : i + 4] for i in range(0, len(numbers), 4)]
+                    if numbers and not len(numbers) % 4
+                    else [numbers]
+                )
+                marked = [boxes.pop(0)] if mark[0] == BOX else [(four, None) for four in fours]
+                own += [(latest, *box) for box in marked]
+                written += BOX * len(marked)
         labels = said if len(said) == len(own) else [label for label, _, _ in own]  # in JSON, a name may follow its box
         entities = [
             RawEntity(label_of(label), box, convention=convention)

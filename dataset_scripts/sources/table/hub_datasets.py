@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from modeling_rivcot.limits import InputError
 
+from .cells import typed
 from .columns import Columns, Row, folded
 from .files import SUFFIXES
 
@@ -59,6 +60,24 @@ def _load(path: Path, config: str | None) -> object:
         return datasets.load_dataset(os.fspath(path.resolve()), config, streaming=True)
     with _reading(f"{path.as_posix()} is no file or folder here, and on the Hub it"):
         return datasets.load_dataset(path.as_posix(), config)
+
+
+def text_tables(source: object, config: str | None) -> list[tuple[str, Path, Path]]:
+    """If a folder's rows are in CSV or JSON files: each one's split, the file, and where its pictures' paths start.
+
+    `datasets` would guess their types, and make 7 of the answer 007.
+    """
+    if not isinstance(source, Path) or not source.is_dir() or any(source.glob("**/state.json")):
+        return []
+    import datasets
+
+    with _reading(source):
+        builder = datasets.load_dataset_builder(os.fspath(source.resolve()), config)
+    files = [(str(split), Path(name)) for split, names in (builder.config.data_files or {}).items() for name in names]
+    if builder.name == "imagefolder":
+        return [(split, own, own.parent) for split, own in files if own.name in ("metadata.csv", "metadata.jsonl")]
+    is_text = builder.name in ("csv", "json") and all(own.suffix.lower() in SUFFIXES for _, own in files)
+    return [(split, own, source) for split, own in files if is_text]
 
 
 def open_dataset(source: object, config: str | None, name: object) -> Splits:
@@ -116,12 +135,14 @@ def dataset_rows(splits: Splits, columns: Columns, name: object) -> Iterator[Row
         raise InputError(f"{name} is a built dataset already; other commands take it as it is")
     pictured = _pictured(features, columns)
     headers = [header for header in features if header not in pictured and not (pictured and folded(header) == "image")]
+    headers += [path for path in columns.chosen if "." in path and path.partition(".")[0] in map(folded, headers)]
     columns.check(headers + ["image"] * bool(pictured), name)
     ours = {own: header for own, header in zip(columns.names(headers), headers, strict=True) if own}
     for split, rows in splits.items():
         with _reading(name):
             for number, row in enumerate(rows):
-                cells = {own: _cell(row.get(header), rows.features.get(header)) for own, header in ours.items()}
+                row.update(list(columns.nested(row)))
+                cells = {own: typed(own, _cell(row.get(h), rows.features.get(h))) for own, h in ours.items()}
                 if pictured:
                     held = [row.get(header) for header in pictured]
                     cells["image"] = held if len(held) > 1 else held[0]

@@ -10,13 +10,15 @@ _USUAL: dict[str, list[tuple[str, ...]]] = {
     "messages": [CONVERSATIONS],
     "image": [
         ("images", "img", "picture", "photo"),
-        ("image path", "img path", "image file", "image name", "file name", "filename", "image url"),
+        ("image path", "img path", "image file", "image name", "image file name", "file name", "filename", "image url"),
     ],
     "question": [("query", "problem", "prompt"), ("instruction", "text")],
     "answer": [
         ("answers",),
-        ("gt answer", "ground truth", "correct answer", "response", "completion", "solution", "output", "label"),
+        ("gt answer", "ground truth", "correct answer", "response", "completion", "solution", "output"),
+        ("reward model",),
     ],
+    "verdict": [("label", "kto tag")],
     "id": [("question id", "questionid", "qid", "pid"), ("index",)],
     "context": [("hint",)],
     "kind": [("category",)],
@@ -37,13 +39,19 @@ def usual_headers(
         usual.pop("messages", None)
     if foreign and coco:
         usual["image"] = [*usual["image"], ("image id",)]
-    if boxes:
-        usual["entities"] = _BOXES
     free, found = list(headers), dict[str, str]()
+    if boxes or {"query", "objects"} <= set(map(folded, free)):  # ms-swift's objects state their convention
+        usual["entities"] = _BOXES
     for name, groups in usual.items():
         fitting = next(filter(None, ([h for h in free if folded(h) in group] for group in groups)), [])
         if name not in read and len(fitting) == 1:
             found[name] = fitting[0]
         if "messages" in found or "messages" in read:  # which has columns of its own for these
             free = [header for header in free if folded(header) not in ("images", "objects")]
+    if folded(found.get("question")) == "instruction":  # Alpaca's layout, in which the input goes on from it
+        found.update({"input": header for header in free if folded(header) == "input"})
+    if folded(found.get("answer")) == "reward model":
+        found["answer"] += ".ground_truth"
+    if "verdict" in found and not {"answer", "messages"} & {*found, *read}:
+        found["answer"] = found.pop("verdict")
     return found

@@ -7,19 +7,21 @@ from dataclasses import dataclass, replace
 
 from modeling_rivcot.limits import MAX_CROPS, InputError
 from modeling_rivcot.notation import PaperNotation, find_boxes
+from modeling_rivcot.options import has_marks, listed_in
 from modeling_rivcot.question import Entity, Passage, Question, Solution
 
-from ...box_conventions import Frame, stored_picture
+from ...box_conventions import Frame
 from ...interleave import unmentioned, weave
 from ...mentions import split_mentions
 from ...picture_paths import PictureFolder
 from ...record import Record
+from ...stored_pictures import stored_picture
 from .answers import answer_texts, answers_of, same
 from .cells import text_of
 from .coco import Annotated, Annotations
 from .entities import RawEntity, placed, raw_entities
-from .grounding import BOX, is_grounded
-from .options import given_options, has_marks, listed_in
+from .grounding import BOX, NAME
+from .options import given_options
 from .picture_cells import only_picture, read_picture
 from .placeholders import check_one_picture, without_placeholders
 
@@ -31,14 +33,14 @@ def _with_listed_options(question: Question, answer: object, kind: str | None, r
     [text], texts = question.parts, answer_texts(answer)
     listed = listed_in(text)
     lettered = len(texts) == 1 and re.fullmatch(r"\(?[A-H]\)?\.?", texts[0]) and kind != "text"
-    if not listed or not listed.question:
+    if not listed or not all(listed.parts):
         if lettered and not question.options and has_marks(text):
             repairs.append("its answer is a letter, but its question has no clear list of options: it stays free text")
         return question
-    bare = replace(question, parts=(listed.question,), options=question.options or listed.options, option_counts=())
+    bare = replace(question, parts=listed.parts, options=listed.options, option_counts=listed.counts)
     if question.options:
         repeated = len(listed.options) == len(question.options) and all(map(same, listed.options, question.options))
-        return bare if repeated else question
+        return replace(bare, options=question.options) if repeated else question
     counted = len(texts) == 1 and re.fullmatch(r"\d", texts[0]) and listed.closes and kind != "text"
     with suppress(InputError):
         if lettered or counted or answers_of(answer, bare, kind) is not None:
@@ -49,7 +51,7 @@ def _with_listed_options(question: Question, answer: object, kind: str | None, r
 
 def _question(cells: Cells, kind: str | None, repairs: list[str]) -> Question:
     texts = [
-        text_of(cells.get("question"), "question"),
+        "\n".join(filter(None, (text_of(cells.get(name), "question") for name in ("question", "input")))),
         text_of(cells.get("context"), "context"),
         *given_options(cells),
     ]
@@ -100,7 +102,7 @@ class RowReader:
             convention = raw.convention or self.convention
             try:
                 if raw.box is not None and convention:
-                    kept[place] = placed(raw, frame, convention)
+                    kept[place] = placed(raw, frame, convention, repairs)
             except InputError as error:
                 repairs.append(f"entity {raw.label!r:.80} left out: {error}")
         if len(kept) > MAX_CROPS:
@@ -108,6 +110,8 @@ class RowReader:
         return kept
 
     def record(self, cells: Cells, number: int, repairs: list[str]) -> Record:
+        if str(cells.get("verdict")).lower() == "false" or ("messages" in cells and cells.get("verdict") == 0):
+            raise InputError("its file marks its reply as a bad one")
         question = _question(cells, self.answer_kind, repairs)
         answers = answers_of(cells.get("answer"), question, self.answer_kind)
         explanation = without_placeholders(text_of(cells.get("explanation"), "explanation"))
@@ -118,13 +122,13 @@ class RowReader:
             right = [question.lettered.get(answer, answer) for answer in answers]
             listed = annotated.entities_for(listed, [*question.parts, explanation, *right], repairs)
         kept = self._placed(listed, frame, repairs)
-        [text] = question.parts
+        text, *later = question.parts
         for place in range(text.count(BOX)):  # a conversation lists these first
             if place not in kept:
                 raise InputError(f"its question has the placeholder {BOX}, and no usable box for it")
             text = text.replace(BOX, PaperNotation().write(kept[place][0].box), 1)
-        if any(map(is_grounded, (text, *answers))):
-            raise InputError("it has ms-swift's placeholders, which are filled only in a conversation with objects")
+        if any(mark in own for mark in (BOX, NAME) for own in (text, *answers)):
+            raise InputError("it has ms-swift's placeholders, and no objects to fill them")
 
         steps = list[Passage]()
         if kept and any(find_boxes(explanation)):
@@ -135,7 +139,7 @@ class RowReader:
                 repairs.append(f"{unmatched} of the boxes in its explanation matched no entity, and were taken out")
         solution = Solution(answers, explanation, tuple(entity for entity, _ in kept.values()), tuple(steps))
         name, kind = text_of(cells.get("id"), "id") or str(number), text_of(cells.get("kind"), "kind")
-        record = Record(name, image, replace(question, parts=(text,)), weave(solution), kind)
+        record = Record(name, image, replace(question, parts=(text, *later)), weave(solution), kind)
         names = [raw.label for raw in listed if raw.box is None]
         return (record.made_by(weave="rule") if unmentioned(solution) else record).noting(names=names or None)
 

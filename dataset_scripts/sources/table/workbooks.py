@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING
 from modeling_rivcot.limits import InputError
 
 from .columns import HEADER_WITHIN, Columns, Row, is_empty
+from .number_formats import shown_date, shown_number
 
 if TYPE_CHECKING:
     from openpyxl import Workbook
@@ -41,19 +42,11 @@ def _shown(cell: "Cell | MergedCell", source: "Cell | MergedCell") -> str | _Odd
     if isinstance(value, bool):
         return str(value).upper()
     if isinstance(value, datetime.date | datetime.time | datetime.timedelta):
-        text = str(value).removesuffix(" 00:00:00")
+        text = shown_date(value, cell.number_format)
         return _Odd(f"is a date or time, read as {text}; if it was typed as 1/2 or 3-4, format the cell as text", text)
     if isinstance(value, str):
         return value.replace("_x000D_", "").replace("\r\n", "\n")
-    if percent := re.fullmatch(r"0(?:\.(0+))?%", cell.number_format):
-        return f"{value:.{len(percent[1] or '')}%}"
-    if money := re.fullmatch(
-        r'(?:"|\[\$|\\)?([$€£¥])(?:"|-\w+\])?(#,##)?0(?:\.(0+))?(?:_\))?(?:;.*)?', cell.number_format
-    ):
-        return f"{money[1]}{value:{',' * bool(money[2])}.{len(money[3] or '')}f}"
-    if re.fullmatch("0+", cell.number_format) and isinstance(value, int | float) and value == int(value):
-        return f"{int(value):0{len(cell.number_format)}d}"
-    return str(value) if isinstance(value, int) else f"{value:.15g}"
+    return shown_number(float(value) if not isinstance(value, int) else value, cell.number_format)  # type: ignore[arg-type]
 
 
 def _sheet(book: "Workbook", columns: Columns, name: str | None, file: Path) -> str:

@@ -3,10 +3,11 @@
 # ruff: noqa: RUF001 (replies use dashes, curly quotes and full-width marks)
 import re
 
-from .cues import ATTRIBUTED, NEGATION, REASON, REFUSAL, SECOND_THOUGHTS, SENTENCE_END, UNREAL, WITHDRAWAL, words
-from .option_lists import APPROVED, REJECTED, Choice, OptionReader, for_options
 from modeling_rivcot.question import Question
+
+from .cues import ATTRIBUTED, NEGATION, REASON, REFUSAL, SECOND_THOUGHTS, SENTENCE_END, UNREAL, WITHDRAWAL, words
 from .markup import BOX_END
+from .option_lists import APPROVED, REJECTED, Choice, OptionReader, for_options
 from .statements import WINDOW, Statement, statements
 
 _NUMBERED = re.compile(r"(?i)\b(answer) 1(:[^\n]{1,80}?)[.,]?\s+answer 2:")

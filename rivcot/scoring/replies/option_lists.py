@@ -6,8 +6,9 @@ import unicodedata
 from collections.abc import Mapping
 from dataclasses import dataclass
 
-from .cues import NEGATION, REASON, SECOND_THOUGHTS, SENTENCE_END, YES_NO
 from modeling_rivcot.question import Question
+
+from .cues import NEGATION, REASON, SECOND_THOUGHTS, SENTENCE_END, YES_NO
 from .markup import BOLD, BOLD_END, BOX, BOX_END, without_markup
 
 _OPEN, _CLOSE = rf"(?:[(\[{{<\"'“‘「【{BOX}] ?){{0,3}}", rf"[)\]}}>\"'”’」】{BOX_END}]{{0,3}}"

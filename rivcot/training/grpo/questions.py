@@ -7,7 +7,6 @@ from datasets import Dataset, Image
 from tqdm import tqdm
 from trl.trainer.utils import RepeatSampler
 
-from dataset_scripts.reader import is_test
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Size
 from modeling_rivcot.conversation import write_prompt
@@ -18,11 +17,6 @@ from modeling_rivcot.renderer import Renderer
 from ..rows import check_columns, record_of
 
 logger = logging.getLogger(__name__)
-
-
-def refuse_test_split(split: str) -> None:
-    if is_test(split):
-        raise InputError(f"the split {split} is for testing, and a model that was rewarded on it could not be scored")
 
 
 def _check(record: Record, renderer: Renderer, sizes: dict[bytes, Size]) -> None:

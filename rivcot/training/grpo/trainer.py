@@ -23,10 +23,10 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.retrieval import Decoding
 
-from ...scoring.grades import Grade
 from ...rewards import DEFAULT_REWARDS, crops_taken
+from ...scoring.grades import Grade
 from ..model_setup import fitted_adapter, frozen_parts
-from ..rows import Row, record_of
+from ..rows import Row, record_of, refuse_test_split
 from ..sharding import keep_to_one_gpu
 from ..shared_trainer import SharedTrainer, trainable_core
 from .arguments import (
@@ -39,7 +39,7 @@ from .arguments import (
     refuse_unsupported,
 )
 from .log_probs import action_log_probs
-from .questions import GroupOrder, refuse_test_split, usable_rows
+from .questions import GroupOrder, usable_rows
 from .rollouts import Rollout, RolloutDecoder
 
 _CUT_OFF = ("max_new_tokens", "context")
@@ -109,8 +109,8 @@ class RivCotGRPOTrainer(SharedTrainer, GRPOTrainer):
         refuse_unsupported(args)
         check_groups(args)
         check_own_settings(args, len(rewards), max_crops, fallback_weight)
-        refuse_test_split(str(getattr(train_dataset, "split", "")))
-        self.core = trainable_core(model, args.output_dir, adapted=bool(peft_config))
+        refuse_test_split(getattr(train_dataset, "split", None))
+        self.core = trainable_core(model, args, adapted=bool(peft_config))
         self.max_crops, self.fallback_weight = max_crops, fallback_weight
         self._rows: Sequence[Row] = ()  # what TRL's hooks are called about, since it hands them only text and tensors
         self._rollouts: Sequence[Rollout] = ()

@@ -4,8 +4,8 @@ from xml.etree import ElementTree
 
 import pytest
 
-from rivcot.scoring.results import Cost, CostComparison, SeedScore, SystemScores
 from rivcot.reporting.cost_plot import cost_plot
+from rivcot.scoring.results import Cost, CostComparison, SeedScore, SystemScores
 
 
 def comparison(rows, margin=0.05):

@@ -4,14 +4,14 @@ import pytest
 
 import rivcot as package
 from modeling_rivcot.question import Question, Solution
+from rivcot.inference.engine import Engine
+from rivcot.locators.tiles import TilesLocator
 from rivcot.scoring.comparison import compare
 from rivcot.scoring.grades import grade
 from rivcot.scoring.lenient_answers import holds, lenient, without_options
 from rivcot.scoring.zoom_check import sample
 from rivcot.scoring.zoom_sizes import ZoomSizes, suggest_sizes
 from rivcot.scoring.zoom_verdict import ZoomCheck, verdict_of, write_zoom_check
-from rivcot.inference.engine import Engine
-from rivcot.locators.tiles import TilesLocator
 
 from ...commands import printed_json, read_rows, rivcot, save_dataset
 from ...stripes import RECORDS

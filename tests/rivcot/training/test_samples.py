@@ -4,10 +4,10 @@ import pytest
 import torch
 
 from modeling_rivcot.notation import find_boxes
-from rivcot.scoring.replies import parse_answer
 from modeling_rivcot.pictures import cut, load_picture
 from modeling_rivcot.question import Question
 from modeling_rivcot.renderer import IGNORED
+from rivcot.scoring.replies import parse_answer
 from rivcot.training.collator import collate
 from rivcot.training.sampler import GroupedOrder
 from rivcot.training.samples import Augmentation, make_sample, scene_of

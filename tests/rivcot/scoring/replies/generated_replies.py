@@ -11,8 +11,8 @@ from collections import Counter
 from pathlib import Path
 from random import Random
 
-from rivcot.scoring.replies import parse_answer
 from modeling_rivcot.question import Question
+from rivcot.scoring.replies import parse_answer
 
 WORDINGS = Path(__file__).with_name("wordings")
 OPTIONS = [

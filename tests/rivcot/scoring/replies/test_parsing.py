@@ -4,8 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from rivcot.scoring.replies import parse_answer, reasoning_of
 from modeling_rivcot.question import Question
+from rivcot.scoring.replies import parse_answer, reasoning_of
 
 from ....commands import ROOT
 from .generated_replies import WORDINGS, readings

@@ -1,0 +1,41 @@
+"""What is taken out of settings and messages before they are stored: paths, tokens and passwords."""
+
+import json
+import re
+from collections.abc import Mapping
+from pathlib import PureWindowsPath
+from typing import Any
+
+_SECRET_NAME = re.compile(r"(?i)(?:^|[_-])(?<!eos_)(?<!pad_)(?:token|api.?key|secret|password|authorization)$")
+_SECRET = re.compile(r"\b(?:hf_|sk-)[\w-]{16,}|(?<=://)[^/@\s]+(?=@)|(?<=token=)[^&\s]+")
+_ROOT = r"(?:~\w*|[A-Za-z]:|\.\.|file:/*)?[\\/]+"
+_FOLDERS = re.compile(rf"""(?<![\w:/\\.]){_ROOT}(?:[^\\/\n'"]*[^\\/\n'" ][\\/]+)+""")
+
+
+def without_folders(message: str) -> str:
+    """
+    >>> without_folders("its picture /home/ann/My scans/a.png is missing, and so is cats/b.png")
+    'its picture a.png is missing, and so is cats/b.png'
+    """
+    return _SECRET.sub("***", _FOLDERS.sub("", message))
+
+
+def _public(value: object) -> object:
+    if isinstance(value, dict):
+        return {name: "***" if own and _SECRET_NAME.search(name) else _public(own) for name, own in value.items()}
+    if isinstance(value, list):
+        return list(map(_public, value))
+    if isinstance(value, str):  # Windows' paths take both kinds of slash
+        return PureWindowsPath(value).name if re.match(_ROOT, value) else _SECRET.sub("***", value)
+    return value
+
+
+def public(settings: Mapping[str, object]) -> dict[str, Any]:
+    """Settings as JSON values. Of a path that leaves the working directory, only the last name stays.
+
+    >>> public({"model": "/home/ann/run", "data": ["sets/a"], "loading": {"token": "abc"}})
+    {'model': 'run', 'data': ['sets/a'], 'loading': {'token': '***'}}
+    """
+    public_settings = _public(json.loads(json.dumps(dict(settings), default=str)))
+    assert isinstance(public_settings, dict)
+    return public_settings
