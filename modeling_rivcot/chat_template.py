@@ -4,8 +4,19 @@ import json
 
 from .families import Family
 
-_MARKUP = ("first_user", "next_user", "assistant", "end", "after_scene", "after_crop", "reply_lead", "placeholder")
+_MARKUP = (
+    "system",
+    "first_user",
+    "next_user",
+    "assistant",
+    "end",
+    "after_scene",
+    "after_crop",
+    "reply_lead",
+    "placeholder",
+)
 _TEMPLATE = """\
+{%- set has_system = messages[0].role in ("system", "developer") -%}
 {%- for message in messages -%}
   {%- set found = namespace(parts=[], examples_end=0) -%}
   {%- if message.content is string -%}
@@ -23,7 +34,9 @@ _TEMPLATE = """\
   {%- endfor -%}
   {%- set text = parts[found.examples_end:] | selectattr("type", "equalto", "text") | map(attribute="text") | join -%}
   {%- if message.role == "assistant" -%}
-    {{- assistant + (reply_lead + text.lstrip() if loop.index0 == 1 else text) -}}
+    {{- assistant + (reply_lead + text.lstrip() if loop.index0 == (2 if has_system else 1) else text) -}}
+  {%- elif loop.first and has_system -%}
+    {{- system + text -}}
   {%- else -%}
     {{- first_user if loop.first else next_user -}}
     {%- for part in parts[:found.examples_end] -%}

@@ -61,9 +61,8 @@ def read_chat(chat: Sequence[Message]) -> tuple[list[PictureSource], str] | None
 def read_rendered(text: str, family: Family) -> tuple[int, str] | None:
     """The same for a text with placeholders, bare or after the saved chat template. It gives the pictures' number."""
     ending = family.end + family.assistant
-    if text.startswith(family.first_user) and text.endswith(ending):
-        text = text.removeprefix(family.first_user).removesuffix(ending)
-    # The template writes a system message as a turn of the user without a picture.
+    if text.endswith(ending) and (start := next(filter(text.startswith, (family.first_user, family.system)), None)):
+        text = text.removeprefix(start).removesuffix(ending)
     system, _, user = text.rpartition(family.end + family.next_user)
     if family.placeholder in system or family.end in system + user:
         return None

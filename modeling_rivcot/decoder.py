@@ -8,10 +8,11 @@ A finished row's place in the cache goes to the next question at once.
 import logging
 import threading
 import time
+from bisect import bisect_right
 from collections import Counter, OrderedDict, deque
 from collections.abc import Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import nullcontext
+from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import accumulate, islice
@@ -26,10 +27,10 @@ from .drafting import Drafter
 from .generation_state import GenerationState
 from .kernels import attention_for_any_length
 from .likelihood import log_likelihoods
-from .limits import InputError
+from .limits import NOT_FINITE, InputError
 from .locator import Asked, Attempt, Search, as_given
 from .packed_attention import Span
-from .pictures import PictureSource, blank, load_picture
+from .pictures import HeldPicture, PictureSource, blank, load_picture
 from .pointer import Maps
 from .pointing import Look
 from .renderer import Tile
@@ -42,7 +43,7 @@ if TYPE_CHECKING:
     from .modeling_rivcot import RivCotModel
 
 logger = logging.getLogger(__name__)
-_LOAD_AHEAD = 8
+_LOAD_AHEAD, _LOADERS = 8, 4
 _KEPT_EXAMPLES = 4  # only neighbouring questions tend to have the same examples
 
 
@@ -62,7 +63,7 @@ class Task:
 
     index: int
     job: Job
-    picture: Image.Image
+    picture: HeldPicture
     scenes: list[Tile]
     decoding: Decoding  # the decoder's, unless a server's client has asked for its own sampling or limits
     warper: Warper | None
@@ -89,6 +90,22 @@ class Row:
     position: int = 0
 
 
+class _RowError(Exception):
+    """One question cannot go on, and the others can."""
+
+    def __init__(self, row: Row, cause: object) -> None:
+        super().__init__(cause)
+        self.row = row
+
+
+@contextmanager
+def _only(row: Row) -> Iterator[None]:
+    try:
+        yield
+    except InputError as error:
+        raise _RowError(row, error) from None
+
+
 class Decoder:
     """Runs one stream of jobs. `counts` and `seconds` say where the work went."""
 
@@ -109,17 +126,17 @@ class Decoder:
         self._answered: deque[Task] = deque()  # their locator has yet to see the answer
         self._backend: Backend = backend_for(model, decoding.batch_size)
         self._examples: OrderedDict[Hashable, _Prefix] = OrderedDict()
-        self._open_picture = threading.Lock()
+        self._open_picture, self._latest = threading.Lock(), dict[object, Image.Image]()
 
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[int, Trace]]:
         """Yield each job's index and trace as it finishes. A job that cannot be run gives an error trace."""
         training = self.model.training
         self.model.eval()
         try:
-            with ThreadPoolExecutor(4) as pool:
+            with ThreadPoolExecutor(_LOADERS) as pool:
                 yield from self._run(self._loaded(jobs, pool))
         finally:
-            self.model.train(training)
+            torch.nn.Module.train(self.model, training)  # and not its own, which may change its dtype
 
     def _loaded(self, jobs: Iterable[Job], pool: ThreadPoolExecutor) -> Iterator[tuple[int, Future[Task]]]:
         futures = ((index, pool.submit(self.load, job, index)) for index, job in enumerate(jobs))
@@ -131,9 +148,9 @@ class Decoder:
     def load(self, job: Job, index: int = 0) -> Task:
         """Any thread may call this while the decoder runs."""
         picture = self._load_picture(job.picture)
-        scenes = [self.renderer.scene_tile(picture)]
+        scenes, held = [self.renderer.scene_tile(picture)], HeldPicture(job.picture, picture, self._latest)
         scenes += [self.renderer.scene_tile(self._load_picture(source)) for source in job.more_pictures]
-        return Task(index, job, picture, scenes, self.decoding, self._warper)
+        return Task(index, job, held, scenes, self.decoding, self._warper)
 
     def _load_picture(self, source: PictureSource) -> Image.Image:
         # Several jobs can hold one PIL image whose file has not been read yet.
@@ -177,12 +194,17 @@ class Decoder:
                 while self._answered:
                     self._consult(self._answered[0], done)
                     self._answered.popleft()
+        except _RowError as error:
+            # The others start again, since what is not finite in one slot of the cache can spread to the rest.
+            self._end(error.row.task, failed(error), done)
+            self._start_again(self._backend.slots)
         except (RuntimeError, MemoryError) as error:
             if not _is_out_of_memory(error) or self._backend.slots == 1:
                 raise
             short_of_memory = True
         if short_of_memory:  # outside the handler, whose traceback holds the pass's tensors
-            self._halve()
+            self._start_again(self._backend.slots // 2)
+            logger.warning("Out of memory: going on with a batch size of %d.", self._backend.slots)
         return done
 
     def _fill(self, tasks: Iterator[tuple[int, Future[Task]]]) -> Iterator[tuple[int, Trace]]:
@@ -302,6 +324,8 @@ class Decoder:
         places = list(accumulate((len(draft) + 1 for draft in drafts[:-1]), initial=0))
         with self._backend.running():
             logits, states = self._backend.run(feeds)
+            if not (finite := logits.amax(1).isfinite()).all():
+                raise _RowError(rows[bisect_right(places, int(finite.int().argmin())) - 1], NOT_FINITE)
             for row, place in zip(rows, places, strict=True):
                 if row.task.leader is row:
                     saved = self._backend.save(row.slot, row.fed)
@@ -311,10 +335,12 @@ class Decoder:
             opened = self._follow_drafts(writing, logits)
             for row, place in zip(rows, places, strict=True):
                 if row.state.wants_options:
-                    self._score_options(row, logits[place])
+                    with _only(row):
+                        self._score_options(row, logits[place])
         chosen = time.perf_counter()
         for row, place in opened:
-            self._place_box(row, states[place])
+            with _only(row):
+                self._place_box(row, states[place])
         self._count(feeds, encoded - started + time.perf_counter() - chosen, chosen - encoded)
 
     def _score_options(self, row: Row, logits: Tensor) -> None:
@@ -329,7 +355,7 @@ class Decoder:
 
     def _place_box(self, row: Row, state: Tensor) -> None:
         seen = [step.box for step in row.state.retrieval.steps if step.box]
-        picture = blank() if row.task.decoding.blind else row.task.picture
+        picture = blank() if row.task.decoding.blind else row.task.picture()
         row.state.place(self._locator.at_box(picture, state, seen, partial(self.pick_patch, row)))
         self._retire([row])
 
@@ -390,8 +416,8 @@ class Decoder:
         if len(task.traces) == self.decoding.samples:
             self._answered.append(task)
 
-    def _halve(self) -> None:
-        """Start the rows in progress again, in a cache of half as many slots."""
+    def _start_again(self, slots: int) -> None:
+        """Start the rows in progress again, in a new cache."""
         self._waiting.extendleft((row.task, row.sample) for row in reversed(self._rows))
         for row in self._rows:
             row.state.retrieval.tell(None)
@@ -401,10 +427,9 @@ class Decoder:
                 self._begin(task)
         while self._answered:
             self.add(self._answered.popleft())
-        self._rows, self._backend = [], backend_for(self.model, self._backend.slots // 2)
+        self._rows, self._backend = [], backend_for(self.model, slots)
         self._encode.forget()
         self._examples.clear()
-        logger.warning("Out of memory: going on with a batch size of %d.", self._backend.slots)
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -1,8 +1,10 @@
 """One small class per model family. The decoder and the collator know a model only through this interface."""
 
+import math
 from abc import ABC, abstractmethod
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import groupby
+from types import MappingProxyType
 
 import numpy as np
 import torch
@@ -17,6 +19,8 @@ from .boxes import Size
 from .limits import InputError
 from .tiles import TileShape, centred, fitted_grid
 
+_HELPFUL = "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\n"
+
 
 class Family(ABC):
     """How to embed a picture, which tokens surround it, and which positions it takes.
@@ -26,6 +30,7 @@ class Family(ABC):
     A `backbone` is the stock model without its output head.
     """
 
+    system = "<|im_start|>system\n"  # opens a chat that has a system message, which `end` and `next_user` follow
     first_user = "<|im_start|>user\n"
     next_user = "\n<|im_start|>user\n"
     assistant = "\n<|im_start|>assistant\n"
@@ -41,10 +46,13 @@ class Family(ABC):
     pads_squares = True  # or else stretches the picture
     pretrained_on_any_shape = True  # so that a stock model keeps aspect ratios by default
     native_tokens = 0  # up to this many tokens, a scene of no set size keeps its own resolution
+    least_tokens = 0  # and below this many it is enlarged
+    former: Mapping[str, object] = MappingProxyType({})  # what checkpoints before format version 4 were trained with
 
-    def __init__(self, config: PreTrainedConfig) -> None:
+    def __init__(self, config: PreTrainedConfig, former: bool = False) -> None:
         self.config = config
         self.vision = config.vision_config
+        vars(self).update(self.former if former else {})
 
     @property
     @abstractmethod
@@ -67,6 +75,10 @@ class Family(ABC):
     def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
         """Turn the tower's output into token embeddings: [tiles, tokens, hidden]."""
 
+    def nearest_size(self, size: int) -> int:
+        """The side of a tile that this model reads."""
+        return min(max(round(size / self.token_side), 1) * self.token_side, self.largest_size)
+
     def tile_shape(self, picture: Size, size: int, keep_aspect: bool = False) -> TileShape:
         """A square of `size` pixels a side, or the picture's own shape in at most that square's tokens."""
         step = self.token_side
@@ -82,6 +94,9 @@ class Family(ABC):
         columns, rows = (max(round(length / self.token_side), 1) for length in picture)
         if rows * columns > self.native_tokens:
             rows, columns = fitted_grid(picture, self.native_tokens)
+        elif rows * columns < self.least_tokens:
+            scale = math.sqrt(self.least_tokens / math.prod(picture))
+            columns, rows = (math.ceil(length * scale) for length in picture)
         return self._filled(rows, columns)
 
     def _filled(self, rows: int, columns: int) -> TileShape:
@@ -132,6 +147,10 @@ class Family(ABC):
         """The settings that make the stock processor, as a server uses it, cut our tiles, as far as it can."""
         return {}
 
+    def is_served_alike(self, scene_size: int, crop_size: int, keep_aspect: bool) -> bool:
+        """Whether the stock processor, with those settings, leaves our tiles as they are."""
+        return self.pretrained_on_any_shape or not keep_aspect
+
 
 def _patches(pixels: Tensor, side: int) -> Tensor:
     """[tiles, 3, height, width] to [tiles, patches, side * side * 3], in reading order."""
@@ -146,6 +165,7 @@ def _unblocked(blocks: Tensor, rows: int, side: int) -> Tensor:
 class SmolVlm(Family):
     """SmolVLM and SmolVLM2, which differ in nothing that concerns a picture."""
 
+    system = "<|im_start|>System: "
     first_user = "<|im_start|>User:"
     next_user = "\nUser:"
     assistant = "\nAssistant:"
@@ -181,10 +201,18 @@ class SmolVlm(Family):
 
 
 class LlavaOnevision(Family):
-    first_user = next_user = "<|im_start|>user "
-    assistant = "<|im_start|>assistant\n"
+    first_user = _HELPFUL
     after_scene = after_crop = "\n"
     pretrained_on_any_shape = False
+    former = MappingProxyType(
+        {"first_user": "<|im_start|>user ", "next_user": "<|im_start|>user ", "assistant": "<|im_start|>assistant\n"}
+    )
+
+    def nearest_size(self, size: int) -> int:
+        return self.default_size
+
+    def is_served_alike(self, scene_size: int, crop_size: int, keep_aspect: bool) -> bool:
+        return False  # its processor adds AnyRes tiles, and has no switch for that
 
     @property
     def token_side(self) -> int:
@@ -234,6 +262,7 @@ class QwenVl(Family):
     placeholder = before_picture + image_token + after_picture
     tower = "model.visual"
     default_size, largest_size, native_tokens = 448, 4096, 1280
+    least_tokens, former = 64, MappingProxyType({"least_tokens": 0})
 
     @property
     def token_side(self) -> int:
@@ -276,7 +305,8 @@ class QwenVl(Family):
 
 
 class Qwen25Vl(QwenVl):
-    first_user = "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\n"
+    first_user = _HELPFUL
+    least_tokens = 4
     mean, std = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 
     def box_grid(self, scene: TileShape) -> Size:
@@ -304,6 +334,7 @@ class Qwen35(QwenVl):
 
 
 class Gemma4(Family):
+    system = "<bos><|turn>system\n"
     first_user = "<bos><|turn>user\n"
     next_user = "\n<|turn>user\n"
     assistant = "\n<|turn>model\n"
@@ -312,6 +343,11 @@ class Gemma4(Family):
     placeholder = image_token
     mean, std = (0.0, 0.0, 0.0), (1.0, 1.0, 1.0)
     _BUDGETS = (70, 140, 280, 560, 1120)  # the numbers of tokens that the stock processor can fill
+
+    def __init__(self, config: PreTrainedConfig, former: bool = False) -> None:
+        super().__init__(config, former)
+        if not (former or config.text_config.hidden_size_per_layer_input):  # from 12B up, it expects to have thought
+            self.assistant += "<|channel>thought\n<channel|>"
 
     @property
     def token_side(self) -> int:
@@ -348,11 +384,17 @@ class Gemma4(Family):
         tokens = (max(scene_size, crop_size) // self.token_side) ** 2
         return {"max_soft_tokens": min(budget for budget in self._BUDGETS if budget >= tokens)}
 
+    def is_served_alike(self, scene_size: int, crop_size: int, keep_aspect: bool) -> bool:
+        # Its processor enlarges every picture until it fills a budget.
+        filling = [math.isqrt(budget) * self.token_side for budget in self._BUDGETS]
+        return not keep_aspect and scene_size == crop_size and scene_size in filling
+
 
 class Lfm2Vl(Family):
+    system = "<|startoftext|><|im_start|>system\n"
     first_user = "<|startoftext|><|im_start|>user\n"
     before_picture, after_picture = "<|image_start|>", "<|image_end|>"
-    resampling = Image.Resampling.BILINEAR
+    former = MappingProxyType({"resampling": Image.Resampling.BILINEAR})
     default_size, largest_size = 512, 1024
 
     @property

@@ -3,8 +3,6 @@
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
-from PIL import Image
-
 from .answers import read_ending
 from .conversation import ANSWER_MARK, REASONING_MARK, first_mark, option_reply
 from .grammar import OptionProbabilities, answer_continuations
@@ -12,7 +10,7 @@ from .limits import ANSWER_TOKENS, InputError
 from .locator import Region
 from .notation import WrittenBox
 from .renderer import Renderer, Tile
-from .retrieval import Retrieval, Stretch
+from .retrieval import Cutting, Retrieval, Stretch
 from .trace import Trace
 
 
@@ -226,8 +224,8 @@ class GenerationState:
             self._constrained, self._mark_from = True, len(self.text)
             self._offer([ANSWER_MARK if self.text.endswith("\n") else "\n" + ANSWER_MARK])
 
-    def _start_turn(self, crops: Sequence[Image.Image], more: bool) -> None:
-        tiles = [self.renderer.crop_tile(crop) for crop in crops]
+    def _start_turn(self, crops: Sequence[Cutting], more: bool) -> None:
+        tiles = [self.renderer.crop_tile(crop()) for crop in crops]
         self.tiles += tiles
         self.all_tiles += tiles
         self.ids += self.renderer.crop_turn([tile.shape for tile in tiles], more)

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from .boxes import Box
+from .pictures import HeldPicture, decoded
 from .question import Question
 
 if TYPE_CHECKING:
@@ -46,10 +47,15 @@ class Attempt:
 class Asked:
     """All that a locator may read. The gold boxes are not among it."""
 
-    picture: Image.Image
+    held: Image.Image | HeldPicture
     question: Question
     decoding: "Decoding"
     more_pictures: int = 0
+
+    @property
+    def picture(self) -> Image.Image:
+        """Do not keep it across a `yield`, or every question of a batch holds its pixels."""
+        return decoded(self.held)
 
 
 Search = Generator[Attempt, "Trace", "Trace"]

@@ -10,7 +10,7 @@ from collections.abc import Callable, Iterator, Mapping
 from copy import deepcopy
 from dataclasses import fields, replace
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Self
 
 import torch
 from torch import Tensor
@@ -54,11 +54,14 @@ from .generation import generate
 from .inputs import read_jobs, recall, recall_at
 from .limits import InputError
 from .locator import Locator
+from .options import split_options, with_options
 from .packed_attention import AttentionSwitch
+from .pictures import load_picture
 from .pointer import Pointer
 from .pointing import PointerLocator
 from .processing_rivcot import Questions, jobs_in
 from .processing_rivcot import RivCotProcessor as RivCotProcessor  # `auto_map` names it here
+from .question import Question
 from .renderer import Renderer, recipe_of
 from .retrieval import Decoding, Job
 from .streaming import watch
@@ -107,6 +110,7 @@ class RivCotModel(_Stock):
     stock_recipe_keys: Mapping[str, object] | None = None
     # `Trainer` resumes without renaming keys, so it would load nothing from weights under the Hub's older names.
     saves_hub_names = False
+    master_weights = True  # see `train`
     source_folders: tuple[Path, ...] = ()  # where its weights came from: a checkpoint, and an adapter's bases
     own_backend: Callable[["RivCotModel", int], Backend[Any]] | None = None  # another engine, in place of its layers
     # `rivcot.load_model` sets these: the locator of a call that names none, and the maker of the untrained ones.
@@ -150,6 +154,21 @@ class RivCotModel(_Stock):
         super().__setattr__(name, value)
         if name == "peft_config":  # PEFT has wrapped this model, and will save the adapter without asking it
             save_with_adapters(self.peft_config.values(), self.save_recipe)
+
+    def train(self, mode: bool = True) -> Self:
+        """A full fine-tune gets float32 weights, since small steps would be rounded away in 16 bits."""
+        if mode and self.master_weights:
+            self.master_weights = False  # once, since DeepSpeed keeps its own and casts these back
+            weight = self.lm_head.weight
+            is_whole = not hasattr(self, "peft_config") and not hasattr(weight, "ds_id")
+            if (
+                is_whole
+                and weight.dtype in (torch.float16, torch.bfloat16)
+                and not getattr(self, "is_quantized", False)
+            ):
+                logger.warning("Training float32 weights. `model.master_weights = False` would keep them in 16 bits.")
+                self.float()
+        return super().train(mode)
 
     @property
     def renderer(self) -> Renderer:
@@ -220,6 +239,17 @@ class RivCotModel(_Stock):
             if trace.error:
                 logger.warning("Question %d was not answered: %s", index, trace.error)
         return [traces[index].about(recall_at(image, jobs, index)) for index in range(len(traces))]
+
+    load_picture = staticmethod(load_picture)  # for a page that has the model's code alone
+
+    @staticmethod
+    def typed_question(text: str, options: str = "") -> Question:
+        """A question as a person types it into a form, with its options in a field of their own or in its text."""
+        if not options.strip():
+            return with_options(text)
+        if len(listed := split_options(options, loosely=True)) < 2:
+            raise InputError("there is only one option; put each on a line of its own, or put commas between them")
+        return Question((text,), tuple(listed))
 
     def watch(
         self, image: object, question: object = None, options: object = None, **decoding: object

@@ -8,6 +8,7 @@ from collections.abc import Container, Iterator, Mapping
 from contextlib import contextmanager
 from functools import cache
 from http.client import HTTPException
+from pathlib import Path
 from urllib.request import Request, urlopen
 
 import numpy as np
@@ -21,6 +22,7 @@ PictureSource = Image.Image | str | os.PathLike[str] | bytes | Mapping[str, obje
 GREY = (127, 127, 127)
 _URL = re.compile(r"(?:https?|file)://|data:[\w/+*;=-]*,", re.IGNORECASE)
 _TIMEOUT = 30  # seconds without a byte
+_SMALL = 1_500_000  # pixels, which take the memory of two tiles
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -54,6 +56,19 @@ def _download(url: str, name: str) -> bytes:
     return bytes(data)
 
 
+def file_of(source: bytes | str | os.PathLike[str]) -> bytes:
+    """The bytes of a path or a URL."""
+    if isinstance(source, bytes):
+        return source
+    name = f"the picture {os.fspath(source)!r:.300}"
+    try:
+        return _download(source, name) if isinstance(source, str) and _URL.match(source) else Path(source).read_bytes()
+    except InputError:
+        raise
+    except (OSError, ValueError, HTTPException) as error:
+        raise InputError(f"{name} cannot be read: {error}") from None
+
+
 def _from_array(array: object) -> Image.Image:
     """Height, width and channels as NumPy has them, or the channels first as torch has."""
     values = np.asarray(array.detach().cpu() if hasattr(array, "detach") else array)
@@ -82,7 +97,7 @@ def opened(given: PictureSource) -> Iterator[Image.Image]:
     image, heic = None, "" if _reads_heic() else " (for HEIC, install pillow-heif, which is the extra `heic`)"
     try:
         if isinstance(source, str) and _URL.match(source):
-            source = _download(source, name)
+            source = file_of(source)
         if isinstance(source, Image.Image):
             image = source
         elif isinstance(source, str | os.PathLike | bytes):
@@ -149,13 +164,44 @@ def load_picture(source: PictureSource) -> Image.Image:
         stored.load()  # Pillow turns a TIFF as it loads it
         # Not `exif_transpose`, which writes every other tag again, and fails on one of the wrong type.
         turn = _TURNS.get(orientation_of(stored))
-        image = stored.copy() if turn is None else stored.transpose(turn)
+        if turn is not None:
+            image = stored.transpose(turn)
+        else:  # the pixels of a file that was opened here need no copy
+            image = stored.copy() if stored is source else stored._new(stored.im)
         image.info = {key: value for key, value in image.info.items() if key not in _TAGS}
         if image.mode.startswith("I") or image.mode == "F":
             image = _to_8_bits(image)
         if image.has_transparency_data:
-            image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
+            above, image = (
+                image if image.mode == "RGBA" else image.convert("RGBA"),
+                Image.new("RGB", image.size, "white"),
+            )
+            image.paste(above, mask=above)
         return image if image.mode == "RGB" else image.convert("RGB")
+
+
+class HeldPicture:
+    """A picture of a batch. A large one is kept as its file, and decoded again for each look."""
+
+    def __init__(self, source: PictureSource, decoded: Image.Image, latest: dict[object, Image.Image]) -> None:
+        """`latest` is shared by the batch, and holds the one large picture that stays decoded."""
+        self.size, self._source, self._latest, self._key = decoded.size, source, latest, object()
+        stays = decoded.width * decoded.height <= _SMALL or (isinstance(source, str) and _URL.match(source))
+        self._decoded = decoded if stays else None
+        if not stays:
+            latest.clear()
+            latest[self._key] = decoded
+
+    def __call__(self) -> Image.Image:
+        if picture := self._decoded or self._latest.get(self._key):
+            return picture
+        self._latest.clear()
+        self._latest[self._key] = picture = load_picture(self._source)
+        return picture
+
+
+def decoded(picture: Image.Image | HeldPicture) -> Image.Image:
+    return picture if isinstance(picture, Image.Image) else picture()
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:

@@ -86,7 +86,8 @@ class Renderer:
         paths = {name: find_file(source, name, **own_hub) for name in _STOCK_FILES}
         files = {name: json.loads(path.read_text(encoding="utf-8")) for name, path in paths.items() if path}
         tokenizer = AutoTokenizer.from_pretrained(source, trust_remote_code=False, **own_hub)
-        return cls(tokenizer, FAMILIES[config.model_type](config), recipe_of(config), files)
+        recipe = recipe_of(config)
+        return cls(tokenizer, FAMILIES[config.model_type](config, recipe.former_markup), recipe, files)
 
     def save_pretrained(self, folder: Path) -> None:
         """Write the tokenizer, our processor's name, and settings with which the stock one cuts the same tiles."""
@@ -214,7 +215,7 @@ class Renderer:
     def first_turn(self, retrieval: Retrieval, scenes: Sequence[Tile]) -> tuple[list[int], list[Tile]]:
         """The tokens with which a job starts, and their tiles apart from those of its examples."""
         shown = [retrieval.attempt.tiled or scenes[0], *scenes[1:]] if retrieval.shows_scene else []
-        tiles = [*shown, *map(self.crop_tile, retrieval.beside_scene)]
+        tiles = [*shown, *map(self.crop_tile, retrieval.first_crops())]
         return self.opening(retrieval.prompt, [tile.shape for tile in tiles], retrieval.job.examples), tiles
 
     def first_turn_of(self, job: Job) -> tuple[list[int], list[Tile]]:

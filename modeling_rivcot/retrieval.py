@@ -1,7 +1,7 @@
 """The one retrieval loop: the method at the level of text. It runs no model, and any backend can write for it."""
 
 import math
-from collections.abc import Callable, Generator
+from collections.abc import Callable, Generator, Iterator
 from dataclasses import dataclass, replace
 from random import Random
 
@@ -14,13 +14,14 @@ from .conversation import ANSWER_MARK, QUARTERS, prompt_regions, write_plainly, 
 from .limits import MAX_CROPS, InputError
 from .locator import Attempt, Region
 from .notation import Notation
-from .pictures import PictureSource, blank, cut, load_picture
+from .pictures import HeldPicture, PictureSource, blank, cut, decoded, load_picture
 from .question import Entity, Question
 from .trace import Crop, Step, Trace
 
 CROP_MODES = ("predicted", "oracle", "blank", "other")
 # Gets each new piece of text and each step. None says that the text starts again, which happens only in a batch.
 Listener = Callable[[str | Step | None], object]
+Cutting = Callable[[], Image.Image]  # a crop is cut when its tile is made, so that no row holds its pixels
 
 
 @dataclass(frozen=True)
@@ -116,19 +117,21 @@ class Stretch:
 class Order:
     """What the backend does next: start a turn after `crops`, make the model `answer`, or else let it go on."""
 
-    crops: tuple[Image.Image, ...] = ()
+    crops: tuple[Cutting, ...] = ()
     answer: bool = False
 
 
 class Retrieval:
     """One conversation: its steps so far, and the crops that answer its boxes."""
 
-    def __init__(self, job: Job, picture: Image.Image, recipe: Recipe, decoding: Decoding, notation: Notation) -> None:
+    def __init__(
+        self, job: Job, picture: Image.Image | HeldPicture, recipe: Recipe, decoding: Decoding, notation: Notation
+    ) -> None:
         self.job, self.picture, self.recipe, self.decoding, self.notation = job, picture, recipe, decoding, notation
         self.steps: list[Step] = []
         self.turn = 0
         self.turn_text = ""
-        self.waiting: list[tuple[Crop, Image.Image]] = []  # of the boxes in this turn
+        self.waiting: list[tuple[Crop, Cutting]] = []  # of the boxes in this turn
         self._stop_reason = "end"
         self._crops: list[Crop] = []
         self._text, self._untaken = "", ""  # all that was written; and the part of it that no step holds yet
@@ -142,8 +145,12 @@ class Retrieval:
         else:
             asked = write_prompt(job.question, recipe, job.gold, notation)
         self.prompt = examples.lead + note + (job.prompt or asked) + examples.tail
-        self.beside_scene = () if decoding.blind else self._first_crops()
-        self.shows_scene = not decoding.blind and (self.attempt.scene or not self.beside_scene)
+        self._beside_scene = () if decoding.blind else self._first_crops()
+        self.shows_scene = not decoding.blind and (self.attempt.scene or not self._beside_scene)
+
+    def first_crops(self) -> Iterator[Image.Image]:
+        """What the first turn shows after the scene."""
+        return (crop() for crop in self._beside_scene)
 
     @property
     def takes_boxes(self) -> bool:
@@ -203,17 +210,17 @@ class Retrieval:
         if self.job.listener and (self.attempt.last or not isinstance(event, str)):
             self.job.listener(event)
 
-    def _end_turn(self) -> tuple[Image.Image, ...]:
+    def _end_turn(self) -> tuple[Cutting, ...]:
         if self.recipe.layout.crops_after_list:  # parts the two turns in the trace; the model never sees it
             self._add("\n")
             self.tell("\n")
         self.turn, self.turn_text = self.turn + 1, ""
         return self._release()
 
-    def _first_crops(self) -> tuple[Image.Image, ...]:
+    def _first_crops(self) -> tuple[Cutting, ...]:
         for index, region in enumerate(prompt_regions(self.recipe, self.job.gold, self.notation)):
             quarter = self.recipe.anyres and index < len(QUARTERS)  # part of the scene, whatever the crops are
-            self.waiting.append((Crop(0, region), cut(self.picture, region)) if quarter else self._cut(region))
+            self.waiting.append((Crop(0, region), self._cutting(region)) if quarter else self._cut(region))
         for found in self.attempt.regions[: self.decoding.max_crops]:
             crop, pixels = self._cut(found.window or self.recipe.region(found.box))
             crop = _marked(crop, found if self.decoding.true_crops else replace(found, read=""))
@@ -222,22 +229,26 @@ class Retrieval:
             self.tell(self.steps[-1])
         return self._release()
 
-    def _release(self) -> tuple[Image.Image, ...]:
+    def _release(self) -> tuple[Cutting, ...]:
         waiting, self.waiting = self.waiting, []
         self._crops += [replace(crop, at=len(self._text.strip())) for crop, _ in waiting]
         return tuple(pixels for _, pixels in waiting)
 
-    def _cut(self, region: Box | None) -> tuple[Crop, Image.Image]:
+    def _cut(self, region: Box | None) -> tuple[Crop, Cutting]:
         decoding, index = self.decoding, len(self._crops) + len(self.waiting)
         if region is None or decoding.crops == "blank" or decoding.blind:
-            return Crop(0, None), blank()
+            return Crop(0, None), blank
         if other := self.job.other:
             # Its own entities where it has any: a crop of empty road would only repeat the blank test.
-            region = self.recipe.region(other.gold[index % len(other.gold)].box) if other.gold else region
-            return Crop(0, None, foreign=True), cut(load_picture(other.picture), region)
+            shown = self.recipe.region(other.gold[index % len(other.gold)].box) if other.gold else region
+            return Crop(0, None, foreign=True), lambda: cut(load_picture(other.picture), shown)
         if decoding.shift:
             region = shifted(region, decoding.shift, Random(repr((decoding.seed, self.job.question, region, index))))
-        return Crop(0, region), cut(self.picture, region)
+        return Crop(0, region), self._cutting(region)
+
+    def _cutting(self, region: Box) -> Cutting:
+        picture = self.picture  # and not `self`, which a cycle would keep alive
+        return lambda: cut(decoded(picture), region)
 
     def _gold_for(self, box: Box | None) -> Box | None:
         # The nearest one, because the model need not mention things in the gold explanation's order.

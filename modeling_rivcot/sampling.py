@@ -8,7 +8,6 @@ from torch import Tensor
 from transformers import LogitsProcessorList, TopKLogitsWarper, TopPLogitsWarper
 
 from .generation_state import GenerationState
-from .limits import NOT_FINITE, InputError
 from .renderer import Renderer, Tile
 from .retrieval import Decoding, Job
 from .tile_encoder import digest
@@ -52,9 +51,7 @@ def choose(
     logits.index_fill_(1, renderer.banned(logits.shape[1], logits.device), -torch.inf)
     if unfinished := [i for i, state in enumerate(states) if not state.may_end]:
         logits[unfinished, renderer.end_id] = -torch.inf
-    best, greedy = (values.tolist() for values in logits.max(dim=1))
-    if not all(-torch.inf < value < torch.inf for value in best):
-        raise InputError(NOT_FINITE)
+    greedy = logits.argmax(dim=1).tolist()
 
     # One transfer from the device serves all constrained rows.
     allowed = [state.allowed for state in states]

@@ -4,6 +4,7 @@ The middle layers still know where a thing's edges are, and stopping there saves
 """
 
 import math
+import threading
 from collections.abc import Sized
 from contextlib import suppress
 from dataclasses import dataclass
@@ -88,11 +89,12 @@ def patch_grid(backbone: PreTrainedModel, pixels: Tensor) -> Tensor:
     """[3, height, width] to [rows, columns, features], normalised, and in 16 bits so that many can be kept."""
     family: Family = backbone.renderer.family
     layers = tower_layers(backbone)
-    found: list[Tensor] = []
+    found, thread = list[Tensor](), threading.get_ident()
 
     def stop(layer: nn.Module, arguments: object, output: Tensor) -> None:
-        found.append(output)
-        raise _HalfwayError
+        if threading.get_ident() == thread:  # the hook is on the layer, which other threads run too
+            found.append(output)
+            raise _HalfwayError
 
     tiles = family.view_tiles(pixels.to(input_device(backbone), backbone.dtype))
     with layers[halfway(layers)].register_forward_hook(stop), fast_tower(tower_of(backbone)), suppress(_HalfwayError):

@@ -17,6 +17,6 @@ def pick_device(name: str | None = None) -> torch.device:
 
 
 def default_dtype(device: torch.device) -> torch.dtype:
-    if device.type == "cpu":
-        return torch.float32
-    return torch.bfloat16 if device.type == "cuda" and torch.cuda.is_bf16_supported(False) else torch.float16
+    """Never float16, in which Qwen2.5-VL and Gemma 4 overflow."""
+    has_bfloat16 = device.type == "mps" or (device.type == "cuda" and torch.cuda.is_bf16_supported(False))
+    return torch.bfloat16 if has_bfloat16 else torch.float32

@@ -4,6 +4,7 @@ Each keyword is a list with one entry for each rollout. Beside TRL's own and the
 `correct` (as `rivcot score` grades the answer) and `solved` (whether any rollout of its group is correct).
 """
 
+import json
 from collections.abc import Mapping, Sequence
 from typing import Any
 
@@ -30,13 +31,20 @@ def crop_cost(trace: Sequence[Trace], solved: Sequence[bool], **_: object) -> li
     return [-0.05 * crops_taken(own) if charged else 0.0 for own, charged in zip(trace, solved, strict=True)]
 
 
-def box_iou(trace: Sequence[Trace], entities: Sequence[Sequence[Mapping[str, Any]]], **_: object) -> list[float | None]:
-    """The mean IoU with the dataset's boxes, in which a box too many or too few counts 0. None where it has none."""
+def box_iou(
+    trace: Sequence[Trace], entities: Sequence[Sequence[Mapping[str, Any]]], details: Sequence[str] = (), **_: object
+) -> list[float | None]:
+    """The mean IoU with the dataset's boxes, in which a box too many or too few counts 0.
+
+    It is None for a row that has no box, or only the rough window of `label --from-answers`.
+    """
     rewards: list[float | None] = []
-    for own, gold in zip(trace, entities, strict=True):
+    for own, gold, noted in zip(trace, entities, details or [""] * len(trace), strict=True):
+        makers = json.loads(noted or "{}").get("made_by", {})
+        rough = "search" in makers and makers.get("locate") == makers["search"] and "refine" not in makers
         total, _count = metric_modules.box_matching.box_counts(own.boxes, [e["box"] for e in gold])["mean_iou"]
         written = sum(bool(step.box or step.fault) for step in own.steps)
-        rewards.append(total / max(written, len(gold)) if gold else None)
+        rewards.append(total / max(written, len(gold)) if gold and not rough else None)
     return rewards
 
 

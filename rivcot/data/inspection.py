@@ -16,13 +16,14 @@ from tqdm import tqdm
 
 from dataset_scripts.reader import Split
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import area
+from modeling_rivcot.boxes import Box, Size, area
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture, shrunk
 from modeling_rivcot.question import Entity
 
 NEAR_BITS = 60  # of a 256-bit perceptual hash; unrelated pictures differ in about 128
 SMALL_PIXELS = 10
+_WHOLE = 0.9  # of the picture's area
 _LOPSIDED = 0.1  # a letter's share, away from an even one
 _WORDS: dict[float, str] = {0: "none", 1: "1 to 19", 20: "20 to 39", 40: "40 to 59", 60: "60 to 79", 80: "80 or more"}
 _COVER = {0: "under 0.1%", 0.001: "0.1% to 1%", 0.01: "1% to 5%", 0.05: "5% to 20%", 0.2: "20% or more"}
@@ -30,7 +31,7 @@ _COVER = {0: "under 0.1%", 0.001: "0.1% to 1%", 0.01: "1% to 5%", 0.05: "5% to 2
 
 @dataclass(frozen=True)
 class Finding:
-    kind: str  # same_picture, similar_picture, answer_letters, small_boxes or unreadable
+    kind: str  # same_picture, similar_picture, answer_letters, small_boxes, whole_boxes or unreadable
     message: str
     rows: list[tuple[str, str]] = field(default_factory=list, repr=False)  # split and id
 
@@ -125,32 +126,40 @@ def _shared(pictures: Sequence[_Picture], first: str, second: str) -> Iterator[F
             yield Finding(kind, text, rows)
 
 
+def box_fault(box: Box, size: Size) -> str | None:
+    """The kind of finding that this box gives, if any."""
+    if round(min((box[2] - box[0]) * size[0], (box[3] - box[1]) * size[1]), 3) < SMALL_PIXELS:
+        return "small_boxes"
+    return "whole_boxes" if area(box) >= _WHOLE else None
+
+
 def inspect_splits(splits: Mapping[str, Split]) -> Inspection:
     pictures: dict[bytes, _Picture] = {}
-    small, unreadable = [], []
+    rows_with = defaultdict[str, list[tuple[str, str]]](list)
     for name, split in splits.items():
         for record in tqdm(split.records(), name, len(split), leave=False, disable=None):
             if (digest := hashlib.sha256(record.image).digest()) not in pictures:
                 try:
                     picture = load_picture(record.image)
                 except InputError:
-                    unreadable.append((name, record.id))
+                    rows_with["unreadable"].append((name, record.id))
                     continue
                 bits = np.packbits(imagehash.phash(shrunk(picture, 256), 16).hash).view(np.uint64)
                 pictures[digest] = _Picture(bits, picture.size)
             pictures[digest].ids[name].append(record.id)
-            (width, height), boxes = pictures[digest].size, [entity.box for entity in record.solution.entities]
-            if any(round(min((x2 - x1) * width, (y2 - y1) * height), 3) < SMALL_PIXELS for x1, y1, x2, y2 in boxes):
-                small.append((name, record.id))
+            faults = {box_fault(entity.box, pictures[digest].size) for entity in record.solution.entities}
+            for kind in filter(None, faults):
+                rows_with[kind].append((name, record.id))
 
     records = {name: list(split.records(pictures=False)) for name, split in splits.items()}
     findings = [finding for pair in combinations(splits, 2) for finding in _shared(list(pictures.values()), *pair)]
     findings += [finding for name, own in records.items() for finding in _lopsided(name, own)]
-    for kind, words, rows in (
-        ("small_boxes", f"with a box under {SMALL_PIXELS} px on a side, too small to read", small),
-        ("unreadable", "whose picture cannot be read", unreadable),
+    for kind, words in (
+        ("small_boxes", f"with a box under {SMALL_PIXELS} px on a side, too small to read"),
+        ("whole_boxes", "with a box over the whole picture, whose crop shows nothing new"),
+        ("unreadable", "whose picture cannot be read"),
     ):
-        if rows:
+        if rows := rows_with[kind]:
             findings.append(
                 Finding(kind, f"Rows {words}: {len(rows)}, such as {', '.join(i for _, i in rows[:3])}.", rows)
             )

@@ -33,6 +33,25 @@ _SUMS_UP = re.compile(
 )
 
 
+# "A" is the article only at the start of a sentence, before a word that is no verb or joiner.
+_ARTICLE = re.compile(
+    r"(?:^|(?<=[.!?:] )|(?<=\n))A (?!(?:is|was|has|and|or|but|would|can\w*|does\w*|\w+[^su]s)\b)(?=\w)"
+)
+_PLACE = re.compile(
+    rf"(?i)\b(?:first|second|third|fourth|last) {_KIND}\b|\b(?:option|choice|answer) \(?[a-h\d]\b|\b[a-h]\)"
+)
+
+
+def names_options(explanation: str, letters: str) -> bool:
+    """Whether a text speaks of options by their letters or places, so that moving them would make it wrong.
+
+    >>> [names_options(text, "AB") for text in ("It is red, so B is right.", "A car is ahead.", "A fits.")]
+    [True, False, True]
+    """
+    named = re.findall(r"(?<![A-Za-z0-9])[A-Z](?![A-Za-z0-9])", _ARTICLE.sub("", explanation))
+    return bool(set(named) & set(letters) or _PLACE.search(explanation))
+
+
 def movable(texts: list[str]) -> int:
     """How many of a part's options, from the first, can change places without changing what any of them means."""
     count = next((place for place, text in enumerate(texts) if _REFERS.search(text.strip())), len(texts))

@@ -18,7 +18,7 @@ from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.conversation import ANSWER_MARK
 from modeling_rivcot.limits import ANSWER_TOKENS, InputError
 from modeling_rivcot.locator import Asked, Locator
-from modeling_rivcot.pictures import load_picture, shrunk
+from modeling_rivcot.pictures import HeldPicture, load_picture, shrunk
 from modeling_rivcot.retrieval import Decoding, Examples, Job, Retrieval, Stretch
 from modeling_rivcot.tiles import TileShape
 from modeling_rivcot.trace import Trace, failed
@@ -32,6 +32,7 @@ if TYPE_CHECKING:
 # This many questions refused in a row, and the fault lies with the server or the model's name, not with a question.
 _REFUSALS = 3
 _SILENCES = 50  # the same for empty or filtered replies, if no question has had another
+_DECODED = 2  # pictures at a time, however many questions are in flight
 _LONGEST_SIDE = 2048  # of a picture for a model whose tiles we do not know
 _ANY_CONTROL_TOKEN = r"<\|[^|\s]{1,40}\|>|<image>"
 _ANSWER_NOW = f'Give only your answer, after "{ANSWER_MARK}".'
@@ -72,12 +73,17 @@ class Endpoint:
         self.client = client
         if decoding.sampling_temperature:
             raise InputError("--base-url decodes greedily; sampling needs the model in this process")
-        if renderer and recipe.keep_aspect and not renderer.family.pretrained_on_any_shape:
-            raise InputError("this model has keep_aspect, and a server would make its tiles square: drop --base-url")
+        sizes = renderer and (renderer.scene_size, renderer.crop_size, recipe.keep_aspect)
+        if renderer and sizes and recipe.trained and not renderer.family.is_served_alike(*sizes):
+            raise InputError(
+                "a stock server would cut other tiles than this model was trained on"
+                f"{' with keep_aspect' * recipe.keep_aspect}: drop --base-url, or use `rivcot serve`"
+            )
         self.name, self.renderer, self.recipe, self.decoding = name, renderer, recipe, decoding
         added = renderer.tokenizer.added_tokens_decoder.values() if renderer else ()
         self.control_token = re.compile("|".join(re.escape(str(token)) for token in added) or _ANY_CONTROL_TOKEN)
         self._locator, self._locating = locator, threading.Lock()  # its models serve one thread at a time
+        self._decoding, self._latest = threading.Semaphore(_DECODED), dict[object, Image.Image]()
         self._stopping, self._draining = threading.Event(), False
 
     def run(self, jobs: Iterable[Job], *, retrying: bool = False) -> Iterator[tuple[int, Trace]]:
@@ -164,7 +170,8 @@ class Endpoint:
 
     def _answer(self, job: Job) -> Trace:
         try:
-            picture = load_picture(job.picture)
+            with self._decoding:
+                picture = HeldPicture(job.picture, load_picture(job.picture), self._latest)
             search = self._locator.search(Asked(picture, job.question, self.decoding, len(job.more_pictures)))
             trace = None
             while True:
@@ -179,15 +186,17 @@ class Endpoint:
         except InputError as error:
             return failed(error)
 
-    def _attempt(self, job: Job, picture: Image.Image) -> Trace:
+    def _attempt(self, job: Job, picture: HeldPicture) -> Trace:
         examples = job.examples or Examples(())
         notation = self.renderer.notation(picture.size) if self.renderer else self.recipe.box_notation
         retrieval = Retrieval(job, picture, self.recipe, self.decoding, notation)
         self._check_text([retrieval.prompt, *(part for part in examples.parts if isinstance(part, str))])
-        scenes = [picture, *map(load_picture, job.more_pictures)] if retrieval.shows_scene else []
         content = [self._example(part, examples) for part in examples.parts]
-        content += [*map(self._scene, scenes), *map(self._crop, retrieval.beside_scene), _text(retrieval.prompt)]
-        return self._converse(retrieval, [_message("user", *content)])
+        with self._decoding:
+            if retrieval.shows_scene:
+                content += [self._scene(picture()), *map(self._scene, map(load_picture, job.more_pictures))]
+            content += map(self._crop, retrieval.first_crops())
+        return self._converse(retrieval, [_message("user", *content, _text(retrieval.prompt))])
 
     def _check_text(self, texts: list[str]) -> None:
         """A server tokenises the prompt with its control tokens, so there they would not stay text."""
@@ -207,7 +216,9 @@ class Endpoint:
                     order = loop.send(Stretch("\n" + reply.text))
                     continue
                 if order.crops:
-                    messages += [_message("assistant", _text(said)), _message("user", *map(self._crop, order.crops))]
+                    with self._decoding:
+                        crops = [self._crop(crop()) for crop in order.crops]
+                    messages += [_message("assistant", _text(said)), _message("user", *crops)]
                 if order.crops or unread is None:
                     reply = self._complete(messages, budget)
                     said, unread = "", _restored(reply.text, retrieval)

@@ -79,7 +79,7 @@ def load_model(
 
     Args:
         device: By default the machine's accelerator. `auto` spreads the model over all GPUs.
-        dtype: By default float32 on a CPU, and 16 bits elsewhere.
+        dtype: By default bfloat16 on a GPU that has it, and else float32.
         locator: The default for `reason`. Without it, a checkpoint has its own and a stock model has `auto`.
         **recipe: For a stock model, the keys of the recipe by which it is asked or trained, such as `format="rivcot"`.
     """

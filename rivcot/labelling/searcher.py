@@ -3,7 +3,6 @@
 import hashlib
 import time
 from collections.abc import Sequence
-from contextlib import suppress
 from dataclasses import astuple, dataclass
 from functools import cached_property
 from pathlib import Path
@@ -13,7 +12,7 @@ from pydantic import TypeAdapter
 
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import WHOLE, Box
-from modeling_rivcot.families import FAMILIES, Family
+from modeling_rivcot.families import FAMILIES
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 
@@ -38,20 +37,6 @@ class Found:
     gain: float  # in the answer's log-probability
 
 
-def _readable(family: Family, wanted: int) -> int:
-    """A tile size near the wanted one, or else the family's own."""
-    with suppress(InputError):
-        return family.tile_shape((1, 1), round(wanted / family.token_side) * family.token_side).width
-    return family.default_size
-
-
-def _question_and_answer(record: Record) -> tuple[str, str]:
-    """Without the options: a small model's choice of a letter hardly depends on what it sees, and its words do."""
-    question, answers = record.question, record.solution.answers
-    answer = ", ".join(question.lettered[letter] for letter in sorted(answers)) if question.options else answers[0]
-    return "\n".join([question.context, *question.parts]).strip(), answer.strip()
-
-
 @dataclass(frozen=True)
 class SearchSettings:
     model: str
@@ -74,7 +59,7 @@ class Searcher:
         sizes = {"scene_size": settings.scene_size, "crop_size": settings.crop_size}
         if not getattr(config, "rivcot", None):  # a trained model keeps its own sizes
             family = FAMILIES[config.model_type](config)
-            sizes = {name: _readable(family, _SIZES[name]) if size is None else size for name, size in sizes.items()}
+            sizes = {name: family.nearest_size(_SIZES[name]) if size is None else size for name, size in sizes.items()}
         set_recipe(config, sizes, stock_format="direct")
         device = pick_device(None if settings.device == "auto" else settings.device)
         dtype = settings.dtype or str(default_dtype(device)).removeprefix("torch.")

@@ -7,14 +7,15 @@ nothing of the package.
 import atexit
 import json
 import os
-import re
 import shutil
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Generator, Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, suppress
 from functools import cache
 from html import escape
 from pathlib import Path
+from queue import SimpleQueue
 from string import ascii_uppercase
 from typing import TYPE_CHECKING
 from uuid import uuid4
@@ -33,18 +34,9 @@ LAUNCH = {
     # The trace has room before it is filled, so that a phone can scroll to it.
     "css": "#trace { min-height: 80vh; } #status progress { all: revert; accent-color: var(--color-accent); }",
 }
+Upload = Mapping[str, str | None] | None
 _UPLOADS = "rivcot-uploads-"
-# A, (A), A) or A. before an option, and the same with numbers.
-_MARKER = re.compile(r"(?<![^\s,;|/])(?:[(\[]([a-z]|\d+)[)\]]|([a-z]|\d+)(?:\)|[.:](?![\d.]|\w\.)))\s*", re.IGNORECASE)
-# The first that a line has is its separator. The comma of "1,000" and the slash of "km/h" or "1/2" are none.
-_SEPARATORS = (
-    r"[|\t]",
-    r"[;\uff1b]",
-    r"\s/\s",
-    r"(?:,(?!\d)|(?<!\d),|[\uff0c\u3001])\s*(?:or\s)?|\sor\s(?!(?:more|less|fewer)\b)",
-    r"(?<=[^\W\d]{2})/(?=[^\W\d]{2})",
-    r",(?!\d{3}\b)",
-)
+_UNSHOWN = (".heic", ".heif", ".tif", ".tiff")  # by most browsers
 # These run in the browser, so that they show at once, also while the question waits behind another.
 _SHOW_WORK = """() => {
     document.activeElement.blur();  // closes a phone's keyboard
@@ -54,36 +46,6 @@ _SHOW_WORK = """() => {
     else if (status < 0) parts[1].scrollIntoView();
     return ['<p role="status"><progress></progress> Working…</p>', ""];
 }"""
-_END_WORK = "() => ''"
-
-
-def _without_markers(text: str) -> list[str]:
-    """The options of a text that letters or numbers them in order from its start; otherwise none."""
-    for names in (ascii_uppercase, [str(number) for number in range(1, 27)]):
-        markers: list[re.Match[str]] = []
-        for marker in _MARKER.finditer(text):
-            if len(markers) < len(names) and (marker[1] or marker[2]).upper() == names[len(markers)]:
-                markers.append(marker)
-        if len(markers) > 1 and markers[0].start() == 0:
-            ends = [marker.start() for marker in markers[1:]] + [len(text)]
-            options = [text[marker.end() : end] for marker, end in zip(markers, ends, strict=True)]
-            return [re.sub(r"[\s,;|/]+(?:or\s+)?$", "", option) for option in options]
-    return []
-
-
-def read_options(text: str) -> list[str]:
-    """One a line, or all on one line."""
-    text = text.strip()
-    lines = [line.strip() for line in text.splitlines() if line.strip()]
-    if len(marked := _without_markers(text)) >= len(lines):
-        return marked
-    if len(lines) > 1:
-        return lines
-    for separator in _SEPARATORS:
-        options = [option.strip() for option in re.split(separator, text) if option.strip()]
-        if len(options) > 1:
-            return options
-    raise ValueError("there is only one option; put each on a line of its own, or put commas between them")
 
 
 def _clear(folder: Path, lock: FileLock) -> None:
@@ -113,7 +75,7 @@ def _upload_folder() -> Path:
     return folder
 
 
-def _picture(upload: Mapping[str, str | None] | None) -> bytes | str:
+def _picture(upload: Upload) -> bytes | str | Path:
     """The file as it was sent, or the data URL that a client of the API sent."""
     if not upload:
         raise ValueError("add a picture first")
@@ -122,10 +84,10 @@ def _picture(upload: Mapping[str, str | None] | None) -> bytes | str:
     path = Path(upload.get("path") or "").resolve()
     if not path.is_relative_to(_upload_folder()) or not path.is_file():
         raise ValueError("the picture is no longer on the server; add it again")
-    return path.read_bytes()
+    return path if path.suffix.lower() in _UNSHOWN else path.read_bytes()  # by its path, a TIFF's pages are counted
 
 
-def _conclusion(trace: "Trace", options: list[str]) -> str:
+def _conclusion(trace: "Trace", options: Sequence[str]) -> str:
     if trace.stop_reason == "writing":
         return ""
     lines = [f"<b>{escape(trace.answer)}</b>"] if isinstance(trace.answer, str) else []
@@ -160,17 +122,63 @@ def _example_rows(examples: Sequence[tuple[bytes, str, str]]) -> Iterator[list[s
         yield [str(path), question, options]
 
 
-def build_app(model: "RivCotModel", name: str, examples: Sequence[tuple[bytes, str, str]] = ()) -> gradio.Blocks:
-    """Each example is a JPEG file, a question and its options."""
+class _Answers:
+    """The model answers one question at a time. A visitor's new question, or Stop, ends their earlier one."""
 
-    def answer(picture: Mapping[str, str | None] | None, question: str | None, options: str | None) -> Iterator[str]:
+    def __init__(self, model: "RivCotModel") -> None:
+        self._model, self._worker = model, ThreadPoolExecutor(1)
+        self._wanted: dict[str | None, SimpleQueue[str | None]] = {}  # by visitor
+
+    def _pages(self, picture: Upload, question: str, options: str) -> Generator[str, None, None]:
         try:
-            source, listed = _picture(picture), read_options(str(options or ""))
-            for trace in model.watch(source, str(question or ""), listed):
-                yield _conclusion(trace, listed) + trace._repr_html_()
+            source, asked = _picture(picture), self._model.typed_question(question, options)
+            row = {"image": source, "questions": asked.parts, "options": asked.options}
+            for trace in self._model.watch({**row, "option_counts": asked.option_counts}):
+                yield _conclusion(trace, asked.options) + trace._repr_html_()
         except ValueError as error:
             yield f'<p role="alert">That cannot be answered: {escape(str(error))}.</p>'
 
+    def ask(
+        self, picture: Upload, question: str | None, options: str | None, request: gradio.Request
+    ) -> Iterator[object]:
+        visitor = request.session_hash
+        self._wanted[visitor] = pages = SimpleQueue[str | None]()
+
+        def work() -> None:
+            with closing(self._pages(picture, str(question or ""), str(options or ""))) as written:
+                while self._wanted.get(visitor) is pages and (page := next(written, None)):
+                    pages.put(page)
+
+        (done := self._worker.submit(work)).add_done_callback(lambda _: pages.put(None))
+        try:
+            for page in iter(pages.get, None):
+                if self._wanted.get(visitor) is pages:
+                    yield page
+            done.result()
+            if self._wanted.get(visitor) is not pages:
+                yield gradio.skip()
+        finally:
+            if self._wanted.get(visitor) is pages:
+                del self._wanted[visitor]
+
+    def status(self, request: gradio.Request) -> object:
+        return gradio.skip() if request.session_hash in self._wanted else ""
+
+    def stop(self, request: gradio.Request) -> str:
+        self._wanted.pop(request.session_hash, None)
+        return ""
+
+    def preview(self, picture: Upload) -> object:
+        with suppress(ValueError):  # Ask says what is wrong with it
+            if isinstance(source := _picture(picture), Path):
+                self._model.load_picture(source).save(shown := source.with_suffix(".jpg"), quality=95, subsampling=0)
+                return str(shown)
+        return gradio.skip()
+
+
+def build_app(model: "RivCotModel", name: str, examples: Sequence[tuple[bytes, str, str]] = ()) -> gradio.Blocks:
+    """Each example is a JPEG file, a question and its options."""
+    answers = _Answers(model)
     _upload_folder()
     with gradio.Blocks(title="rivcot", analytics_enabled=False, delete_cache=(600, 3600)) as app:
         gradio.HTML(_introduction(name, model.recipe.layout.plain))
@@ -200,15 +208,20 @@ def build_app(model: "RivCotModel", name: str, examples: Sequence[tuple[bytes, s
         # Gradio's preprocessing opens the picture, and says only "Error" of one that it cannot read.
         running = gradio.on(
             [ask.click, question.submit],
-            answer,
+            answers.ask,
             [picture, question, options],
             shown,
             api_name="ask",
             preprocess=False,
             show_progress="hidden",
+            trigger_mode="multiple",
+            concurrency_limit=None,
         )
-        running.then(None, None, status, js=_END_WORK)
-        stop.click(None, None, status, js=_END_WORK, cancels=[running])
+        quiet = {"show_progress": "hidden", "api_visibility": "private", "trigger_mode": "multiple"}
+        running.then(answers.status, None, status, **quiet)
+        gradio.on([stop.click, picture.change], answers.stop, None, status, queue=False, **quiet)
+        picture.change(None, None, shown, js="() => ''")
+        picture.upload(answers.preview, picture, picture, preprocess=False, **quiet)
     return app
 
 

@@ -15,10 +15,11 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.trace import Crop
 from modeling_rivcot.trace_html import trace_html
 
-from ..data.inspection import Finding, Inspection
+from ..data.inspection import Finding, Inspection, box_fault
 from .page import Pictures, picture_of, write_page
 
 Row = tuple[str, str]  # split and id
+_BOX_FAULTS = {"small_boxes": "is too small", "whole_boxes": "covers the whole picture"}
 
 
 def _anchors(splits: Mapping[str, Split], warnings: Sequence[Finding], limit: int) -> dict[Row, str]:
@@ -57,6 +58,8 @@ def _rows(
             for number, index in enumerate(mentioned + others, 1)  # the order in which the script numbers the boxes
         ]
         labels += [f"gain {record.details['gain']:.1f}"] if searched else []
+        faults = [box_fault(entities[index].box, picture.size) if picture else None for index in mentioned + others]
+        bad_boxes = [f"box {number} {_BOX_FAULTS[own]}" for number, own in enumerate(faults, 1) if own]
         marks = [f"split-{name}", *warned[name, record.id], *["no_box"] * (not entities)]
         yield {
             "record": record,
@@ -65,7 +68,7 @@ def _rows(
             "split": name,
             "trace": Markup(trace),
             "labels": labels,
-            "warnings": dict.fromkeys(warned[name, record.id]),
+            "warnings": [*dict.fromkeys(own for own in warned[name, record.id] if own not in _BOX_FAULTS), *bad_boxes],
             "outcomes": " ".join(marks),
             "pictures": pictures.take_new(),
         }

@@ -1,8 +1,10 @@
 // Questions wait in inert templates, and only one page of them is in the document at a time.
 const PAGE = 20;
+const FIELDS = ["outcome", "run", "kind", "search"];
 const element = (id) => document.getElementById(id);
 const questions = [...document.querySelectorAll("template")].map((template) => ({
   template,
+  texts: {},
   outcomes: template.dataset.outcomes.split(",").map((run) => run.split(" ")),
 }));
 // An original and its edit are shown together, or not at all.
@@ -18,11 +20,12 @@ let current = 0;
 const plain = (text) => text.toLowerCase().replace(/\s+/g, " ").trim();
 const countsPairs = () => element("outcome").value.startsWith("pair-");
 
-function textOf(question) {
-  question.text ??= plain(
-    [...question.template.content.querySelectorAll(".searched, .rv-text")].map((part) => part.textContent).join(" "),
-  );
-  return question.text;
+// With a run chosen, the other run's reply is not searched.
+function textOf(question, run) {
+  const isRead = (part) => !run || (part.closest("section")?.classList.contains(`run-${run}`) ?? true);
+  const parts = () => [...question.template.content.querySelectorAll(".searched, .rv-text")].filter(isRead);
+  question.texts[run] ??= plain(parts().map((part) => part.textContent).join(" "));
+  return question.texts[run];
 }
 
 function hasOutcome({ outcomes }, outcome, run) {
@@ -65,7 +68,8 @@ function show(page) {
 
 function filter() {
   const [outcome, run, words] = [element("outcome").value, element("run").value, plain(element("search").value)];
-  matching = new Set(questions.filter((own) => hasOutcome(own, outcome, run) && (!words || textOf(own).includes(words))));
+  const ofKind = questions.filter(({ template }) => ["", template.dataset.kind].includes(element("kind").value));
+  matching = new Set(ofKind.filter((own) => hasOutcome(own, outcome, run) && (!words || textOf(own, run).includes(words))));
   pages = [];
   for (const group of groups.values()) {
     if (!group.some((question) => matching.has(question))) continue;
@@ -95,6 +99,7 @@ function follow(hash) {
 }
 
 element("filters").addEventListener("input", () => {
+  history.replaceState(FIELDS.map((id) => element(id).value), "", location.pathname + location.search);
   filter();
   scrollTo(0, Math.min(scrollY, topOf(element("questions"))));
 });
@@ -109,8 +114,15 @@ for (const link of document.querySelectorAll("a[href^='#']")) {
   });
 }
 addEventListener("hashchange", () => follow(location.hash));
-// By then the browser has put back what the form held before a reload.
+element("questions").addEventListener("click", ({ target }) => {
+  (target.closest(".rv-scene") ?? target.closest(".rv-crops img"))?.classList.toggle("enlarged");
+});
+const kinds = new Set(questions.map(({ template }) => template.dataset.kind).filter(Boolean));
+element("kind").append(...[...kinds].sort().map((kind) => new Option(kind, kind)));
+element("kind").parentElement.hidden = kinds.size < 2;
+// A reload keeps the filters, which are in the history's entry.
 addEventListener("pageshow", () => {
+  history.state?.forEach((value, index) => (element(FIELDS[index]).value = value));
   filter();
   follow(location.hash);
 });

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from itertools import pairwise
 from pathlib import Path
@@ -18,7 +18,7 @@ from modeling_rivcot.configuration_rivcot import FORMATS, LOCATORS, Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import NOTATIONS
 
-from ..storage.resources import find_config
+from ..storage.resources import find_config, resource
 from .grpo.arguments import GrpoTrainConfig
 from .shared_arguments import DatasetArguments, RunConfig, setting, uses_deepspeed, uses_fsdp
 
@@ -153,6 +153,19 @@ class Settings:
     training: TrainConfig | GrpoTrainConfig
     model: ModelConfig
     config: Path | None = None  # the file that they came from
+    typed: frozenset[str] = frozenset()  # the names of those that were given as flags or keywords
+    configured: frozenset[str] = frozenset()  # and of those in the config
+
+    def is_built_in(self, name: str) -> bool:
+        """Whether a setting's value is that of one of our configs, and so no wish of the user's."""
+        ours = self.config is not None and self.config.parent == resource("configs")
+        return ours and name in self.configured - self.typed
+
+    def refuse_idle(self, names: Iterable[str], switch: str, needs: str) -> None:
+        """Refuse settings that do nothing while `switch` is off. A config that names it serves both ways."""
+        given = self.typed | (frozenset() if switch in self.configured else self.configured)
+        if idle := sorted(given.intersection(names)):
+            raise InputError(f"{idle[0]} would do nothing without {needs}")
 
 
 class _Parser(TrlParser):
@@ -195,10 +208,9 @@ def _as_in_yaml(value: object) -> object:
     return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
-def _method(args: Sequence[str], config: Path | None, keywords: Mapping[str, object]) -> str:
+def _method(args: Sequence[str], keywords: Mapping[str, object]) -> str:
     """It decides which other settings there are, so it is read before them."""
-    stored = yaml.safe_load(config.read_text(encoding="utf-8")) if config else None
-    method = {"method": "sft", **(stored if isinstance(stored, dict) else {}), **keywords}["method"]
+    method = keywords.get("method", "sft")
     for flag, value in pairwise(args):
         method = value if flag == "--method" else method
     if not isinstance(method, str) or method not in _METHODS:
@@ -216,11 +228,18 @@ def parse_settings(argv: Sequence[str], keywords: Mapping[str, object] | None = 
         config = find_config("".join(args[at : at + 1]))
         args[at : at + 1] = [str(config)]
     try:
-        parser = _Parser(_method(args, config, keywords or {}), keywords or {})
+        loaded, keywords = config and yaml.safe_load(config.read_text(encoding="utf-8")), keywords or {}
+        stored = loaded if isinstance(loaded, dict) else {}
+        parser = _Parser(_method(args, {**stored, **keywords}), keywords)
         _, data, recipe, training, model = parser.parse_args_and_config(args)
-        settings = Settings(data, recipe, training, model, config)
+        flags = {arg[2:].partition("=")[0].replace("-", "_") for arg in args if arg.startswith("--")}
+        typed, configured = ({name for name, own in given.items() if own is not None} for given in (keywords, stored))
+        settings = Settings(data, recipe, training, model, config, frozenset(flags | typed), frozenset(configured))
     except (ValueError, TypeError, yaml.YAMLError) as error:
         raise InputError(str(error)) from None
     if not settings.model.model_name_or_path:
         raise InputError("set model_name_or_path to the model to fine-tune")
+    if not model.use_peft:
+        lora = [own.name for own in fields(ModelConfig) if "lora" in own.name or own.name == "use_dora"]
+        settings.refuse_idle([*lora, "adapter_dtype"], "use_peft", "--use_peft true")
     return settings

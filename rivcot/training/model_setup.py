@@ -29,6 +29,8 @@ from .sharding import import_parts
 
 logger = logging.getLogger(__name__)
 
+_OF_THE_POINTER = ("pointer_size", "second_look", "pointer_steps")
+
 
 def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotModel | PeftModel:
     options, training = settings.model, settings.training
@@ -40,9 +42,17 @@ def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotM
         )
     config = load_config(source, options.model_revision)
     recipe = recipe_of(config, Recipe())
-    if checkpoint and (checkpoint / "config.json").is_file():  # a run that began on square tiles goes on with them
-        recipe = recipe.changed({"keep_aspect": recipe_of(load_config(str(checkpoint))).keep_aspect})
+    if checkpoint and (checkpoint / "config.json").is_file():  # a run goes on with the tiles and markup that it had
+        begun = recipe_of(load_config(str(checkpoint)))
+        recipe = recipe.changed({"keep_aspect": begun.keep_aspect, "former_markup": begun.former_markup})
     recipe = settings.recipe.over(recipe).changed({"trained": True})
+    family = FAMILIES[config.model_type](config)
+    for name in filter(settings.is_built_in, ("scene_size", "crop_size")):
+        if (size := family.nearest_size(getattr(recipe, name))) != getattr(recipe, name):
+            logger.info("This model does not read the config's %s, so it is %d.", name, size)
+            recipe = recipe.changed({name: size})
+    if not recipe.heads:
+        settings.refuse_idle(_OF_THE_POINTER, "locator", "--locator pointer, in the format rivcot")
     config.rivcot = recipe.to_dict()
     if recipe.layout.writes_boxes and recipe.own_locator != recipe.locator:
         logger.warning("The %s serves the format rivcot alone: %s writes its boxes.", recipe.locator, recipe.format)
@@ -51,7 +61,7 @@ def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotM
     loading = {"revision": options.model_revision, "dtype": options.dtype, **(training.model_init_kwargs or {})}
     training.model_init_kwargs = None
     tower_learns = supervised and training.vision_learning_rate > 0
-    tower = FAMILIES[config.model_type].tower
+    tower = family.tower
     if options.load_in_4bit or options.load_in_8bit:
         if not options.use_peft or not is_bitsandbytes_available():
             raise InputError("quantised training needs use_peft, and bitsandbytes (the extra `qlora`)")
@@ -63,6 +73,7 @@ def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotM
     if options.use_peft and not supervised and find_file(source, ADAPTER_CONFIG, revision=loading["revision"]):
         return _with_own_adapter(source, config, loading)
     model = load_weights(source, config, **loading)
+    model.master_weights = options.dtype in (None, "auto")  # a dtype that is named stays
     if supervised and training.box_guidance:
         if not isinstance(model.renderer.family, SmolVlm) or len(model.renderer.encode("10")) != 2:
             raise InputError(

@@ -31,6 +31,8 @@ def with_recipe(model: PreTrainedModel | PeftModel, settings: Mapping[str, objec
     else:
         recipe = stock_recipe(config, Recipe()).changed(core.stock_recipe_keys)
     recipe = recipe.changed({**settings, "trained": True})
+    if not recipe.heads and (idle := settings.keys() & {"pointer_size", "second_look"}):
+        raise InputError(f'{min(idle)} would do nothing without locator="pointer", in the format rivcot')
     core.renderer = Renderer(renderer.tokenizer, renderer.family, recipe, renderer.stock_files)
     heads = (getattr(core, name, None) for name in recipe.heads)
     if isinstance(model, PeftModel) and not all(hasattr(head, "original_module") for head in heads):

@@ -225,7 +225,7 @@ def _result(trainer: Trainer, skipped: int, mean_loss: float) -> TrainResult:
 
 def _finish(folder: Path, result: TrainResult, settings: Settings, trainer: Trainer) -> None:
     args, base = settings.training, settings.model.model_name_or_path
-    if args.adapter_dtype:
+    if args.adapter_dtype and settings.model.use_peft:
         dtype = getattr(torch, args.adapter_dtype)
         weights = {key: value.to(dtype) for key, value in load_file(folder / ADAPTER_WEIGHTS).items()}
         save_file(weights, folder / ADAPTER_WEIGHTS, {"format": "pt"})

@@ -13,7 +13,7 @@ from modeling_rivcot.question import Entity, Question, reordered
 from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.tiles import TileShape
 
-from ..inference.controls import movable
+from ..inference.controls import movable, names_options
 
 
 @dataclass(frozen=True)
@@ -51,13 +51,14 @@ def make_sample(record: Record, picture: Size, renderer: Renderer, augmentation:
     """`picture` is the size of the record's upright picture."""
     rng = Random(seed)
     question, solution, window = record.question, record.solution, WHOLE
-    if rng.random() < augmentation.shuffle_options and question.options:
+    lettered = names_options(solution.explanation + "".join(step.text for step in solution.steps), question.letters)
+    if rng.random() < augmentation.shuffle_options and question.options and not lettered:
         order: list[str] = []
         for group in question.letter_groups:
             count = movable([question.lettered[letter] for letter in group])
             order += [*rng.sample(group[:count], count), *group[count:]]
         question, solution = reordered(question, solution, order)
-    if rng.random() < augmentation.drop_options and question.options and len(question.parts) == 1:
+    if rng.random() < augmentation.drop_options and question.options and len(question.parts) == 1 and not lettered:
         answer = ", ".join(question.lettered[letter] for letter in solution.answers)
         question = Question(question.parts, context=question.context)
         solution = replace(solution, answers=(answer,) if answer else ())

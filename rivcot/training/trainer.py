@@ -84,6 +84,8 @@ class RivCotTrainer(SharedTrainer, SFTTrainer):
             raise InputError("pointer_steps must not be negative")
         fit_to_crops(args)
         self.core = trainable_core(model, args, adapted=bool(peft_config))
+        if pointer_steps and not self.core.recipe.heads and not isinstance(data_collator, CorpusCollator):
+            raise InputError('pointer_steps would do nothing without locator="pointer"')
         self._vision_learning_rate, self._pointer_steps = vision_learning_rate, pointer_steps
         self._scratch = Path(args.output_dir) / f"_cache-{uuid.uuid4().hex}"  # of its own, so never another model's
         weakref.finalize(self, shutil.rmtree, self._scratch, ignore_errors=True)

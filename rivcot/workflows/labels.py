@@ -53,7 +53,7 @@ class LabelSettings(LanguageModelSettings, WritesFolder):
     scene_size: int | None = setting(None, "for a stock model (default: about 256)", metavar="PIXELS", group=_SEARCH)
     crop_size: int | None = setting(None, "for a stock model (default: about 384)", metavar="PIXELS", group=_SEARCH)
     dtype: str | None = setting(
-        None, "by default float32 on a CPU, and 16 bits elsewhere", choices=DTYPES, group=_SEARCH
+        None, "by default bfloat16 on a GPU that has it, and else float32", choices=DTYPES, group=_SEARCH
     )
 
     def check_way(self) -> None:

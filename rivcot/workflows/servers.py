@@ -51,12 +51,12 @@ class ServeSettings(AskingSettings):
                 raise InputError(f"--{name.replace('_', '-')} must be a number above 0")
         if self.picture_folder and not self.picture_folder.is_dir():
             raise InputError(f"there is no folder {self.picture_folder}")
-        if self.api_key == "" or not (self.key or "").isascii():  # an unset shell variable must not open the server
-            raise InputError("the API key must be ASCII, and not empty")
+        if self.key is not None and not (self.key.strip() and self.key.isascii()):  # as an unset shell variable gives
+            raise InputError("the API key, of --api-key or RIVCOT_API_KEY, must be ASCII, and not empty")
 
     @property
     def key(self) -> str | None:
-        return self.api_key or os.environ.get("RIVCOT_API_KEY")
+        return os.environ.get("RIVCOT_API_KEY") if self.api_key is None else self.api_key
 
 
 @dataclass(frozen=True)
@@ -99,7 +99,7 @@ def serve(settings: ServeSettings) -> RunningServer:
     with ExitStack() as opened:
         listener = opened.enter_context(_listen(settings.host, settings.port))  # before the slow load
         batcher = Batcher(engine.loaded[0], decoding)
-        door = Door(name, settings.key, settings.max_body_mb, settings.batch_size + settings.max_queue)
+        door = Door(name, settings.key, settings.max_body_mb, settings.batch_size + settings.max_queue, settings.host)
         api = build_api(door, Answering(batcher, part_of(settings, PictureAccess), settings.max_prompt_tokens))
         server = uvicorn.Server(uvicorn.Config(api, log_config=None, timeout_graceful_shutdown=6 * _GRACE_SECONDS))
         stopped = threading.Event()  # a thread's `join` no longer waits once Ctrl-C has interrupted it

@@ -35,7 +35,7 @@ class ModelSettings:
     model: str | None = setting(None, f"{MODEL_HELP} (default: {DEFAULT_MODEL})", group=MODEL_GROUP)
     device: str | None = setting(None, f"{DEVICE_HELP}; auto spreads it over all GPUs", group=MODEL_GROUP)
     dtype: str | None = setting(
-        None, "by default float32 on a CPU, and 16 bits elsewhere", choices=DTYPES, group=MODEL_GROUP
+        None, "by default bfloat16 on a GPU that has it, and else float32", choices=DTYPES, group=MODEL_GROUP
     )
 
 

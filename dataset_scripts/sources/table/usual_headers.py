@@ -48,8 +48,9 @@ def usual_headers(
             found[name] = fitting[0]
         if "messages" in found or "messages" in read:  # which has columns of its own for these
             free = [header for header in free if folded(header) not in ("images", "objects")]
-    if folded(found.get("question")) == "instruction":  # Alpaca's layout, in which the input goes on from it
-        found.update({"input": header for header in free if folded(header) == "input"})
+    inputs = [header for header in free if folded(header) == "input"]
+    if inputs and folded(found.get("question")) == "instruction":  # Alpaca's layout, in which the input goes on from it
+        found["input"] = inputs[0]
     if folded(found.get("answer")) == "reward model":
         found["answer"] += ".ground_truth"
     if "verdict" in found and not {"answer", "messages"} & {*found, *read}:

@@ -6,10 +6,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
-from PIL import Image
-
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.pictures import load_picture, opened
+from modeling_rivcot.pictures import file_of, opened, refuse_pages
 
 # Pillow reads many more, some by starting another program.
 _FORMATS = ("JPEG", "MPO", "PNG", "WEBP", "GIF", "BMP", "TIFF", "HEIF", "AVIF")
@@ -21,15 +19,17 @@ class PictureAccess:
     allow_urls: bool = False
     picture_folder: Path | None = None
 
-    def load(self, addresses: Sequence[str]) -> list[Image.Image]:
+    def files(self, addresses: Sequence[str]) -> list[bytes]:
+        """Each picture's file, once its header shows that it may be decoded."""
         pictures, pixels = [], 0
         for address in addresses:
-            with opened(self._source(address)) as stored:  # which has read only the header
+            pictures.append(file_of(self._source(address)))
+            with opened(pictures[-1]) as stored:
                 if stored.format not in _FORMATS:
                     raise InputError(f"a picture must be one of {', '.join(_FORMATS)}, not {stored.format}")
                 if (pixels := pixels + stored.width * stored.height) > self.max_megapixels * 10**6:
                     raise InputError(f"the pictures are past this server's limit of {self.max_megapixels:g} megapixels")
-                pictures.append(load_picture(stored))
+                refuse_pages(stored)
         return pictures
 
     def _source(self, address: str) -> bytes | str | Path:

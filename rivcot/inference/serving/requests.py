@@ -1,11 +1,11 @@
 """The body of a chat completion request, checked and read as one question about pictures."""
 
 from dataclasses import replace
-from itertools import pairwise
+from itertools import groupby, pairwise
 from secrets import randbits
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError
 
 from modeling_rivcot.chats import read_chat
 from modeling_rivcot.conversation import ANSWER_MARK
@@ -17,10 +17,12 @@ from .errors import ApiError
 _COLDEST = 0.01  # below it sampling is greedy in effect, and dividing by it could overflow
 # What the decoder cannot honour, each with the value that asks for nothing.
 _UNSUPPORTED = {
-    **dict.fromkeys(("tools", "functions", "logprobs", "top_logprobs", "logit_bias", "audio")),
+    **dict.fromkeys(("images", "logprobs", "top_logprobs", "logit_bias", "audio")),
     **{"presence_penalty": 0, "frequency_penalty": 0, "n": 1, "response_format": {"type": "text"}},
 }
-_Stop = Annotated[str, Field(min_length=1, max_length=256)]
+_MOST_VALUES = 100_000  # in a body, counted by its commas before it is parsed
+_DESCRIBE = "Describe the picture."
+_Stop = Annotated[str, Field(max_length=256)]
 
 
 class _Address(BaseModel):
@@ -34,12 +36,15 @@ class _Part(BaseModel):
 
 
 class _Message(BaseModel):
-    role: Literal["system", "developer", "user", "assistant"]
-    content: list[_Part] | str | None = None
+    role: Literal["system", "developer", "user", "assistant", "tool", "function"]
+    content: Annotated[list[_Part], FailFast()] | str | None = None
+    images: Annotated[list[str], FailFast()] | None = None  # as Ollama's clients send them, in base64
 
     @property
     def parts(self) -> list[_Part]:
-        return self.content if isinstance(self.content, list) else [_Part(type="text", text=self.content or "")]
+        urls = (own if own.startswith("data:") else f"data:;base64,{own}" for own in self.images or ())
+        given = self.content if isinstance(self.content, list) else [_Part(type="text", text=self.content or "")]
+        return [*(_Part(type="image_url", image_url=url) for url in urls), *given]
 
     @property
     def text(self) -> str:
@@ -50,15 +55,27 @@ class _Message(BaseModel):
         return [part for part in self.parts if part.type == "image_url"]
 
 
+def _turns(messages: list[_Message]) -> list[_Message]:
+    """The user's messages in a row are one turn. If tools' results end the chat, they go before its last question."""
+    turns: list[_Message] = []
+    for role, run in groupby(messages, lambda message: message.role):
+        alike = list(run)
+        turns += [_Message(role=role, content=[p for own in alike for p in own.parts])] if role == "user" else alike
+    asked = [place for place, turn in enumerate(turns) if turn.role == "user"]
+    if asked and turns[-1].role in ("tool", "function"):
+        turns.append(turns.pop(asked[-1]))
+    return turns
+
+
 class _StreamOptions(BaseModel):
-    include_usage: bool = False
+    include_usage: bool | None = None
 
 
 class ChatRequest(BaseModel):
     model_config = ConfigDict(extra="allow")
 
     model: str
-    messages: list[_Message] = Field(min_length=1)
+    messages: list[_Message] = Field(min_length=1, fail_fast=True)
     stream: bool | None = None
     stream_options: _StreamOptions | None = None
     temperature: float | None = Field(None, ge=0, le=2)
@@ -71,6 +88,8 @@ class ChatRequest(BaseModel):
 
     @classmethod
     def read(cls, body: bytes) -> "ChatRequest":
+        if body.count(b",") > _MOST_VALUES:
+            raise ApiError(400, f"the body is past the limit of {_MOST_VALUES:,} values")
         try:
             request = cls.model_validate_json(body)
         except ValidationError as error:
@@ -81,11 +100,15 @@ class ChatRequest(BaseModel):
             if (value := getattr(request, name, None)) and value != neutral:
                 message = f"this server does not support {name}" + " above 1" * (name == "n")
                 raise ApiError(400, message, "unsupported_parameter", name)
+        for name in ("tool_choice", "function_call"):  # a tool that is only offered may go unused
+            if getattr(request, name, None) not in (None, "auto", "none"):
+                raise ApiError(400, "this server answers in text, and calls no tool", "unsupported_parameter", name)
+        request.messages = _turns(request.messages)
         return request
 
     @property
     def stops(self) -> list[str]:
-        return [self.stop] if isinstance(self.stop, str) else self.stop or []
+        return list(filter(None, [self.stop] if isinstance(self.stop, str) else self.stop or []))
 
     def decoding(self, served: Decoding) -> Decoding:
         """A client can lower the server's limit on crops, and cannot raise it."""
@@ -105,8 +128,8 @@ class ChatRequest(BaseModel):
         """The addresses of the latest pictures, the last message's text after any examples, and what came before it."""
         *earlier, whole = self.messages
         last = _Message(role=whole.role, content=whole.parts[len(self.examples()) :])
-        if last.role != "user" or not last.text:
-            raise InputError("the last message must be the user's, and hold a question")
+        if last.role != "user" or not (last.text or last.pictures):
+            raise InputError("the last message must be the user's, and hold a question or a picture")
         if sum(len(message.text) for message in self.messages) > MAX_QUESTION_CHARS:
             raise InputError(f"the messages are past the limit of {MAX_QUESTION_CHARS} characters")
         pictures = next((message.pictures for message in reversed(self.messages) if message.pictures), [])
@@ -115,7 +138,11 @@ class ChatRequest(BaseModel):
         # `read_chat` marks where pictures stood between words.
         parts = [{**vars(part), "image_url": ""} for part in last.parts]
         read = read_chat([{"role": "user", "content": parts}])
-        said = [f"{own.role.title()}: " * (own.role in ("user", "assistant")) + own.text for own in earlier if own.text]
+        said = [
+            f"{own.role.title()}: " * (own.role not in ("system", "developer")) + own.text
+            for own in earlier
+            if own.text
+        ]
         addresses = [part.image_url for part in pictures]
         urls = [own if isinstance(own, str) else own.url for own in addresses]
-        return urls, read[1] if read else last.text, "\n".join(said)
+        return urls, read[1] if read else last.text or _DESCRIBE, "\n".join(said)

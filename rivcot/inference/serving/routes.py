@@ -7,6 +7,8 @@ import logging
 import time
 from collections.abc import AsyncIterator, Mapping
 from dataclasses import dataclass
+from ipaddress import ip_address
+from urllib.parse import urlsplit
 from uuid import uuid4
 
 from fastapi import APIRouter, Depends, FastAPI, Request, Response
@@ -21,7 +23,8 @@ from .errors import ApiError
 from .requests import ChatRequest
 
 logger = logging.getLogger(__name__)
-_BODY_SECONDS = 120  # so that a stalled upload does not keep its place in the queue
+_BODY_SECONDS = 120
+_LOCAL_NAMES = ("localhost", "host.docker.internal")
 Event = str | Ending | ApiError
 
 
@@ -31,6 +34,16 @@ class Door:
     api_key: str | None
     max_body_mb: float
     max_requests: int  # those being answered, and those that wait
+    host: str = "127.0.0.1"  # on which the server listens
+
+
+def _is_local(address: str) -> bool:
+    """Whether a Host or an Origin header names this machine."""
+    try:
+        name = urlsplit(address if "//" in address else f"//{address}").hostname or ""
+        return name in _LOCAL_NAMES or name.endswith(".localhost") or ip_address(name).is_loopback
+    except ValueError:
+        return False
 
 
 def _json(body: object, status: int = 200, headers: Mapping[str, str] | None = None) -> Response:
@@ -68,12 +81,18 @@ class _Routes:
     def __init__(self, door: Door, answering: Answering) -> None:
         self._door, self._answering, self._created = door, answering, int(time.time())
         self._requests: set[asyncio.Task[None]] = set()
+        self._uploading = 0  # bytes
 
     async def check_key(self, request: Request) -> None:
         scheme, _, given = request.headers.get("Authorization", "").partition(" ")
         key = self._door.api_key
         if key and not (scheme.lower() == "bearer" and hmac.compare_digest(given.encode(), key.encode())):
             raise ApiError(401, "the API key is missing or wrong", "invalid_api_key")
+        # Any web page can make a browser post here, and by a name of its own that points here it can read the reply.
+        host, origin = request.headers.get("Host", "localhost"), request.headers.get("Origin", "localhost")
+        hidden = self._door.host == "::1" or _is_local(self._door.host)
+        if not key and not (_is_local(origin) and (_is_local(host) or not hidden)):
+            raise ApiError(403, "a request from another site, or by another name, needs a server with --api-key")
 
     async def health(self) -> Response:
         return _json({"requests": len(self._requests)})
@@ -90,12 +109,18 @@ class _Routes:
     async def models(self) -> Response:
         return _json({"object": "list", "data": [self._model(self._door.name)]})
 
-    async def complete(self, request: Request) -> Response:
-        if len(self._requests) >= self._door.max_requests:
+    def _check_room(self) -> None:
+        most = self._door.max_requests
+        if len(self._requests) >= most or self._uploading > most * self._door.max_body_mb * 2**20:
             raise ApiError(429, "the server's queue is full; try again shortly", "rate_limit_exceeded")
+
+    async def complete(self, request: Request) -> Response:
+        self._check_room()
+        sent = await self._body(request)  # a request has no place in the queue until it has arrived
+        self._check_room()
         # The work outlives this call while a reply is streamed, and clears up after itself.
         events, read = asyncio.Queue[Event](), list[ChatRequest]()
-        self._requests.add(work := asyncio.create_task(self._work(request, read, events)))
+        self._requests.add(work := asyncio.create_task(self._work(request, sent, read, events)))
         work.add_done_callback(self._requests.discard)
 
         event, head = await events.get(), {"id": f"chatcmpl-{uuid4().hex}", "created": int(time.time())}
@@ -112,10 +137,10 @@ class _Routes:
         body = {"object": "chat.completion", "choices": choices, "usage": event.usage, "rivcot": event.trace.to_dict()}
         return _json({**head, **body})
 
-    async def _work(self, request: Request, read: list[ChatRequest], events: asyncio.Queue[Event]) -> None:
+    async def _work(self, request: Request, body: bytes, read: list[ChatRequest], events: asyncio.Queue[Event]) -> None:
         """Always puts an `Ending` or an error as the last of the events."""
         try:
-            read.append(chat := await asyncio.to_thread(ChatRequest.read, await self._body(request)))
+            read.append(chat := await asyncio.to_thread(ChatRequest.read, body))
             self._model(chat.model)
             answer = asyncio.create_task(self._answering.answer(chat, events.put_nowait))
             hang_up = asyncio.ensure_future(request.receive())  # after the body, nothing else can come
@@ -145,10 +170,16 @@ class _Routes:
             async with asyncio.timeout(_BODY_SECONDS):
                 async for piece in request.stream():
                     body += piece
+                    self._uploading += len(piece)
                     if len(body) > limit:
                         raise ApiError(413, too_large, "request_too_large")
+                    self._check_room()
         except TimeoutError:
             raise ApiError(408, f"the body did not arrive within {_BODY_SECONDS} seconds") from None
+        except ClientDisconnect:
+            raise ApiError(400, "the client hung up") from None
+        finally:
+            self._uploading -= len(body)
         return bytes(body)
 
 

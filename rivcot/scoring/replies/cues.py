@@ -63,7 +63,8 @@ SECOND_THOUGHTS = words(
     rf"{SELF_CORRECTION}|hmm+|oh|no(?=[,.!:]| [-–—])|nope|after all|corrected|updated?|edit|in fact|now I see|I see now"
     r"|(?:second|closer|another|further) (?:look|glance|inspection|thought|reading)|double-check\w*"
     r"|(?:(?:if|when|once) (?:I|we|you) )?(?:(?:look|check|read|count|think)\w* (?:\w+ ){0,3}?"
-    r"(?:again|closer|closely|carefully)|zoom(?:ing)? in)|(?:my|an?) (?:earlier|previous|first|initial) (?:mistake|error)"
+    r"(?:again|closer|closely|carefully)|zoom(?:ing)? in)"
+    r"|(?:my|an?) (?:earlier|previous|first|initial) (?:mistake|error)"
     r"|re-?(?:consider|check|read|think|examin|count|vis|view|evaluat|alis|aliz)\w*|mis(?:read|took|counted|spoke)"
     r"|I (?:was|am) (?:wrong|mistaken)|I made an? \w+|(?:that|this)(?:'s| is| was) (?:wrong|incorrect|not right)"
     r"|chang\w+ my|(?:ignore|disregard|forget|strike) (?:that|this|my)|take (?:that|it) back",

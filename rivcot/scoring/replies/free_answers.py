@@ -16,7 +16,8 @@ _ENCLOSED = re.compile(
     r"|\"[^\"\n]+\"|“[^”\n]+”|\[[^\[\]\n]+\]|\([^()\n]+\)"
 )
 _EXPLANATION = re.compile(
-    r",? \(?(?:because|since (?:it|there|they|the \w+ \w+)|based on|according to|judging|as (?:\w+ed|shown|seen|written|it|there|the|you)\b)"
+    r",? \(?(?:because|since (?:it|there|they|the \w+ \w+)|based on|according to|judging"
+    r"|as (?:\w+ed|shown|seen|written|it|there|the|you)\b)"
     r"|,? (?:only )?(?:if|unless) (?=\w+ \w)|, (?:as|which|given|so|but|not|though|although)\b|[,，]因为"
     r"|(?:;| [-–—]) (?=(?:it|the|there|this|that) )"
 )

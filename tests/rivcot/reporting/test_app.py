@@ -13,7 +13,8 @@ import pytest
 from filelock import FileLock
 from playwright.sync_api import expect
 
-from rivcot.reporting.app import LAUNCH, build_app, read_options
+from modeling_rivcot.modeling_rivcot import RivCotModel
+from rivcot.reporting.app import LAUNCH, build_app
 
 from ...commands import WITHOUT_US, rivcot
 from ...servers import closed_port
@@ -91,6 +92,10 @@ def test_the_same_file_is_a_space_without_this_package(page, overfit, tmp_path):
         ("left or right", ["left", "right"]),
         ("1, 2, 3 or more", ["1", "2", "3 or more"]),
         ("30,50,70", ["30", "50", "70"]),
+        ("50,70,100", ["50", "70", "100"]),
+        ("80,100,120", ["80", "100", "120"]),
+        ("500,1,000", ["500", "1,000"]),
+        ("1,500,2,500", ["1,500", "2,500"]),
         ("1,000, 2,500", ["1,000", "2,500"]),
         ("50 km/h,70 km/h", ["50 km/h", "70 km/h"]),
         ("50 km/h / 1/2 of it", ["50 km/h", "1/2 of it"]),
@@ -105,7 +110,7 @@ def test_the_same_file_is_a_space_without_this_package(page, overfit, tmp_path):
     ],
 )
 def test_options_as_people_type_them(typed, options):
-    assert read_options(typed) == options
+    assert list(RivCotModel.typed_question("Which?", typed).options) == options
 
 
 @pytest.fixture
@@ -117,7 +122,12 @@ def phone(page, model):
         allowed.wait()
         yield from model.watch(*question, max_new_tokens=4)
 
-    app = build_app(SimpleNamespace(watch=watch, recipe=model.recipe), "tiny")
+    app = build_app(
+        SimpleNamespace(
+            watch=watch, recipe=model.recipe, typed_question=model.typed_question, load_picture=model.load_picture
+        ),
+        "tiny",
+    )
     with closed_port() as url:
         port = int(url.rpartition(":")[2])
     app.launch(server_port=port, prevent_thread_lock=True, quiet=True, **LAUNCH)

@@ -1,4 +1,4 @@
-"""Replies made from the wordings in `wordings/`. `python -m tests.rivcot.scoring.replies.generated_replies FILE` counts them.
+"""Replies made from the wordings in `wordings/`. As a module, given one of those files, this counts them.
 
 A file has sections `## KIND MEANING`, each with one wording a line, in which ⏎ breaks the line. @L and @T are the right
 letter and its text, @M and @N a second right one, @X and @W a wrong one, and @Y another wrong letter. @F and @G are the
