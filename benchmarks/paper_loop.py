@@ -66,6 +66,6 @@ def paper_loop(model: RivCotModel, job: Job, decoding: Decoding, script: list[li
         text = renderer.decode(written)
         if not (box := retrieval.notation.find(text)) or retrieval.out_of_crops:
             return Reply((*ids, renderer.end_id), margins)
-        crops = [renderer.crop_tile(crop) for crop in loop.send(Stretch(text, box.corners)).crops]
+        crops = [renderer.crop_tile(crop()) for crop in loop.send(Stretch(text, box.corners)).crops]
         tiles += crops
         ids += renderer.crop_turn([tile.shape for tile in crops])

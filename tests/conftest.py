@@ -36,8 +36,8 @@ def stock(tmp_path_factory):
     from .tiny import save_stock_model
 
     @cache
-    def folder(family="llava_onevision", tied=False):
-        return save_stock_model(tmp_path_factory.mktemp(family), family, tied)
+    def folder(family="llava_onevision", tied=False, hub_tiles=False):
+        return save_stock_model(tmp_path_factory.mktemp(family), family, tied, hub_tiles)
 
     return folder
 

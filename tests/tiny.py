@@ -5,6 +5,7 @@ import shutil
 
 import torch
 import transformers as hf
+from safetensors.torch import load_file, save_file
 from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, trainers
 
 from modeling_rivcot.configuration_rivcot import Recipe
@@ -50,7 +51,13 @@ def tokenizer(end, texts=(_TEXT,), family=None):
     return hf.TokenizersBackend(tokenizer_object=backend, eos_token=end, pad_token=end, padding_side="right", **named)
 
 
-def _parts(family, words, tied):
+# The pixels of a patch, the patches a side that make a token, and the side of the tower's tile, in the Hub's models.
+_HUB_TILES = {"idefics3": (16, 4, 512), "smolvlm": (16, 4, 512), "llava_onevision": (14, 1, 384)}
+_HUB_TILES.update(qwen2_5_vl=(14, 2, 0), qwen3_vl=(16, 2, 0), qwen3_5=(16, 2, 0), gemma4=(16, 3, 0), lfm2_vl=(16, 2, 0))
+
+
+def _parts(family, words, tied, hub_tiles):
+    patch, merge, side = _HUB_TILES[family] if hub_tiles else (8, 2, SIZE)
     token = words.convert_tokens_to_ids
     text = {
         "vocab_size": len(words) + 5,
@@ -59,16 +66,16 @@ def _parts(family, words, tied):
         "num_hidden_layers": 2,
         "num_attention_heads": 4,
         "num_key_value_heads": 2,
-        "max_position_embeddings": 2048,
+        "max_position_embeddings": 8192 if hub_tiles else 2048,
         "initializer_range": 0.08,
         "tie_word_embeddings": tied,
         "bos_token_id": None,
         "eos_token_id": words.eos_token_id,
         "pad_token_id": None,
     }
-    vision = {"hidden_size": 32, "intermediate_size": 64, "patch_size": 8}
-    siglip = {**vision, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": SIZE}
-    smol = {"text_config": {**text, "model_type": "llama"}, "vision_config": siglip, "scale_factor": 2}
+    vision = {"hidden_size": 32, "intermediate_size": 64, "patch_size": patch}
+    siglip = {**vision, "num_hidden_layers": 2, "num_attention_heads": 2, "image_size": side}
+    smol = {"text_config": {**text, "model_type": "llama"}, "vision_config": siglip, "scale_factor": merge}
     smol.update(image_token_id=token("<image>"), pad_token_id=None)
     if family == "idefics3":
         return hf.Idefics3Config(**smol), hf.Idefics3Processor(hf.Idefics3ImageProcessor(), words)
@@ -83,10 +90,10 @@ def _parts(family, words, tied):
         vision.update(num_hidden_layers=2, num_attention_heads=2, num_key_value_heads=2, head_dim=16)
         config = hf.Gemma4Config(
             text_config={**text, "use_bidirectional_attention": "vision"},
-            vision_config={**vision, "pooling_kernel_size": 2, "position_embedding_size": 256},
+            vision_config={**vision, "pooling_kernel_size": merge, "position_embedding_size": 256},
             image_token_id=token("<|image|>"),
         )
-        images = hf.Gemma4ImageProcessor(patch_size=8, pooling_kernel_size=2)
+        images = hf.Gemma4ImageProcessor(patch_size=patch, pooling_kernel_size=merge)
         return config, hf.Gemma4Processor(hf.Gemma4AudioFeatureExtractor(), images, words, hf.Gemma4VideoProcessor())
     if family == "lfm2_vl":
         config = hf.Lfm2VlConfig(
@@ -95,9 +102,9 @@ def _parts(family, words, tied):
             image_token_id=token("<image>"),
             projector_hidden_size=64,
         )
-        return config, hf.Lfm2VlProcessor(hf.Lfm2VlImageProcessor(encoder_patch_size=8), words)
+        return config, hf.Lfm2VlProcessor(hf.Lfm2VlImageProcessor(encoder_patch_size=patch), words)
     if family == "llava_onevision":
-        grid = [[SIZE, 2 * SIZE], [2 * SIZE, 2 * SIZE]]
+        grid = [[side, 2 * side], [2 * side, 2 * side]]
         config = hf.LlavaOnevisionConfig(
             text_config={**text, "model_type": "qwen2"},
             vision_config={**siglip, "model_type": "siglip_vision_model", "vision_use_head": False},
@@ -106,9 +113,11 @@ def _parts(family, words, tied):
             image_grid_pinpoints=grid,
         )
         images = hf.LlavaOnevisionImageProcessor(
-            size={"height": SIZE, "width": SIZE}, image_grid_pinpoints=grid, image_mean=[0.5] * 3, image_std=[0.5] * 3
+            size={"height": side, "width": side}, image_grid_pinpoints=grid, image_mean=[0.5] * 3, image_std=[0.5] * 3
         )
-        return config, hf.LlavaOnevisionProcessor(images, words, hf.LlavaOnevisionVideoProcessor(), 16)
+        return config, hf.LlavaOnevisionProcessor(
+            images, words, hf.LlavaOnevisionVideoProcessor(), (side // patch) ** 2
+        )
     rope = {"rope_type": "default", "rope_theta": 100.0, "mrope_section": [4, 2, 2]}
     vision = {**vision, "depth": 2, "num_heads": 2, "out_hidden_size": 64}
     ids = {
@@ -118,10 +127,12 @@ def _parts(family, words, tied):
         "vision_end_token_id": token("<|vision_end|>"),
     }
     if family == "qwen2_5_vl":
-        vision.update(window_size=16, fullatt_block_indexes=[1])
+        vision.update(window_size=2 * patch, fullatt_block_indexes=[1])
         config = hf.Qwen2_5_VLConfig(text_config={**text, "rope_parameters": rope}, vision_config=vision, **ids)
-        return config, hf.Qwen2_5_VLProcessor(hf.Qwen2VLImageProcessor(patch_size=8), words, hf.Qwen2VLVideoProcessor())
-    images = hf.Qwen2VLImageProcessor(patch_size=8, image_mean=[0.5] * 3, image_std=[0.5] * 3)
+        return config, hf.Qwen2_5_VLProcessor(
+            hf.Qwen2VLImageProcessor(patch_size=patch), words, hf.Qwen2VLVideoProcessor()
+        )
+    images = hf.Qwen2VLImageProcessor(patch_size=patch, image_mean=[0.5] * 3, image_std=[0.5] * 3)
     text.update(rope_parameters=rope, head_dim=16)
     vision.update(num_position_embeddings=16)
     if family == "qwen3_5":
@@ -136,15 +147,31 @@ def _parts(family, words, tied):
     return config, hf.Qwen3VLProcessor(images, words, hf.Qwen3VLVideoProcessor())
 
 
-def save_stock_model(folder, family, tied=False):
-    """A checkpoint as the Hub holds one, written by the stock classes, with a recipe that fits its size."""
+def _as_on_the_hub(folder, family):
+    """The Hub's files were written by earlier releases of transformers, with other names and a file for each part."""
+    if family in ("llava_onevision", "lfm2_vl"):
+        weights = load_file(folder / "model.safetensors")
+        named = {key.replace("vision_tower.", "vision_tower.vision_model."): own for key, own in weights.items()}
+        save_file(named, folder / "model.safetensors", {"format": "pt"})
+    processor = json.loads((folder / "processor_config.json").read_text())
+    for part, name in (("image_processor", "preprocessor_config"), ("video_processor", "video_preprocessor_config")):
+        if part in processor and family != "gemma4":
+            own = {**processor.pop(part), "processor_class": processor["processor_class"]}
+            (folder / f"{name}.json").write_text(json.dumps(own))
+    (folder / "processor_config.json").write_text(json.dumps(processor))
+
+
+def save_stock_model(folder, family, tied=False, hub_tiles=False):
+    """A checkpoint as the Hub holds one. It has the Hub's tiles, or else quick ones with a recipe that fits them."""
     words = tokenizer(_ENDS.get(family, "<|im_end|>"), family=family)
-    config, processor = _parts(family, words, tied)
+    config, processor = _parts(family, words, tied, hub_tiles)
     config.tie_word_embeddings = tied
-    config.rivcot = Recipe(scene_size=SIZE).to_dict()
+    if not hub_tiles:
+        config.rivcot = Recipe(scene_size=SIZE).to_dict()
     torch.manual_seed(0)
     hf.AutoModelForImageTextToText.from_config(config).save_pretrained(folder)
     processor.save_pretrained(folder)
+    _as_on_the_hub(folder, family)
     return folder
 
 
@@ -155,7 +182,7 @@ def without_recipe(model, folder):
     del config["rivcot"]
     (folder / "config.json").write_text(json.dumps(config))
     if config["model_type"] in ("idefics3", "smolvlm"):
-        processor = json.loads((folder / "processor_config.json").read_text())
-        processor["image_processor"].update(size={"longest_edge": 2 * SIZE}, max_image_size={"longest_edge": SIZE})
-        (folder / "processor_config.json").write_text(json.dumps({**processor, "image_seq_len": 4}))
+        sizes = {"size": {"longest_edge": 2 * SIZE}, "max_image_size": {"longest_edge": SIZE}}
+        for name, changes in (("preprocessor_config.json", sizes), ("processor_config.json", {"image_seq_len": 4})):
+            (folder / name).write_text(json.dumps({**json.loads((folder / name).read_text()), **changes}))
     return folder

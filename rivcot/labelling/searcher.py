@@ -37,6 +37,13 @@ class Found:
     gain: float  # in the answer's log-probability
 
 
+def _question_and_answer(record: Record) -> tuple[str, str]:
+    """Without the options: a small model's choice of a letter hardly depends on what it sees, and its words do."""
+    question, answers = record.question, record.solution.answers
+    answer = ", ".join(question.lettered[letter] for letter in sorted(answers)) if question.options else answers[0]
+    return "\n".join([question.context, *question.parts]).strip(), answer.strip()
+
+
 @dataclass(frozen=True)
 class SearchSettings:
     model: str

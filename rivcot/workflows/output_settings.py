@@ -68,7 +68,7 @@ class WritesFile(Writes):
         """The settings and the identity for an output's record. A picture or a dataset in memory is left out."""
         given = {own.name: getattr(self, own.name) for own in fields(self) if own.name not in (*_OUTPUTS, "overwrite")}
         settings = {name: own for name, own in given.items() if isinstance(own, str | Path | int | float | list)}
-        identity = {name: own for name, own in settings.items() if name not in _SOURCES}
+        identity: dict[str, object] = {name: own for name, own in settings.items() if name not in _SOURCES}
         if model := given.get("model"):
             identity["model"] = model_identity(model_source(model))
         if dataset := given.get("dataset"):

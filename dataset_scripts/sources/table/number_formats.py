@@ -23,8 +23,8 @@ def _literals(text: str) -> str:
 def _digits(value: Decimal, pattern: str) -> str:
     if fraction := re.fullmatch(r"([#0] )?[?#]+/([?#]+)", pattern):
         exact = Fraction(value).limit_denominator(10 ** len(fraction[2]) - 1)
-        whole = int(exact) if fraction[1] else 0
-        return " ".join(str(part) for part in (whole, exact - whole) if part) or "0"
+        units = int(exact) if fraction[1] else 0
+        return " ".join(str(part) for part in (units, exact - units) if part) or "0"
     if not (parts := re.fullmatch(_DIGITS, pattern)):  # marks stand between the digits, as in a phone number
         digits = iter(f"{value:.0f}".zfill(len(re.findall("[0#]", pattern))))
         return re.sub("[0#]", lambda _: next(digits), pattern) + "".join(digits)

@@ -11,7 +11,7 @@ from modeling_rivcot.chats import read_question
 from modeling_rivcot.conversation import ANSWER_MARK
 from modeling_rivcot.decoder import Task
 from modeling_rivcot.limits import ANSWER_TOKENS, InputError
-from modeling_rivcot.pictures import blank, load_picture, shrunk
+from modeling_rivcot.pictures import PictureSource, blank, load_picture, shrunk
 from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Examples, Job, Listener, Retrieval
 from modeling_rivcot.sampling import narrowing
@@ -95,7 +95,7 @@ class Answering:
         decoder, renderer = self._batcher.decoder, self._renderer
         pictures = iter(files)
         shown = tuple(_example_file(next(pictures)) if part is None else part for part in request.examples())
-        first, *more = list(pictures) or [blank()]
+        first, *more = list[PictureSource](pictures) or [blank()]
         examples = Examples(shown) if shown else None
         task = decoder.load(
             Job(first, Question((text,)), listener=listen, examples=examples, more_pictures=tuple(more))

@@ -8,7 +8,7 @@ import pytest
 from rivcot import InputError
 from rivcot.storage.claims import Claim, held
 from rivcot.storage.outputs import write_lines
-from rivcot.storage.ownership import objection
+from rivcot.storage.provenance import objection
 
 from ...commands import ROOT, flags, read_rows, rivcot, write_rows
 from ...servers import completion, stand_in

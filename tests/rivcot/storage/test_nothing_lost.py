@@ -10,7 +10,7 @@ import yaml
 from filelock import FileLock
 
 from rivcot.storage.claims import Claim, held
-from rivcot.storage.ownership import MANIFEST
+from rivcot.storage.provenance import MANIFEST
 
 from ...commands import rivcot, save_dataset, write_rows
 from ...servers import completion, stand_in

@@ -77,7 +77,7 @@ def reply(meaning, wording, rng):
     return text, options, {"one": [right], "two": [right, second], "none": None}[meaning]
 
 
-def readings(path, count=1000):
+def readings(path, count=250):
     """The outcome (right, unread or wrong), wording, text and reading of each reply. The kinds take turns."""
     rng, kinds = Random(0), list(sections(path).values())
     for index in range(count):

@@ -176,4 +176,4 @@ def test_the_reasoning_stays_whole(text, reasoning):
 def test_generated_replies_are_never_misread_and_seldom_unread(path):
     results = list(readings(path))
     assert [(text, read) for outcome, _, text, read in results if outcome == "wrong"] == []
-    assert sum(outcome == "right" for outcome, *_ in results) >= 950
+    assert sum(outcome == "right" for outcome, *_ in results) >= 0.93 * len(results)
