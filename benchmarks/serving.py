@@ -81,7 +81,9 @@ def hang_up(client: openai.OpenAI, record: Record, when: int) -> None:
     """In the middle of the body, right after it, or at the first bytes of a stream."""
     address = urlsplit(str(client.base_url))
     body = json.dumps({"model": "m", "messages": messages_of(record), "stream": True})
-    request = f"POST /v1/chat/completions HTTP/1.1\r\nHost: here\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+    request = (
+        f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+    )
     with socket.create_connection((str(address.hostname), int(address.port or 0))) as connection:
         connection.sendall(request if when else request[:-100])
         if when == 2:

@@ -1,6 +1,7 @@
 """A stand-in for the Hub on loopback, which speaks to the real client: repositories, commits and large files."""
 
 import base64
+import hashlib
 import json
 import re
 import threading
@@ -39,6 +40,10 @@ def stand_in_hub(monkeypatch):
             new = SimpleNamespace(private=asked["visibility"] == "private", files={}, sdk=asked.get("sdk"))
             hub.repos.setdefault((kind, name), new)
             return status, {"url": f"{hub.url}/{'' if kind == 'model' else kind + 's/'}{name}"}
+        if path == "/api/whoami-v2":
+            return 200, {"name": "me"}
+        if file := re.fullmatch(r"/(?:(dataset|space)s/)?([^/]+/[^/]+)/resolve/main/(.+)", path):
+            return 200, hub.repos[file[1] or "model", file[2]].files[file[3]]
         if path == "/api/validate-yaml":
             wrong = "license: nonsense" in json.loads(body)["content"]
             return (400, {"errors": [{"message": "unknown license"}]}) if wrong else (200, {})
@@ -66,12 +71,16 @@ def stand_in_hub(monkeypatch):
             hub.requests.append(path)
             known = self.headers["Authorization"] == f"Bearer {TOKEN}" or path.startswith("/large/")
             status, reply = answer(path, body) if known else (401, {"error": "Invalid credentials"})
+            data = reply if isinstance(reply, bytes) else json.dumps(reply).encode()
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
+            self.send_header("Content-Length", str(len(data)))
+            self.send_header("ETag", hashlib.sha256(data).hexdigest())
+            self.send_header("X-Repo-Commit", "0" * 40)
             self.end_headers()
-            self.wfile.write(json.dumps(reply).encode())
+            self.wfile.write(data if self.command != "HEAD" else b"")
 
-        do_POST = do_PUT = do_GET
+        do_POST = do_PUT = do_HEAD = do_GET
 
         def log_message(self, *_):
             pass

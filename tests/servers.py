@@ -50,11 +50,13 @@ def completion(text, finish_reason="stop", tokens=10, details=None, **fields):
 
 
 @contextmanager
-def stand_in(reply):
-    """A chat server whose `reply(request)` gives a status and a JSON body."""
+def stand_in(reply, keys=None):
+    """A chat server whose `reply(request)` gives a status and a JSON body. `keys` gets the keys that it is sent."""
+    keys = set() if keys is None else keys
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
+            keys.add(self.headers["Authorization"].removeprefix("Bearer "))
             status, body = reply(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
             self.send_response(status)
             self.send_header("Content-Type", "application/json")

@@ -1,18 +1,22 @@
 """Files as each format version wrote them. They are never regenerated: every later release must read them."""
 
 import json
+import tarfile
 from pathlib import Path
 
+import pytest
 from PIL import Image
+from transformers import AutoModel
 
 from dataset_scripts.reader import open_split
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Entity, Passage, Question, Solution
-from rivcot import Translator
+from rivcot import Translator, load_model
 from rivcot.cobra.stored_pairs import stored_pairs
 
 from .commands import rivcot
+from .stripes import noise
 
 V1 = Path(__file__).parent / "stored" / "v1"
 
@@ -59,3 +63,16 @@ def test_version_1_pairs(capsys):
 def test_a_version_1_translator():
     programs = Translator.from_pretrained(V1 / "translator").translate([Image.new("RGB", (8, 4))], ["Count the cars."])
     assert programs == [(("Find", "car"), ("Count", ""))]
+
+
+@pytest.mark.parametrize("version", ["v1", "v2", "v3", "v4"])
+def test_a_checkpoint_writes_what_it_wrote_and_so_does_its_export(version, tmp_path):
+    with tarfile.open(V1.with_name(version) / "checkpoint.tar.gz") as archive:
+        archive.extractall(tmp_path, filter="data")
+    assert rivcot("export", "model", "--model", tmp_path / "checkpoint", "--out", tmp_path / "export") == 0
+    exported = AutoModel.from_pretrained(tmp_path / "export", trust_remote_code=True)
+    for model in (load_model(tmp_path / "checkpoint", device="cpu"), exported):
+        for stored in json.loads((V1.with_name(version) / "traces.json").read_text()):
+            trace = model.reason(noise(*stored["size"]), "Which way do they run?", ["Flat", "Up"], max_new_tokens=60)
+            assert (trace.text, list(trace.tokens)) == (stored["text"], stored["tokens"])
+            assert trace.probabilities == pytest.approx(stored["probabilities"], abs=1e-3)

@@ -19,6 +19,7 @@ from .chat_replies import Reply as Reply
 
 logger = logging.getLogger(__name__)
 _OPENAI = "https://api.openai.com"
+_NO_KEY = "no key was sent: name its variable in api_key_env (--api-key-env, --judge-api-key-env)"
 # Thinking counts against a request's limit. These many tokens are added to it in turn, until the text gets its share.
 _THINKING_ROOMS = (0, 2048, 8192, 25_000)
 _PROMPT_FILTERED = re.compile(r"content[_ ](?:filter|policy|management)|invalid_prompt|data_inspection", re.IGNORECASE)
@@ -91,8 +92,6 @@ def _setting_refused(error: openai.APIStatusError, settings: dict[str, object]) 
 class ChatClient:
     """Safe to call from many threads. Without a `base_url`, it calls OpenAI's server."""
 
-    no_key = "no key was sent: give api_key, or api_key_env"
-
     def __init__(
         self,
         base_url: str | None,
@@ -109,7 +108,7 @@ class ChatClient:
             raise ValueError("the variable that is to hold the key is not set; give its name, and not the key itself")
         if stray := _stray(key, source, _UNSENDABLE):
             raise ValueError(stray)
-        self._hints = {401: "; " + (_stray(key, source, _SUSPECT) or f"check {source}" if source else self.no_key)}
+        self._hints = {401: "; " + (_stray(key, source, _SUSPECT) or f"check {source}" if source else _NO_KEY)}
         self._client = openai.OpenAI(base_url=base_url, api_key=key or "no-key", timeout=timeout, max_retries=retries)
         if not own:  # the client has read them from the environment
             self._client.organization = self._client.project = None

@@ -13,8 +13,6 @@ ALL_THINKING, EMPTY = chat_calls.ALL_THINKING, chat_calls.EMPTY
 
 
 class ChatClient(chat_calls.ChatClient):
-    no_key = "no key was sent: name the variable that holds this server's with --api-key-env"
-
     def __init__(
         self,
         base_url: str | None,

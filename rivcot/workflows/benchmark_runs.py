@@ -120,7 +120,8 @@ def _require_inputs(config: BenchmarkConfig, run: BenchmarkRun) -> None:
         _require_dataset(benchmark.dataset)
         if benchmark.needs_judge and "model" not in config.judge:
             raise AbsentError("it needs a judge, and the config names none")
-        if benchmark.needs_judge and not (has_key or config.judge.get("base_url") or os.environ.get("OPENAI_BASE_URL")):
+        named = config.judge.get("base_url") or config.judge.get("api_key_env") or os.environ.get("OPENAI_BASE_URL")
+        if benchmark.needs_judge and not (has_key or named):
             raise AbsentError("its judge needs a base_url, or OPENAI_API_KEY")
     elif settings.base_url:
         raise AbsentError("lmms-eval runs a local model, and this one is on a server")

@@ -12,6 +12,7 @@ from modeling_rivcot.pictures import load_picture, opened
 
 from ..commands import flags, read_rows, records_of, rivcot
 from .tables import asked, boxes
+from .tables import read_rows as records_from
 
 CASES = Path(__file__).parent / "cases"
 LIMIT, SHAPE = "What is the speed limit?", "What shape is the sign?"
@@ -105,3 +106,76 @@ def test_boxes_without_reasoning_train(build, tmp_path, stock, capsys):
     run = flags(model_name_or_path=stock(), dataset_name=tmp_path / "out", output_dir=tmp_path / "run", max_steps=1)
     assert rivcot("train", *run, *flags(format="rivcot", bf16=False)) == 0
     assert "Skipped" not in capsys.readouterr().err
+
+
+COLOUR, DISC = "What colour is the disc?", [0.1, 0.167, 0.4, 0.567]
+
+
+@pytest.mark.parametrize(
+    ("file", "answers", "skipped"),
+    [
+        ("imagefolder-retyped-answers/numbers", ["007", "1.50"], []),
+        ("imagefolder-retyped-answers/dates", ["2021-03-04", "2020-11-30"], []),
+        ("tags-in-answer-column/rows.jsonl", ["1", "blue"], []),
+        ("reward-parquet/train.parquet", ["red", "blue"], []),
+        ("box-then-crop-conversation/chats.json", ["red"], []),
+        ("replies-marked-bad/feedback.json", ["red"], ["a bad one"]),
+        ("replies-marked-bad/masked.jsonl", ["red", "one"], ["a bad one"]),
+        ("several-pages-in-one-file/rows.csv", ["red"], ["2 pages"]),
+    ],
+)
+def test_gold_answers_arrive_as_they_were_written(build, file, answers, skipped):
+    records, notices = build(file)
+    assert [record.solution.answers for record in records] == [(own,) for own in answers]
+    assert all(cause in own["reason"] for own, cause in zip(notices, skipped, strict=True))
+
+
+def test_thinking_is_the_explanation_and_an_input_goes_on_from_its_instruction(build):
+    assert build("tags-in-answer-column/rows.jsonl")[0][1].solution.explanation == "It is the colour of the sea."
+    assert [asked(record)[0] for record in build("reward-parquet/train.parquet")[0]] == [COLOUR] * 2
+    records, _ = build("instruction-and-input/rows.json")
+    assert [asked(record)[0] for record in records] == [f"Answer from the picture.\n{COLOUR}", "Name the shape."]
+
+
+@pytest.mark.parametrize(
+    ("file", "more", "expected"),
+    [
+        ("json-boxes-in-conversation/chats.json", ["--boxes", "pixel-xyxy"], [[DISC], [DISC]]),
+        ("two-boxes-in-one-tag/chats.json", ["--boxes", "grid-xyxy"], [[DISC, [0.5, 0.5, 0.7, 0.7]]]),
+        ("boxes-with-named-sides/corners.jsonl", ["--boxes", "pixel-xyxy"], [[DISC], [DISC]]),
+        ("boxes-with-named-sides/class-first.csv", ["--boxes", "normalised-cxcywh"], [[DISC]]),
+        ("query-with-objects/rows.jsonl", ["--boxes", "pixel-xyxy"], [[DISC], [DISC]]),
+        ("box-then-crop-conversation/chats.json", [], [[DISC]]),
+        (
+            "coco-name-in-another-folder/rows.csv",
+            ["--annotations", CASES / "coco-name-in-another-folder/train.json"],
+            [[DISC], []],
+        ),
+    ],
+)
+def test_every_box_reaches_its_own_record(build, file, more, expected):
+    records, _ = build(file, *more)
+    assert [[box for _, box in boxes(record)] for record in records] == expected
+    assert not any("bbox" in answer for record in records for answer in record.solution.answers)
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding", "answer"),
+    [
+        ("polish", "cp1250", "żółty"),
+        ("russian", "cp1251", "Дом"),
+        ("japanese", "shift_jis", "バス"),
+        ("chinese", "gbk", "红色"),
+    ],
+)
+def test_a_guessed_encoding_is_named(build, capsys, name, encoding, answer):
+    build(f"short-legacy-code-page/{name}.csv")
+    assert "give --encoding" in capsys.readouterr().err
+    records, _ = build(f"short-legacy-code-page/{name}.csv", "--encoding", encoding)
+    assert records[0].solution.answers == (answer,) and "--encoding" not in capsys.readouterr().err
+
+
+def test_a_clipped_box_is_a_repair(tmp_path):
+    row = {"image": "a.jpg", "question": "Why?", "answer": "So", "entities": [{"label": "a", "box": [9, 9, 250, 50]}]}
+    [record], [notice] = records_from(tmp_path, row, boxes="pixel-xyxy")
+    assert record.solution.entities[0].box[2] == 1 and "clipped" in notice.reason and not notice.skipped

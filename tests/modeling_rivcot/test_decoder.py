@@ -1,9 +1,11 @@
 import gc
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 
 import pytest
 import torch
 from datasets import Dataset, DatasetDict
+from PIL import Image
 from transformers import SiglipVisionConfig, SiglipVisionModel
 
 from dataset_scripts.record import record_features
@@ -13,6 +15,7 @@ from modeling_rivcot.backends import PackedBackend
 from modeling_rivcot.conversation import write_turns
 from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.retrieval import Decoding, Job
 from rivcot import load_model
 
@@ -188,6 +191,32 @@ def test_broken_weights_are_reported(model):
     model.lm_head.weight.data.fill_(torch.nan)
     with pytest.raises(InputError, match="not finite"):
         model.reason(ROWS[0])
+
+
+def test_a_picture_that_overflows_costs_only_its_row(learnt, monkeypatch):
+    expected, scene_tile = tokens(learnt.reason(ROWS[:3])), Renderer.scene_tile
+
+    def overflowing(self, picture):
+        tile = scene_tile(self, picture)
+        return replace(tile, pixels=tile.pixels * torch.inf) if picture.size == (9, 9) else tile
+
+    monkeypatch.setattr(Renderer, "scene_tile", overflowing)
+    first, bad, *others = learnt.reason([ROWS[0], {**ROWS[0], "image": noise(9, 9)}, *ROWS[1:3]])
+    assert "not finite" in bad.error and tokens([first, *others]) == expected
+
+
+def test_a_batch_holds_the_pixels_of_one_large_picture(model):
+    files, held = [encoded(noise(9, 9, seed).resize((1600, 1000)), "JPEG") for seed in range(8)], []
+
+    class Counting(Scripted):
+        def pick(self, rows, logits):
+            if len(self.seen) < 9 or len(self.seen) % 64 == 0:
+                held.append(sum(type(own) is Image.Image and own.width == 1600 for own in gc.get_objects()))
+            return super().pick(rows, logits)
+
+    script = ["Reasoning: It [0.000, 0.000, 1.000, 1.000]", " is plain.\nAnswer(s): A."]
+    traces = Counting(model, [script] * 8).traces([Job(file, QUESTION) for file in files])
+    assert all(len(trace.crops) == 1 for trace in traces) and max(held) == 1
 
 
 @pytest.mark.parametrize("dtype", ["bfloat16", "float16"])

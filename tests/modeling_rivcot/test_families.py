@@ -7,7 +7,7 @@ from importlib.resources import files
 import pytest
 import torch
 from safetensors.torch import load_file
-from transformers import AutoModel, AutoModelForImageTextToText, AutoProcessor
+from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor
 
 from dataset_scripts.messages import message_row
 from modeling_rivcot.backends import PlainBackend, backend_for
@@ -89,6 +89,19 @@ def test_the_first_turn_is_that_of_the_familys_own_template(model, family):
         for own in (template, chat_template(model.renderer.family))
     )
     assert ours == theirs
+
+
+def test_llava_onevision_has_the_markup_of_the_papers_runs(stock):
+    renderer = load_model(stock()).renderer
+    system = "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n"
+    asked = "<|im_start|>user\nWhich?<|im_end|>\n<|im_start|>assistant\n"
+    assert renderer.decode(renderer.opening("Which?", [])) == system + asked
+
+
+def test_a_large_gemma_4_is_prompted_with_an_empty_thought(stock):
+    config = AutoConfig.from_pretrained(stock("gemma4"))
+    config.text_config.hidden_size_per_layer_input = 0
+    assert FAMILY_CLASSES["gemma4"](config).assistant.endswith("<|turn>model\n<|channel>thought\n<channel|>")
 
 
 def test_an_export_has_the_key_names_of_the_stock_checkpoint(stock, family, tmp_path):

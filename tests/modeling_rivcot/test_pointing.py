@@ -1,4 +1,7 @@
+import threading
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
+from functools import partial
 
 import pytest
 import torch
@@ -11,7 +14,7 @@ from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.locator import Region
 from modeling_rivcot.retrieval import Job
-from modeling_rivcot.views import closer_view, patch_grid, view_pixels, whole_view
+from modeling_rivcot.views import closer_view, patch_grid, tower_layers, view_pixels, whole_view
 from rivcot import load_model
 from rivcot.training.recipes import with_recipe
 
@@ -98,3 +101,13 @@ def test_a_second_look_surrounds_the_guess_and_maps_back(stock):
 def test_a_bad_setting_is_named(setting):
     with pytest.raises(InputError, match=next(iter(setting))):
         Recipe(**setting)
+
+
+def test_two_threads_get_their_own_patches(stock):
+    model = pointing(stock)
+    view = whole_view(model.renderer.family, (96, 64), 576)
+    pictures = [view_pixels(model.renderer.family, noise(96, 64, seed), view) for seed in (1, 2)]
+    alone, together = [patch_grid(model.model, own) for own in pictures], threading.Barrier(2, timeout=30)
+    tower_layers(model.model)[0].register_forward_pre_hook(lambda *_: (together.wait(), None)[1])
+    with ThreadPoolExecutor(2) as pool:
+        torch.testing.assert_close(list(pool.map(partial(patch_grid, model.model), pictures)), alone)

@@ -82,6 +82,18 @@ def test_the_gallery_numbers_its_boxes(page, tmp_path):
     assert [text[:5] for text in page.locator(".rv-written").all_inner_texts()] == ["1[0.7", "2[0.1"]
 
 
+def test_the_gallery_says_which_box_is_bad(page, tmp_path):
+    boxes = {"good": (0.1, 0.1, 0.3, 0.3), "speck": (0.4, 0.4, 0.401, 0.5), "all": (0, 0, 1, 1)}
+    solution = Solution(("A",), "It is so.", tuple(Entity(*own) for own in boxes.items()))
+    dataset = save_dataset(tmp_path / "data", train=[replace(RECORDS[0], solution=solution)])
+    assert rivcot("inspect", dataset, "--out", tmp_path / "g.html") == 0
+    page.goto((tmp_path / "g.html").as_uri())
+    assert page.locator("article .wrong").all_inner_texts() == [
+        "· box 2 is too small",
+        "· box 3 covers the whole picture",
+    ]
+
+
 @pytest.mark.parametrize("limit", [5, 1000])
 def test_each_warning_links_to_its_rows(flawed, page, tmp_path, limit):
     train, test = records_of(flawed), records_of(flawed, "test")

@@ -1,6 +1,5 @@
 """`rivcot push`, through the real Hub client against a stand-in on loopback."""
 
-import json
 import shutil
 import sys
 from configparser import ConfigParser
@@ -12,7 +11,7 @@ from huggingface_hub import DatasetCard, ModelCard, SpaceCard
 
 from rivcot import load_model
 
-from ...commands import ROOT, rivcot, write_rows
+from ...commands import ROOT, flags, rivcot, write_rows
 from ...hub import TOKEN
 from ...stripes import ROWS
 
@@ -42,11 +41,24 @@ def test_a_dataset_is_private_and_a_second_push_leaves_no_stale_shard(hub, capsy
         == 0
     )
     assert repo.private and sorted(repo.files) == [
-        *("NOTES.md", "README.md", "conversations/train-00000.parquet", "data/train-00000.parquet", "notices.jsonl")
+        *(".rivcot-files.json", "NOTES.md", "README.md", "conversations-rivcot/train-00000.parquet"),
+        *("conversations/train-00000.parquet", "data/train-00000.parquet", "notices.jsonl"),
     ]
     card = DatasetCard(repo.files["README.md"].decode())
     assert card.data.license == "apache-2.0" and 'load_dataset("me/roads", "rivcot")' in card.text
     assert len(load_dataset(downloaded(repo), "rivcot")["train"]) == 3
+    [config] = [own for own in card.data.configs if own["config_name"] == "rivcot"]
+    assert "filters" not in config  # which the Hub's viewer would ignore
+
+
+def test_somebody_elses_weights_are_never_deleted(hub, overfit, capsys):
+    assert rivcot("push", overfit, "me/looker") == 0
+    repo = hub.repos["model", "me/looker"]
+    repo.files["projector.safetensors"] = b"theirs"
+    assert rivcot("push", overfit, "me/looker") == 0 and repo.files["projector.safetensors"] == b"theirs"
+    repo.files = {"model.safetensors": b"theirs"}
+    assert rivcot("push", overfit, "me/looker") == 1 and repo.files == {"model.safetensors": b"theirs"}
+    assert "holds model.safetensors" in capsys.readouterr().err
 
 
 def test_a_public_repository_needs_the_flag(hub, capsys):
@@ -79,7 +91,14 @@ def test_a_metric_is_a_space(hub):
     assert rivcot("export", "metrics") == rivcot("push", "aokvqa", "me/aokvqa") == 0
     repo = hub.repos["space", "me/aokvqa"]
     assert repo.sdk == SpaceCard(repo.files["README.md"].decode()).data.sdk == "gradio"
-    assert sorted(repo.files) == ["README.md", "aokvqa.py", "aokvqa_math.py", "app.py", "requirements.txt"]
+    assert sorted(repo.files) == [
+        ".rivcot-files.json",
+        "README.md",
+        "aokvqa.py",
+        "aokvqa_math.py",
+        "app.py",
+        "requirements.txt",
+    ]
 
 
 @pytest.mark.parametrize("kind", ["space", "metrics"])
@@ -95,8 +114,8 @@ def test_a_pushed_space_names_its_python_and_gradio(kind, hub, stock):
 
 
 def test_a_spaces_own_versions_stay(hub):
-    Path("own").mkdir()
-    Path("own/app.py").touch()
+    assert rivcot("export", "metrics") == 0
+    Path("aokvqa").rename("own")
     Path("own/README.md").write_text("---\nsdk: gradio\npython_version: '3.13'\n---\n# Mine\n")
     assert rivcot("push", "own", "me/app") == 0
     card = SpaceCard(hub.repos["space", "me/app"].files["README.md"].decode())
@@ -114,9 +133,10 @@ def test_mistakes_send_no_file(hub, overfit, capsys, monkeypatch):
     refused("go together", overfit, "me/x", "--split", "test")
     rows = write_rows(Path("p.jsonl"), [{"id": "other", "text": ""}])
     refused("no id", overfit, "me/x", "--predictions", rows, "--dataset", "scenes", "--split", "test")
-    adapter = Path(shutil.copytree(overfit, "adapter"))
-    (adapter / "adapter_config.json").write_text(json.dumps({"base_model_name_or_path": str(overfit)}))
-    refused("export model", adapter, "me/x")
+    refused("no record", shutil.copytree(overfit, "own", ignore=shutil.ignore_patterns(".*")), "me/x")
+    run = flags(model_name_or_path=overfit, dataset_name="scenes", output_dir="adapter", max_steps=1, use_peft=True)
+    assert rivcot("train", *run) == 0
+    refused("export model", "adapter", "me/x")
     card = Path("scenes/README.md")
     card.write_text(card.read_text().replace("apache-2.0", "nonsense"))
     refused("unknown license", "scenes", "me/x")

@@ -21,7 +21,7 @@ BOXED = "Reasoning: It [0.1, 0.1, 0.2, 0.2]"
 @pytest.fixture
 def predict(stock, stripes, tmp_path):
     def run(url, *extra, dataset=stripes):
-        given = ["--split", "train", "--model", stock(), "--out", tmp_path / "rows.jsonl", "--base-url", url]
+        given = ["--split", "train", "--model", stock("idefics3"), "--out", tmp_path / "rows.jsonl", "--base-url", url]
         return rivcot("predict", dataset, *given, *extra)
 
     return run
@@ -87,7 +87,7 @@ def test_passing_failures_are_retried(predict, tmp_path):
 def test_a_failing_server_gives_a_clear_error_and_finished_rows_are_kept(
     predict, tmp_path, capsys, monkeypatch, failure, cause
 ):
-    monkeypatch.setenv("OPENAI_API_KEY", "sk-secret")
+    monkeypatch.setenv("KEY", "sk-secret")
     calls, mended = count(), threading.Event()
 
     def reply(_):
@@ -96,7 +96,7 @@ def test_a_failing_server_gives_a_clear_error_and_finished_rows_are_kept(
         return completion("Answer(s): A.") if next(calls) < 3 else failure()
 
     with stand_in(reply) as url:
-        assert predict(url, "--batch-size", 1, "--retries", 1, "--timeout", 1) == 1
+        assert predict(url, "--batch-size", 1, "--retries", 1, "--timeout", 1, "--api-key-env", "KEY") == 1
         message = capsys.readouterr().err
         assert cause in message and "sk-secret" not in message and not (tmp_path / "rows.jsonl").exists()
         mended.set()
@@ -106,10 +106,17 @@ def test_a_failing_server_gives_a_clear_error_and_finished_rows_are_kept(
 
 @pytest.mark.parametrize(("key", "kept"), [("sk-secret", "***"), ("anything", "anything")])
 def test_an_echoed_key_is_masked_unless_it_is_an_ordinary_word(predict, tmp_path, monkeypatch, key, kept):
-    monkeypatch.setenv("OPENAI_API_KEY", key)
+    monkeypatch.setenv("KEY", key)
     with stand_in(lambda _: completion(f"I see {key}. Answer(s): A.")) as url:
-        assert predict(url) == 0
+        assert predict(url, "--api-key-env", "KEY") == 0
     assert {row["text"] for row in read_rows(tmp_path / "rows.jsonl")} == {f"I see {kept}. Answer(s): A."}
+
+
+@pytest.mark.parametrize("family", ["llava_onevision", "gemma4"])
+def test_a_model_whose_stock_processor_cuts_other_tiles_is_refused(predict, stock, capsys, family):
+    with closed_port() as url:
+        assert predict(url, "--model", stock(family)) == 1
+    assert "other tiles than this model was trained on" in capsys.readouterr().err
 
 
 def test_a_refused_connection(predict, capsys):

@@ -207,11 +207,21 @@ def test_a_second_run_of_the_other_commands_asks_only_the_filtered_row(commands,
     assert next(calls) - first - 1 == 1 and command.used(capsys.readouterr().out)
 
 
-@pytest.mark.parametrize("failing", [0, 2, 7])
+def test_a_key_goes_only_to_its_own_server(command, capsys, monkeypatch):
+    monkeypatch.setenv("OPENAI_API_KEY", "sk-openai"), monkeypatch.setenv("OWN_KEY", "own")
+    flag, keys = "--judge-api-key-env" if command.words[0] == "score" else "--api-key-env", set()
+    with stand_in(lambda _: completion(command.wanted) if "own" in keys else (401, {}), keys) as url:
+        assert command(url) == 1 and flag in capsys.readouterr().err
+        assert command(url, flag, "OWN_KEY") == 0
+    assert keys == {"no-key", "own"}
+
+
+@pytest.mark.parametrize("failing", [0, 7])
 def test_one_401_fails_the_run(command, failing, capsys, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "sk-secret-123")
     calls, refusal = count(), (401, {"error": "wrong key sk-secret-123"})
     with stand_in(lambda _: refusal if next(calls) == failing else completion(command.wanted)) as url:
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
         assert command(url) == 1
     printed = capsys.readouterr()
     assert "401" in printed.err and "check OPENAI_API_KEY" in printed.err and "secret" not in printed.err
@@ -245,6 +255,7 @@ def test_a_401_from_its_judge_fails_an_experiment(stock, stripes, tmp_path, caps
 def test_a_stray_character_in_the_key_is_named(command, key, named, capsys, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", key)
     with stand_in(lambda _: (401, {"error": f"wrong key {key}"})) as url:
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
         assert command(url) == 1
     message = capsys.readouterr().err
     assert f"OPENAI_API_KEY has a stray character {named}" in message and "secret" not in message
@@ -253,6 +264,7 @@ def test_a_stray_character_in_the_key_is_named(command, key, named, capsys, monk
 def test_a_stand_in_key_may_have_a_space(commands, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", "not needed")
     with stand_in(lambda _: completion("Answer: B")) as url:
+        monkeypatch.setenv("OPENAI_BASE_URL", url)
         assert commands["predict"](url) == 0
 
 

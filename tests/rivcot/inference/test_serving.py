@@ -5,7 +5,7 @@ import socket
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 from urllib.parse import urlsplit
 
@@ -13,6 +13,7 @@ import httpx
 import openai
 import pytest
 import torch
+from PIL import Image
 
 import rivcot
 from modeling_rivcot.backends import PackedBackend
@@ -20,6 +21,7 @@ from modeling_rivcot.conversation import write_question
 from modeling_rivcot.decoder import Decoder
 from rivcot.inference.serving.requests import ChatRequest
 
+from ...commands import ROOT
 from ...servers import chat, closed_port, data_url
 from ...stripes import RECORDS, ROWS, encoded, noise
 
@@ -119,7 +121,7 @@ def test_a_client_that_hangs_up_frees_its_slot(client, gate, stream):
         json.dumps({"model": "m", "messages": CHATS[LONG], "stream": stream}),
     )
     with socket.create_connection((address.hostname, address.port)) as connection:
-        head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: here\r\nContent-Length: {len(body)}\r\n\r\n"
+        head = f"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: {len(body)}\r\n\r\n"
         connection.sendall((head + body).encode())
         gate.release(3)
         until(lambda: len(gate.passes) == 3)
@@ -195,22 +197,24 @@ def test_limits_stops_and_sampling_are_each_requests_own(client, traces):
 def test_earlier_turns_are_text_and_the_latest_pictures_are_shown(client):
     messages = [{"role": "developer", "content": "Be brief."}, *chat("Old?", "old"), *chat("Which?", "one", "two")]
     messages += [{"role": "assistant", "content": "Up."}, {"role": "user", "content": "Sure?"}]
+    messages.insert(2, {"role": "assistant", "content": "No."})
     request = ChatRequest.read(json.dumps({"model": "m", "messages": messages}).encode())
-    assert request.question() == (["one", "two"], "Sure?", "Be brief.\nUser: Old?\nUser: Which?\nAssistant: Up.")
+    earlier = "Be brief.\nUser: Old?\nAssistant: No.\nUser: Which?\nAssistant: Up."
+    assert request.question() == (["one", "two"], "Sure?", earlier)
     one, two = (ask(client, chat("Sure?", *[PICTURE] * count), max_tokens=1).usage.prompt_tokens for count in (1, 2))
     assert two > one
 
 
 def test_worked_examples_come_ahead_of_the_picture_that_boxes_refer_to(client, monkeypatch):
     jobs, load = [], Decoder.load
-    monkeypatch.setattr(Decoder, "load", lambda self, job: (jobs.append(job), load(self, job))[1])
+    monkeypatch.setattr(Decoder, "load", lambda self, job: (jobs.append(task := load(self, job)), task)[1])
     examples = [*chat("Old? Answer(s): A", encoded(noise(20, 30)))[0]["content"]] * 2
     own = chat("New? Write Answer(s): and a word.", encoded(noise(40, 50)), PICTURE)[0]["content"]
     for content in ([*examples, *own], own):
         ask(client, [{"role": "user", "content": content}], max_tokens=1)
-    shown, plain = jobs
+    shown, plain = (task.job for task in jobs)
     assert [type(part) for part in shown.examples.parts] == [bytes, str] * 2 and plain.examples is None
-    assert shown.picture.size == (40, 50) and len(shown.more_pictures) == 1 and shown.question == plain.question
+    assert jobs[0].picture.size == (40, 50) and len(shown.more_pictures) == 1 and shown.question == plain.question
 
 
 def test_a_question_without_a_picture_is_answered_from_its_text(client, overfit):
@@ -224,8 +228,10 @@ BAD = [
     ({"model": "other"}, 404, "this server has 'm'"),
     ({"messages": []}, 400, "messages: List should have at least 1"),
     ({"messages": chat("Why?", *[PICTURE] * 33)}, 400, "may hold 32 pictures"),
-    ({"messages": [{"role": "tool", "content": "5"}]}, 400, "messages.0.role"),
-    ({"messages": chat(" ", PICTURE)}, 400, "hold a question"),
+    ({"messages": [{"role": "robot", "content": "5"}]}, 400, "messages.0.role"),
+    ({"messages": chat(" ")}, 400, "hold a question"),
+    ({"messages": [1] * 200_000}, 400, "100,000 values"),
+    ({"messages": chat("Why?", encoded(Image.new("1", (1, 900_000))))}, 400, "pixels a side"),
     ({"messages": chat("?" * 30_000, PICTURE)}, 400, "limit of 20000 characters"),
     ({"messages": chat("7" * 300, PICTURE)}, 400, "the limit is 200"),
     ({"messages": chat("Why?", b"no picture")}, 400, "corrupt"),
@@ -236,9 +242,8 @@ BAD = [
     ({"messages": chat("Why?", encoded(noise(700, 700)))}, 413, "limit of 1 MiB"),
     ({"temperature": -1}, 400, "temperature"),
     ({"max_tokens": 0}, 400, "max_tokens"),
-    ({"stop": ""}, 400, "stop"),
     ({"n": 2}, 400, "does not support n"),
-    ({"tools": [{"type": "function"}]}, 400, "does not support tools"),
+    ({"tools": [{"type": "function"}], "tool_choice": "required"}, 400, "calls no tool"),
 ]
 
 
@@ -297,7 +302,47 @@ def test_the_key(stock, monkeypatch):
                 call(client.with_options(api_key="secre"))
 
 
-def test_mistakes_in_its_settings(stock):
+def test_without_a_key_only_this_machines_pages_and_names_are_answered(client):
+    body = json.dumps({"model": "m", "messages": CHATS[0], "max_tokens": 1})
+    with httpx.Client(base_url=str(client.base_url), trust_env=False) as plain:
+        sent = [{"Host": "other.test"}, {"Origin": "http://other.test"}, {"Origin": "http://localhost:3000"}]
+        codes = [plain.post("chat/completions", content=body, headers=headers).status_code for headers in sent]
+    assert codes == [403, 403, 200]
+
+
+def test_stalled_uploads_take_no_place_in_the_queue(client):
+    with ExitStack() as stalled:
+        for _ in range(80):
+            connection = stalled.enter_context(socket.create_connection(("127.0.0.1", client.base_url.port)))
+            connection.sendall(b"POST /v1/chat/completions HTTP/1.1\r\nHost: localhost\r\nContent-Length: 99\r\n\r\n{")
+        assert ask(client, max_tokens=1).choices
+
+
+def test_what_chat_programs_send_with_every_request(client, traces):
+    tools = [{"type": "function", "function": {"name": "clock"}}]
+    text, _ = streamed(client, tools=tools, stop="", stream_options={"include_usage": None})
+    assert text == traces[LONG].text
+    called = [{"role": "assistant", "content": None}, {"role": "tool", "tool_call_id": "1", "content": "12:00"}]
+    for messages in (chat("", PICTURE), [*CHATS[0], *called]):
+        assert ask(client, messages, max_tokens=1).usage.completion_tokens == 1
+
+
+def test_pictures_over_several_messages_are_all_shown(client):
+    def prompt_tokens(name, **changes):
+        messages = json.loads((ROOT / f"tests/cases/serve-pictures-over-messages/{name}.json").read_text())["messages"]
+        return ask(client, [{**own, **changes} for own in messages], max_tokens=1).usage.prompt_tokens
+
+    assert prompt_tokens("apart") == prompt_tokens("together")
+    assert prompt_tokens("picture-last") == prompt_tokens("images-field") > prompt_tokens("images-field", images=None)
+
+
+def test_an_answer_that_was_forced_and_is_whole_is_no_cut_reply(overfit):
+    with serving(overfit, max_new_tokens=3) as client:
+        reply = ask(client)
+    assert (reply.rivcot["stop_reason"], reply.choices[0].finish_reason) == ("max_new_tokens", "stop")
+
+
+def test_mistakes_in_its_settings(stock, monkeypatch):
     with closed_port() as taken:
         mistakes = {"port": urlsplit(taken).port, "api_key": "", "max_body_mb": 0, "picture_folder": "nowhere"}
         for (name, value), message in zip(
@@ -305,3 +350,6 @@ def test_mistakes_in_its_settings(stock):
         ):
             with pytest.raises(rivcot.InputError, match=message):
                 rivcot.serve(model=stock(), **{"port": 0, name: value})
+    monkeypatch.setenv("RIVCOT_API_KEY", "")
+    with pytest.raises(rivcot.InputError, match="not empty"):
+        rivcot.serve(model=stock(), port=0)

@@ -11,6 +11,7 @@ from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
+from pillow_heif import register_heif_opener
 from playwright.sync_api import expect
 
 from modeling_rivcot.modeling_rivcot import RivCotModel
@@ -159,13 +160,41 @@ def test_a_phone_shows_that_it_is_working(phone, page):
     expect(working).to_have_count(0)
 
 
+@pytest.mark.parametrize("stopped", [True, False], ids=["after Stop", "during a run"])
+def test_a_second_ask_is_answered_and_the_first_is_not(phone, page, stopped):
+    drop(page, RECORDS[0].image)
+    working = page.locator("#status").get_by_text("Working")
+    with page.expect_response("**/queue/join*"):
+        ask(page, "The first?", ["Flat", "Up"])
+    if stopped:
+        page.get_by_role("button", name="Stop").click()
+        expect(working).to_have_count(0)
+    with page.expect_response("**/queue/join*"):
+        ask(page, "The second?", ["Left", "Right"])
+    phone.set()
+    expect(page.locator("#conclusion")).to_contain_text("Left")
+    expect(working).to_have_count(0)
+    assert "The second?" in page.inner_text("#trace") and "The first?" not in page.inner_text("#trace")
+
+
+def test_a_tall_heic_photo_has_a_preview_and_its_answer_is_on_the_screen(phone, page):
+    phone.set(), register_heif_opener()
+    photo = {"name": "tall.heic", "mimeType": "image/heic", "buffer": encoded(noise(300, 1200), "HEIF")}
+    page.set_input_files("input[type=file]", photo)
+    page.wait_for_function("() => [...document.images].some(image => image.naturalHeight == 1200)")
+    ask(page, "Which?", ["Flat, Up"])
+    expect(page.locator("#conclusion")).to_be_in_viewport(ratio=1)
+    page.get_by_role("button", name="Remove Image").click()
+    expect(page.locator("#conclusion")).to_have_count(0)
+
+
 def test_it_says_why_a_picture_is_refused(phone, page):
     phone.set()
     drawing = b'<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>'
     for name, kind, data, cause in (
-        ("notes.png", "image/png", b"no picture", "is corrupt"),
+        ("notes.png", "image/png", b"no picture", "save it as JPEG or PNG"),
         ("cut.jpg", "image/jpeg", encoded(noise(200, 200), "JPEG")[:3000], "truncated"),
-        ("drawing.svg", "image/svg+xml", drawing, "format"),
+        ("drawing.svg", "image/svg+xml", drawing, "no picture"),
         ("huge.ppm", "image/x-portable-pixmap", b"P6 30000 30000 255\n", "megapixels"),
     ):
         page.reload()

@@ -138,3 +138,20 @@ def test_a_gold_box_shows_under_an_exact_predicted_one(report, page, tmp_path):
     scene = Image.open(io.BytesIO(page.locator(".rv-scene").screenshot())).convert("RGB")
     pixels = {colour: count for count, colour in scene.getcolors(2**20)}
     assert min(pixels.get((0xFF, 0xD4, 0x00), 0), pixels.get((0xD6, 0x11, 0x7F), 0)) > 500
+
+
+def test_filters_by_run_and_kind_outlast_a_reload_and_a_picture_enlarges(report, page, tmp_path):
+    records = [replace(record, kind=("even", "odd")[n % 2]) for n, record in enumerate(RECORDS[:4])]
+    runs = [
+        write_rows(tmp_path / f"{name}.jsonl", [{"id": r.id, "text": "A zebra" * (r.id in ids)} for r in records])
+        for name, ids in (("one", "012"), ("two", "3"))
+    ]
+    report(save_dataset(tmp_path / "data", train=records), *runs)
+    page.fill("#search", "zebra"), page.select_option("#run", "0")
+    assert shown(page) == "012"
+    page.select_option("#kind", "odd"), page.reload()
+    assert shown(page) == "1" and page.input_value("#search") == "zebra"
+    scene = page.locator(".rv-scene").first
+    small = scene.bounding_box()["width"]
+    scene.click()
+    assert scene.bounding_box()["width"] > 1.3 * small

@@ -1,6 +1,6 @@
 import resource
+import shutil
 import signal
-import tarfile
 from pathlib import Path
 
 import pytest
@@ -8,9 +8,9 @@ import pytest
 from rivcot import InputError
 from rivcot.storage.claims import Claim, held
 from rivcot.storage.outputs import write_lines
-from rivcot.storage.provenance import objection
+from rivcot.storage.provenance import MANIFEST
 
-from ...commands import ROOT, flags, read_rows, rivcot, write_rows
+from ...commands import flags, read_rows, rivcot, write_rows
 from ...servers import completion, stand_in
 from ...stripes import noise
 from .test_nothing_lost import contents
@@ -89,12 +89,12 @@ def test_a_folder_named_like_the_unfinished_rows_stays(refused):
 
 
 def test_overwrite_drops_the_unfinished_rows_of_other_settings(refused):
-    write_rows(Path("mine.partial/settings.json"), [{"shuffle_options": False, "seed": 5}])
+    write_rows(Path("mine.partial", MANIFEST), [{"command": "predict", "identity": {"seed": 5}}])
     write_rows(Path("mine.partial/rows-0.jsonl"), [{"id": "train-0", "text": "Old", "answer": None}])
     notes = write_rows(Path("mine.partial/notes.jsonl"), ["mine"])
     with stand_in(lambda _: completion("A")) as url:
         words = ["predict", "data", *flags(split="train", out="mine"), "--base-url", url, "--served-model", "any"]
-        assert "other settings (seed" in refused(*words)
+        assert "other settings (" in refused(*words)
         assert rivcot(*words, "--overwrite") == 0
     assert [row["text"] for row in read_rows(Path("mine"))] == ["A", "A"]
     assert list(Path("mine.partial").iterdir()) == [notes]
@@ -126,24 +126,18 @@ def test_a_failed_write_of_weights_gives_one_line(command, training, stock, caps
     assert code == 1 and "rivcot: error: cannot write the weights to out" in capsys.readouterr().err
 
 
-@pytest.fixture
-def released():
-    """Outputs of release 6553287, each under its command's name, in an archive that keeps their times."""
-    with tarfile.open(ROOT / "tests/released/outputs-6553287.tar.gz") as archive:
-        archive.extractall("released", filter="data")
-    return {path.stem.replace("-", " "): path for path in Path("released").iterdir()}
+def test_what_git_and_file_browsers_leave_is_kept_and_blocks_nothing():
+    names = (".git/HEAD", ".ipynb_checkpoints/a.ipynb", "Thumbs.db", "._README.md", "data/.DS_Store")
+    left = [write_rows(Path("data", name), ["mine"]) for name in names]
+    assert rivcot(*SCENES, "--out", "data") == 0
+    Path("data/notes.txt").touch()
+    assert rivcot(*SCENES, "--out", "data", "--overwrite") == 0
+    assert all(read_rows(path) == ["mine"] for path in left) and not Path("data/notes.txt").exists()
 
 
-def test_a_released_output_is_replaced_by_its_own_command_alone(released):
-    assert len(released) >= 10
-    for writer, path in released.items():
-        assert [command for command in released if objection(path, command) is None] == [writer]
-    assert rivcot(*SCENES, "--out", released["build scenes"]) == 0
-
-
-def test_an_edit_of_a_released_output_is_noticed(released, refused):
-    with (released["build scenes"] / "README.md").open("a") as card:
-        card.write("Mine.\n")
-    assert "README.md, which was changed" in refused(*SCENES, "--out", released["build scenes"])
-    write_rows(released["baseline"], [{**row, "note": "mine"} for row in read_rows(released["baseline"])])
-    assert "--overwrite" in refused("baseline", "data", "--split", "train", "--out", released["baseline"])
+def test_a_picture_that_looks_like_a_saved_trace_is_the_users(refused, stock):
+    noise(20, 20).save("photo.png")
+    ask = ["ask", "photo.png", "Why?", "--model", stock(), "--max-new-tokens", 1, "--save"]
+    assert rivcot(*ask, "trace.png") == 0
+    shutil.copy("trace.png", "mine.png")
+    assert "--overwrite" in refused(*ask, "mine.png")

@@ -5,7 +5,7 @@ import torch
 
 from modeling_rivcot.notation import find_boxes
 from modeling_rivcot.pictures import cut, load_picture
-from modeling_rivcot.question import Question
+from modeling_rivcot.question import Passage, Question, Solution
 from modeling_rivcot.renderer import IGNORED
 from rivcot.scoring.replies import parse_answer
 from rivcot.training.collator import collate
@@ -31,6 +31,13 @@ def test_shuffling_keeps_the_meaning_of_both_of_the_above(model):
     samples = [make_sample(record, PICTURE, model.renderer, Augmentation(shuffle_options=1), s) for s in "abcdefgh"]
     orders = {sample.question.options for sample in samples}
     assert orders == {("Flat", "Up", "Both of the above"), ("Up", "Flat", "Both of the above")}
+
+
+@pytest.mark.parametrize("text", ["It lies flat, so A is right.", "The first option fits.", "Not (b)."])
+def test_options_stay_where_the_explanation_names_them(model, text):
+    record = replace(RECORDS[6], solution=Solution(("A",), text, steps=(Passage(text),)))
+    changes = Augmentation(shuffle_options=1, drop_options=0.5)
+    assert {make_sample(record, PICTURE, model.renderer, changes, s).question for s in "abcdefgh"} == {record.question}
 
 
 @pytest.mark.parametrize("seed", "abcdefghijkl")

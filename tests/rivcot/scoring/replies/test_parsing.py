@@ -177,3 +177,9 @@ def test_generated_replies_are_never_misread_and_seldom_unread(path):
     results = list(readings(path))
     assert [(text, read) for outcome, _, text, read in results if outcome == "wrong"] == []
     assert sum(outcome == "right" for outcome, *_ in results) >= 0.93 * len(results)
+
+
+def test_only_the_first_turns_of_an_endless_reply_are_read(monkeypatch):
+    read = []
+    monkeypatch.setattr("rivcot.scoring.replies.chosen_options", lambda turn, _: read.append(turn))
+    assert parse_answer(("not A, " * 141 + "<eos>") * 100, QUESTION) is None and 0 < len(read) <= 3

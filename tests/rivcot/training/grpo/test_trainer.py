@@ -1,6 +1,7 @@
 """The trainer in a script: its rewards, its supervised step, its reference, and what it needs of TRL."""
 
 import inspect
+import json
 from dataclasses import replace
 
 import pytest
@@ -42,6 +43,12 @@ def test_the_rewards(boxes, correct, solved, gold, expected):
     batch = {"trace": [trace_of(*boxes)], "correct": [correct], "solved": [solved]}
     batch.update(entities=[[{"label": "mark", "box": box} for box in gold]], prompts=["Which?"])
     assert [reward(**batch)[0] for reward in (right_answer, look_bonus, crop_cost, box_iou)] == pytest.approx(expected)
+
+
+def test_the_window_of_a_search_is_not_rewarded():
+    searched = {"search": "m", "locate": "m"}
+    details = [json.dumps({"made_by": own}) for own in (searched, {**searched, "refine": "coco"}, {"locate": "owl"})]
+    assert box_iou([trace_of(BOX)] * 3, [[{"box": BOX}]] * 3, details) == [None, 1, 1]
 
 
 def test_a_script_adds_a_reward_and_saves_an_adapter(stock, stripes, tmp_path):
