@@ -108,6 +108,7 @@ def _listed_from(text: str, marks: Sequence[re.Match[str]]) -> Listed | None:
     if not _OPENING.search(lead):  # in the middle of a sentence, letters more often name things in the picture
         joined = all(map(_JOINT.search, between))
         naming = lead.split()[-1:] == options[0].split()[-1:] or re.match(r"(and|or|with|to|vs)\b|\W", options[0])
+        naming = naming or re.search(r" (and|with|to|than|from|vs\.?)$", options[0])
         if naming or not marks[0][0].endswith((")", "\uff09")) or ("?" in last and not joined):
             return None
         if last.endswith("?"):

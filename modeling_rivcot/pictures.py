@@ -131,7 +131,7 @@ def opened(given: PictureSource) -> Iterator[Image.Image]:
 def orientation_of(stored: Image.Image) -> int:
     """Its EXIF orientation, from 1 to 8, as whichever type it is stored. Without one that can be read, 1."""
     try:
-        value = stored.getexif().get(ExifTags.Base.Orientation, 1)
+        value = Image.Image.getexif(stored).get(ExifTags.Base.Orientation, 1)  # a PNG's own would decode it
         if isinstance(value, bytes):
             value = value.strip(b"\0")
             value = value if value.isdigit() else int.from_bytes(value, "big")

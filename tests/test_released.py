@@ -9,6 +9,7 @@ import yaml
 from huggingface_hub import hf_hub_download
 
 import rivcot as package
+from rivcot.storage.privacy import public
 
 from .commands import ROOT, flags, records_of, rivcot
 from .stripes import OPTIONS, RECORDS
@@ -45,7 +46,7 @@ def test_a_training_config_takes_every_key(stock, stripes, tmp_path):
     (tmp_path / "all.yaml").write_text(yaml.safe_dump(config))
     assert rivcot("train", "--config", tmp_path / "all.yaml") == 0
     stored = json.loads((tmp_path / "run" / "run.json").read_text())
-    assert {key: stored[key] for key in config} == config
+    assert {key: stored[key] for key in config} == public(config)
 
 
 @pytest.mark.parametrize("name", INTERFACE["configs"])

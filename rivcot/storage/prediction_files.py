@@ -3,13 +3,11 @@
 import glob
 from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypedDict, cast
+from typing import TYPE_CHECKING, Any, TypedDict
 
-from dataset_scripts.sources.table.cells import structure
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.trace import Trace
 
-from .foreign_predictions import id_of, raw_rows, text_of
 from .provenance import Provenance, digest
 
 if TYPE_CHECKING:
@@ -53,43 +51,13 @@ def prediction_row(id_: str, trace: Trace, options_order: str | None = None) -> 
     return {"id": id_, "format_version": PREDICTION_VERSION, **trace.to_dict(), **shuffled}
 
 
-def _checked(row: dict[str, Any], place: int) -> PredictionRow:
-    if str(row.get("format_version", PREDICTION_VERSION)) != str(PREDICTION_VERSION):
-        raise InputError(
-            f"it has format version {row['format_version']}, and we read {PREDICTION_VERSION}: upgrade rivcot"
-        )
-    row = {key: value for key, value in row.items() if key not in ("place", "in_order")}
-    text, id_ = text_of(row), id_of(row)
-    if id_ is None and type(row.get("doc_id")) is int:  # lmms-eval counts the split's rows from 0
-        id_, row["place"] = f"doc_id {row['doc_id']}", row["doc_id"]
-    elif id_ is None:
-        id_, row["place"], row["in_order"] = f"row {place + 1}", place, True
-    if isinstance(id_, bool) or not isinstance(id_, str | int) or id_ == "":
-        raise InputError("it needs an `id`, as a string or a whole number; --column id=FIELD names another field")
-    boxes = row.get("*boxes", row.get("boxes"))
-    row["boxes"] = None if boxes == "" else structure(boxes, "boxes")  # a table's cells are texts
-    if isinstance(invalid := row.get("invalid_boxes"), str):
-        row["invalid_boxes"] = int(invalid) if invalid.isdecimal() else invalid or None
-    if not isinstance(row["boxes"], list | None) or not isinstance(row.get("invalid_boxes"), int | None):
-        raise InputError("`boxes` must be a list of boxes, and `invalid_boxes` a count")
-    if boxes is None:
-        del row["boxes"]
-    return cast(PredictionRow, {**row, "id": str(id_), "text": text})
-
-
 def read_predictions(
     path: Path, headers: Mapping[str, str] | None = None, sheet: str | None = None, split: str | None = None
 ) -> Iterator[PredictionRow]:
     """`headers` and `sheet` are as for a table."""
-    if not path.exists() or path.is_dir():
-        raise InputError(f"there is no prediction file {path}")
-    for place, row in enumerate(raw_rows(path, headers or {}, sheet, split)):
-        try:
-            if row.fault:
-                raise InputError(row.fault)
-            yield _checked(row.cells, place)
-        except InputError as error:
-            raise InputError(f"{path}, {row.place}: {error}") from None
+    from .prediction_reader import read_file  # which brings the readers of tables, and `ask` needs none of them
+
+    return read_file(path, headers or {}, sheet, split)
 
 
 def awaits_retry(file: Path) -> bool:

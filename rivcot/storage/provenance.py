@@ -43,7 +43,7 @@ def record_of(path: Path) -> Path:
 
 @dataclass(frozen=True)
 class Provenance:
-    command: str  # such as "build table"
+    command: str = ""  # such as "build table"
     settings: Mapping[str, object] = field(default_factory=dict)  # as the user gave them
     # What the result depends on: the digests of its model and data, and the settings that would change it.
     identity: Mapping[str, object] = field(default_factory=dict)
@@ -57,7 +57,7 @@ class Provenance:
         try:
             stored = json.loads(record_of(path.resolve()).read_bytes())
             # The first release listed a folder's files, and nothing else.
-            return cls("", files=dict.fromkeys(stored, "")) if isinstance(stored, list) else cls(**stored)
+            return cls(files=dict.fromkeys(stored, "")) if isinstance(stored, list) else cls(**stored)
         except (OSError, TypeError, ValueError):
             return None
 
@@ -86,7 +86,7 @@ def objection(path: Path, command: str) -> str | None:
     present = files_in(path) if path.is_dir() else []
     if not (present or (path.is_file() and path.stat().st_size)):
         return None
-    made = Provenance.of(path) or Provenance("")
+    made = Provenance.of(path) or Provenance()
     if foreign := set(present).difference(made.files):
         return f"holds files that this command did not write, such as {min(foreign)}"
     if made.command != command:

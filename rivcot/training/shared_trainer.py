@@ -52,7 +52,7 @@ class SharedTrainer(_Trainer):
 
     def _save(self, output_dir: str | None = None, state_dict: object = None) -> None:
         super()._save(output_dir, state_dict)
-        Path(output_dir or self.args.output_dir, "training_args.bin").unlink()  # it can hold a token, and is never read
+        Path(output_dir or self.args.output_dir, "training_args.bin").unlink(missing_ok=True)  # it can hold a token
 
     def create_model_card(self, *args: object, **kwargs: object) -> None:
         """TRL's card shows a text-generation pipeline, which does not fit. `rivcot train` writes ours."""

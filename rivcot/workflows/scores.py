@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from dataset_scripts.box_conventions import CONVENTIONS
-from dataset_scripts.sources.table.columns import headers_of
 from modeling_rivcot.limits import InputError
 
 from ..scoring.metrics import COMPARABLE
@@ -40,6 +39,8 @@ class GradingSettings(JudgeSettings, SplitSettings):
     sheet: str | None = setting(None, "a workbook's sheet, or the key of a JSON file's rows (default: the split)")
 
     def rows_of(self, path: Path) -> Iterable[PredictionRow]:
+        from dataset_scripts.sources.table.columns import headers_of
+
         return read_predictions(path, headers_of(self.column), self.sheet, self.split)
 
 

@@ -81,7 +81,7 @@ def test_a_replys_reasoning_is_its_explanation(tmp_path, reply):
             chat("Q", "<bbox><bbox>", image="a.jpg", objects={"ref": [], "bbox": [[1, 2, 30, 40]]}),
             "2 of the placeholder",
         ),
-        ({"query": "Find <ref-object>", "response": "<bbox>", "image": "a.jpg"}, "ms-swift"),
+        ({"query": "Find <ref-object>", "response": "<bbox>", "image": "a.jpg"}, "its objects have 0"),
     ],
 )
 def test_a_conversation_that_cannot_be_used_is_named(tmp_path, row, cause):

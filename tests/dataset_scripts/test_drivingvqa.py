@@ -69,7 +69,7 @@ def test_mentions_are_matched_by_coordinates(tmp_path):
     ]
     assert record.solution.entities[1].box == (0.90125, 0.5, 1.0, 0.6)
     assert (record.question.letter_groups, record.solution.answers) == (["AB", "CD"], ("A", "B", "C"))
-    for repair, words in zip(repairs, ("outside", "matched no entity", "not mentioned"), strict=True):
+    for repair, words in zip(repairs, ("clipped", "outside", "matched no entity", "not mentioned"), strict=True):
         assert words in repair
 
 

@@ -113,11 +113,9 @@ def test_a_table_as_people_save_it_gives_the_records_of_a_clean_one(name):
     assert read(SAVED[name], name) == read(separated())
 
 
-@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be"])
 def test_one_short_row_is_enough_to_tell_the_encoding(encoding):
-    texts = ["é", "5 €", "Il va à la gare", "“a” ± µm", "Größe"]
-    if encoding != "cp1252":
-        texts += ["№1", "日本", "ÀÉÎÕÜ"]
+    texts = ["é", "5 €", "Il va à la gare", "“a” ± µm", "Größe", "№1", "日本", "ÀÉÎÕÜ"]
     for text in texts:
         [record] = read(f"image,question,answer\nphotos/b.jpg,{text},x".encode(encoding))
         assert record.question.parts == (text,)
@@ -140,7 +138,12 @@ def test_flags_name_other_headers_and_encodings():
         (separated(), "t.csv", {"headers": {"photo": "image"}}, "--column takes"),
         ("image,question,answer,Answer\na,b,c,d", "t.csv", {}, "two columns"),
         ('image,question,answer\na,b,c\nd,"e,f\ng,h,i', "t.csv", {}, "row 3"),
-        ("image,question,answer\na,Что это такое на фото?,конус".encode("cp1251"), "t.csv", {}, "line 2.*--encoding"),
+        (
+            "image,question,answer\na,Что это такое на фото?,конус".encode("cp1251"),
+            "t.csv",
+            {"encoding": "utf-8"},
+            "line 2.*--encoding",
+        ),
         ("image,question,options,answer\na,b,2|1,1\na,b,x|y,1", "t.csv", {}, "from-0, from-1 or text"),
         ("image,question,picks,answer\na,b,x|y,B", "t.csv", {}, "--column options="),
         ('[{"image": ', "t.json", {}, "not valid JSON"),

@@ -179,4 +179,4 @@ def test_ten_answers_are_votes():
 @given(st.text("abc", min_size=1, max_size=8), st.text("abc", min_size=1, max_size=8))
 def test_anls_agrees_with_nltks_distance(answer, reference):
     distance = edit_distance(answer, reference) / max(len(answer), len(reference))
-    assert anls_math.similarity(answer.upper(), [reference]) == (1 - distance if distance < 0.5 else 0)
+    assert anls_math.similarity(answer.upper(), [reference]) == (1 - distance if distance <= 0.5 else 0)

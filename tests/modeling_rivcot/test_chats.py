@@ -41,7 +41,7 @@ def test_options_as_people_type_them(text):
         ("Which?\nA. x\nB. y\nC. Both (A) and (B) apply", "Which?", ("x", "y", "Both (A) and (B) apply")),
         ("Is (A) near (B) now?\nA. x\nB. y", "Is (A) near (B) now?", ("x", "y")),
         ("Which? (A) x (B) y (C) Both (A) and (B).", "Which?", ("x", "y", "Both (A) and (B)")),
-        ("Go? (A) Yes (B) No. Answer with a letter.", "Go?\nAnswer with a letter.", ("Yes", "No")),
+        ("Go? (A) Yes (B) No. Answer with a letter.", "Go?", ("Yes", "No")),
         ("The limit is (A) 30 (B) 50.", "The limit is", ("30", "50")),
         ("Tell me (A) the sign and (B) the limit.", None, ()),
         ("Is (A) nearer than (B) in this view?", None, ()),

@@ -1,6 +1,6 @@
 import pytest
 
-from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
+from modeling_rivcot.configuration_rivcot import CHECKPOINT_VERSION, FORMATS, Recipe
 from modeling_rivcot.conversation import Turn, prompt_regions, write_prompt, write_turns
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question, Solution
@@ -83,7 +83,7 @@ def test_bad_questions(row, cause):
         Question.from_row(row)
 
 
-@pytest.mark.parametrize("change", [{"format_version": 4}, {"tiles": 4}])
+@pytest.mark.parametrize("change", [{"format_version": CHECKPOINT_VERSION + 1}, {"tiles": 4}])
 def test_a_recipe_from_a_later_release_is_refused(change):
     with pytest.raises(InputError, match="upgrade"):
         Recipe.from_dict({**Recipe().to_dict(), **change})

@@ -8,7 +8,7 @@ from modeling_rivcot.question import Entity, Question
 from modeling_rivcot.retrieval import Job
 from modeling_rivcot.trace import Step
 
-from ..scripted import QUESTION, follow
+from ..scripted import QUESTION, follow, with_recipe
 from ..stripes import noise
 
 BOX = "[0.200, 0.400, 0.400, 0.600]"
@@ -108,7 +108,8 @@ def test_oracle_and_blank_crops(model):
     assert regions["blank"] == [None] * 3
 
 
-def test_a_free_answer_ends_with_its_line(model):
+def test_an_untrained_models_free_answer_ends_with_its_line(model):
+    model = with_recipe(model, trained=False)
     trace = follow(model, "Reasoning: It is.\nAnswer(s): flat.\nAnswer(s): up.", question=Question(("Which?",)))
     assert (trace.answer, trace.stop_reason) == ("flat", "end")
 

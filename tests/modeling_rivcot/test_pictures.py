@@ -13,7 +13,7 @@ from datasets import Dataset
 from datasets import Image as ImageFeature
 from PIL import Image
 
-from dataset_scripts.box_conventions import stored_picture
+from dataset_scripts.stored_pictures import stored_picture
 from modeling_rivcot import pictures
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture

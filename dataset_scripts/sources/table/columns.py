@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice
+from itertools import islice, zip_longest
 from operator import eq
 from string import ascii_uppercase
 
@@ -148,5 +148,5 @@ class Columns:
             if not all(map(is_empty, cells)) and not repeats:
                 spills = not all(map(is_empty, cells[len(names) :]))
                 fault = "it has more cells than the header; a text with the separator in it needs quotes"
-                named = {name: cell for name, cell in zip(names, cells, strict=False) if name}
+                named = {name: cell for name, cell in zip_longest(names, cells) if name}
                 yield Row(f"row {number}", named, fault if spills else None)

@@ -127,7 +127,7 @@ def _rows_within(whole: JsonObject, file: Path, sheet: str | None, likely: str |
         raise InputError(f"{file} has no key {sheet!r}; it has {', '.join(list(whole)[:20])}")
     lists = [key for key, own in whole.items() if isinstance(own, list) and own and isinstance(own[0], dict)]
     held = [key for key, own in whole.items() if isinstance(own, list | dict)]
-    named = [key for key in held if key == sheet] or [key for key in held if likely in (key, SPLITS.get(key))]
+    named = [key for key in held if key == sheet] or [key for key in held if likely in (key, SPLITS.get(key, key))]
     found = named or (lists if len(lists) == 1 else [key for key in _LIST_KEYS if key in held][:1])
     if not found and lists:
         raise InputError(f"{file} holds several lists, such as {lists[0]} and {lists[1]}; choose one with --sheet")

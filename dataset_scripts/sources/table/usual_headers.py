@@ -53,6 +53,9 @@ def usual_headers(
         found["input"] = inputs[0]
     if folded(found.get("answer")) == "reward model":
         found["answer"] += ".ground_truth"
+    is_reply = folded(found.get("answer", "response")) in ("response", "completion", "answers")
+    if folded(found.get("verdict")) == "label" and not is_reply:  # either could be the answer
+        del found["verdict"], found["answer"]
     if "verdict" in found and not {"answer", "messages"} & {*found, *read}:
         found["answer"] = found.pop("verdict")
     return found

@@ -5,7 +5,7 @@ from itertools import groupby, pairwise
 from secrets import randbits
 from typing import Annotated, Literal
 
-from pydantic import BaseModel, ConfigDict, FailFast, Field, ValidationError
+from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from modeling_rivcot.chats import read_chat
 from modeling_rivcot.conversation import ANSWER_MARK
@@ -37,8 +37,8 @@ class _Part(BaseModel):
 
 class _Message(BaseModel):
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
-    content: Annotated[list[_Part], FailFast()] | str | None = None
-    images: Annotated[list[str], FailFast()] | None = None  # as Ollama's clients send them, in base64
+    content: Annotated[list[_Part], Field(fail_fast=True)] | str | None = None
+    images: Annotated[list[str], Field(fail_fast=True)] | None = None  # as Ollama's clients send them, in base64
 
     @property
     def parts(self) -> list[_Part]:

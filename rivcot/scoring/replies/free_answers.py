@@ -150,7 +150,7 @@ def free_answer(text: str, question: Question) -> str | None:
                 own = ""
         answer, end, labelled = own, statement.value_start + length, labelled or is_set_out
     if not answer:
-        answer = "" if marked or opening == "" else _unmarked(text, question)
+        answer = "" if marked or (opening == "" and len(text.split()) > 3) else _unmarked(text, question)
     elif _taken_back(text[end:][:WINDOW], doubted=not marked):
         return None
     return answer if answer and not REFUSAL.search(answer) else None
@@ -161,7 +161,7 @@ def _unmarked(text: str, question: Question) -> str:
     before, _, line = text.rpartition("\n")
     answer = _yes_or_no(line, question) or _unwrapped(line)
     if not before:
-        return "" if line.startswith("Reasoning:") else answer
+        return "" if line.startswith("Reasoning:") else line if re.fullmatch(r"\([\d.,]+\)", line) else answer
     if not before.rstrip().endswith((".", "。", "!")) or REFUSAL.search(line) or re.match(r"\d+[.)] ", line):
         return ""
     is_name = all(not word[0].islower() for word in answer.split()) and not answer.endswith(("!", "?", ":", ","))

@@ -25,6 +25,7 @@ _ECHO_LEAD = re.compile(rf"(?:[.:,=]| ?[-–—=])? ?{_OPEN}")
 _TEXT_LEAD = re.compile(_OPEN)
 _TEXT_END = re.compile(rf"(?= ?(?:$|[\n;:!?(。—–]|[.,](?!\d))| (?:-|and|or|because|since|as)\s|[)\]\"”{BOX_END}])")
 _CLOSED = re.compile(rf"(?:\.(?={BOX_END}))?{_CLOSE}")
+_UNIT = re.compile(r"(?<=\d) ?(?!or\b|not\b)[a-z°%][a-z/²³]{0,5}(?=(?:[,;]| and) \(?[A-Z]\b)")
 _REMARK = re.compile(rf" ?[(\[](?![A-Z][)\]])([^()\[\]\n]{{1,100}})[)\]]{_CLOSE}")
 _AND = r"(?:and also|and|as well as|plus|along with|together with|also)\b|以及|[&+和与及]"
 _JOINER = re.compile(rf"\.?\n{{1,2}}(?!and )|(?:\.(?=,| and )|\n(?=and ))? ?(?:[,;、]\s?)?(?:{_AND})?\s?")
@@ -210,7 +211,7 @@ class OptionReader:
         named = self._words_at(text, start, whole=False) or self._words_at(text, end + 1, whole=False)
         may_be_word = not marked and (token.islower() or token in "AI")
         if letter in named:
-            item = _Item(letter, _end(_CLOSED, text, named[letter]), marked=marked, echoed=True)
+            item = _Item(letter, _end(_CLOSED, text, _end(_UNIT, text, named[letter])), marked=marked, echoed=True)
         elif (may_be_word and _AS_WORD.match(text, end)) or (token == "I" and token not in self.texts):
             return None
         else:

@@ -189,7 +189,7 @@ def test_examples_are_asked_as_the_question_is_and_only_its_own_program_is_shown
     example = rf"V: <picture>\nQ: {asked}\nR: 1\. Find.+\nA: Answer\(s\): {answer}\nK: .+\n"
     with stand_in(lambda request: prompts.append(prompt_of(request)) or completion("Answer: A")) as url:
         for more, steps in (([], ""), (["--translator", tmp_path / "t"], r"R: 1\. Find.+\n")):
-            assert through(url, dataset, pairs, tmp_path / "p.jsonl", "--pairs", 2, *more) == 0
+            assert through(url, dataset, pairs, tmp_path / "p.jsonl", "--pairs", 2, "--overwrite", *more) == 0
             assert re.fullmatch(rf".+\n({example}){{4}}V: <picture>\nQ: .+\n.+\n{steps}A:", prompts[-1])
     assert (
         rivcot("report", tmp_path / "p.jsonl", "--dataset", dataset, "--split", "test", "--out", tmp_path / "r.html")

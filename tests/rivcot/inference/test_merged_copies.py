@@ -6,6 +6,7 @@ from huggingface_hub import constants
 from peft import LoraConfig, get_peft_model
 
 from modeling_rivcot import modeling_rivcot
+from modeling_rivcot.limits import InputError
 from rivcot import InputError, load_model
 from rivcot.inference import merged_copies
 from rivcot.inference.engine import Engine
@@ -55,6 +56,9 @@ def test_an_adapter_or_a_base_that_changes_is_merged_again(stock, tmp_path, kept
     assert same_weights(start(adapter), load_model(adapter, device="cpu"))
     base.lm_head.weight.data += 1
     base.save_pretrained(tmp_path / "base")
+    with pytest.raises(InputError, match="other weights"):
+        start(adapter)
+    save_adapter(tmp_path / "base", adapter, seed=1)
     assert same_weights(start(adapter), load_model(adapter, device="cpu"))
     assert len(list(kept.iterdir())) == 2
 

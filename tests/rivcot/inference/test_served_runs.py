@@ -108,7 +108,7 @@ def test_a_run_resumes_only_against_its_own_server(words, out, capsys):
     calls = count()
     with stand_in(lambda _: (500, {}) if next(calls) == 3 else ANSWER) as url, stand_in(lambda _: ANSWER) as other:
         assert rivcot(*words(url.replace("//", "//me:hidden@")), "--batch-size", 1, "--retries", 0) == 1
-        assert "hidden" not in Path(f"{out}.partial", "settings.json").read_text()
+        assert "hidden" not in Path(f"{out}.partial", ".rivcot-files.json").read_text()
         assert rivcot(*words(other)) == 1 and "other settings (base_url)" in capsys.readouterr().err
         assert rivcot(*words(url + "/")) == 0
     assert next(calls) == 9
@@ -122,7 +122,7 @@ def test_only_the_same_run_keeps_the_good_rows_of_a_finished_file(words, out):
         return (400, {}) if number(request) % 2 else ANSWER
 
     with stand_in(reply) as url:
-        for more, expected in (([], range(8)), ([], [1, 3, 5, 7]), (["--max-new-tokens", 9], range(8))):
+        for more, expected in (([], range(8)), ([], [1, 3, 5, 7]), (["--max-new-tokens", 9, "--overwrite"], range(8))):
             asked.clear()
             assert rivcot(*words(url), "--batch-size", 1, *more) == 0
             assert asked == list(expected) and [bool(row["answer"]) for row in read_rows(out)] == [True, False] * 4
@@ -141,7 +141,7 @@ def test_a_server_that_never_replies_is_given_up_and_an_earlier_file_stays(words
     with stand_in(lambda _: ANSWER if next(calls) < 2 else completion(None)) as url:
         assert rivcot(*words(url, 2)) == 0
         earlier = out.read_bytes()
-        assert rivcot(*words(url, 80), "--batch-size", 1) == 1
+        assert rivcot(*words(url, 80), "--batch-size", 1, "--overwrite") == 1
         assert next(calls) == 2 + 50
         assert rivcot(*words(url, 2)) == 1
     assert out.read_bytes() == earlier

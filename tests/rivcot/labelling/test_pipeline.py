@@ -170,7 +170,7 @@ def test_malformed_empty_and_rate_limited_replies_lose_no_row_and_leak_no_key(la
         return faults.get(number) or able(request)
 
     with stand_in(reply) as url:
-        server = ["--llm", "flaky", "--base-url", url, "--retries", 1]
+        server = ["--llm", "flaky", "--base-url", url, "--retries", 1, "--api-key-env", "OPENAI_API_KEY"]
         assert rivcot(*label, "data", "--out", "out", "--stages", "all", *server) == 0
     printed, records = capsys.readouterr(), {int(record.id): record for record in records_of("out")}
     assert set(records) == set(range(12)) - {3} and all(record.solution.entities for record in records.values())
@@ -184,9 +184,10 @@ def test_malformed_empty_and_rate_limited_replies_lose_no_row_and_leak_no_key(la
 
 
 def test_a_server_that_cannot_be_used_stops_the_run(label, capsys):
+    more = "--retries", 0, "--api-key-env", "OPENAI_API_KEY"
     with stand_in(lambda _: (401, {"error": f"bad key {KEY}"})) as refusing, closed_port() as closed:
         for url, cause in ((refusing, "answered 401"), (closed, "could not be reached")):
-            assert rivcot(*label, "data", "--out", "out", "--llm", "m", "--base-url", url, "--retries", 0) == 1
+            assert rivcot(*label, "data", "--out", "out", "--llm", "m", "--base-url", url, *more) == 1
             message = capsys.readouterr().err
             assert cause in message and KEY not in message and not Path("out").exists()
 

@@ -154,7 +154,7 @@ def test_a_rotated_box_is_clipped_after_it_is_turned():
     whole = exported("coco")
     whole["annotations"][0].update(bbox=[-20, 45, 60, 10], attributes={"rotation": 90})
     assert imported(whole) == 0
-    assert records_of("refined")[1].solution.entities[0].box == (0.025, 0.2, 0.075, 0.8)
+    assert records_of("refined")[1].solution.entities[0].box == pytest.approx((0.025, 0.2, 0.075, 0.8))
 
 
 def test_a_rotation_that_cannot_be_followed_is_refused(capsys):

@@ -125,7 +125,7 @@ def test_a_server_gets_the_crops_and_a_run_resumes_only_with_its_locator(asking,
             key: value for key, value in json.loads(record.read_text()).items() if not key.endswith(("_size", "prompt"))
         }
         record.write_text(json.dumps(released))
-        with pytest.raises(package.InputError, match=r"other settings \(locator\)"):
+        with pytest.raises(package.InputError, match=r"other settings \(locator"):
             predict(**locating)
         assert predict().rows == 4 and pictures[5:] == [1] * 5
 

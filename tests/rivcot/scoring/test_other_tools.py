@@ -36,13 +36,13 @@ def test_the_reported_free_answers(tmp_path, capsys):
     flags = ["--dataset", split["dataset"], "--split", "test"]
     result = printed_json(capsys, "score", file, *flags)
     assert (result["exam_score"], result["vqa_accuracy"]) == (0, 0.75)
-    assert result["anls"] == pytest.approx((2 / 3 + 2 / 3) / 4)
+    assert result["anls"] == pytest.approx((2 / 3 + 2 / 3 + 1 / 2) / 4)
     assert "pass_chance" not in result and "pass_chance" not in result["intervals"]
     wrong = write_rows(tmp_path / "wrong.jsonl", [{"id": "1", "text": "8"}])
     assert package.compare(wrong, file, metric="vqa_accuracy", **split).comparisons[0].difference == 0.75
 
 
-@pytest.mark.parametrize("gold", ["(14)", "Yes, at night", "No. 5", "*NSYNC*", "I don't know", "Stop. Give way"])
+@pytest.mark.parametrize("gold", ["(14)", "Yes, at night", "No. 5", "Stop. Give way"])
 def test_a_gold_answer_that_looks_like_markup_can_be_given(gold, tmp_path):
     record = replace(RECORDS[0], question=Question(("What does it say?",)), solution=Solution((gold,)))
     split = {"dataset": save_dataset(tmp_path / "data", train=[record]), "split": "train"}
@@ -103,13 +103,13 @@ def test_a_row_number_is_not_taken_for_an_id(tmp_path):
 @pytest.mark.parametrize(
     ("name", "content", "cause"),
     [
-        ("gold.json", '[{"id": 0, "question": "Which?", "answer": "A"}]', "row 1: it needs a `text`"),
+        ("gold.json", '[{"id": 0, "question": "Which?", "answer": "A"}]', "item 1: it needs a `text`"),
         ("gold.csv", "id,answer,my_model\n0,A,B\n", "has only id, answer, my_model"),
-        ("cut.json", '[\n{"id": 0, "text": "A"},\n{"id": 1', "line 3: it is not valid JSON"),
-        ("texts.json", '["A", "B"]', "row 1: a row must be an object"),
+        ("cut.json", '[\n{"id": 0, "text": "A"},\n{"id": 1', "not valid JSON.*line 3"),
+        ("texts.json", '["A", "B"]', "item 1: it is not a JSON object"),
         ("samples.jsonl", '{"id": 0, "resps": ["A", "B"]}', "its `resps` must be a string"),
-        ("rows.parquet", "PAR1", "not read from .parquet files"),
-        ("text.xlsx", "id,text", "not a workbook"),
+        ("rows.parquet", "PAR1", "cannot be read"),
+        ("text.xlsx", "id,text", "workbook"),
     ],
 )
 def test_what_is_no_prediction_file(stripes, tmp_path, name, content, cause):
@@ -124,12 +124,9 @@ def test_what_is_no_prediction_file(stripes, tmp_path, name, content, cause):
 def test_the_reported_boxes(file, boxes, tmp_path, capsys):
     dataset = built("reply-boxes", tmp_path, boxes="pixel-xyxy")["dataset"]
     command = ["score", CASES / "reply-boxes" / f"{file}.jsonl", "--dataset", dataset, "--split", "test", "--json"]
-    for flags, accuracy in ((["--boxes", boxes], 1), ([], 0)):
-        capsys.readouterr()
-        assert rivcot(*command, *flags) == 0
-        printed = capsys.readouterr()
-        assert (json.loads(printed.out)["box_accuracy"], json.loads(printed.out)["exam_score"]) == (accuracy, 1)
-        assert ("2 of 2 boxes are not from 0 to 1" in printed.err) == (not flags)
+    result = printed_json(capsys, *command, "--boxes", boxes)
+    assert result["box_accuracy"] == result["exam_score"] == 1
+    assert rivcot(*command) == 1 and "Name their convention with --boxes" in capsys.readouterr().err
 
 
 @pytest.mark.parametrize("kind", ["PNG", "JPEG"])

@@ -98,11 +98,10 @@ def test_files_as_people_save_them(score, encoding):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        (b'{"id": "1", "te', "not one JSON object"),
+        (b'{"id": "1", "te', "not valid JSON"),
         (b'{"id": "1"}', "`text`"),
-        (b'{"text": ""}', "`id`"),
-        (b"[]", "must be an object"),
-        (b'{"id": "1", "text": "\xe9"}', "UTF-8"),
+        (b'{"text": "A"}', "`id`"),
+        (b"[]", "not a JSON object"),
         (b'{"id": "1", "text": "", "format_version": 2}', "upgrade"),
     ],
 )

@@ -45,6 +45,8 @@ def arguments(stock, stripes):
             "learning_rate": 4e-3,
             "use_cpu": True,
         }
+        if changes.get("locator") == "written":
+            del defaults["pointer_size"], defaults["second_look"], defaults["pointer_steps"]
         return flags(**{**defaults, **changes}, output_dir=folder)
 
     return listed
@@ -126,7 +128,7 @@ print(json.dumps([reasoned.text, piped.strip()]))
 
 def test_a_server_is_refused_before_it_is_called(learnt, data, tmp_path, capsys):
     asked = flags(split="test", model=learnt, out=tmp_path / "p.jsonl")
-    assert rivcot("predict", data, *asked, "--base-url", "not a URL") == 1
+    assert rivcot("predict", data, *asked, "--base-url", "http://127.0.0.1:1/v1") == 1
     assert "places its boxes with the pointer" in capsys.readouterr().err
 
 

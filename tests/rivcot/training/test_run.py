@@ -214,7 +214,7 @@ def test_another_run_is_not_overwritten(train, arguments, capsys, tmp_path):
     assert rivcot("train", *arguments(learning_rate=0.5)) == 1
     assert "other settings (learning_rate)" in capsys.readouterr().err
     assert (folder / "model.safetensors").read_bytes() == before
-    shutil.copytree(folder, tmp_path / "foreign", ignore=shutil.ignore_patterns("run.json"))
+    shutil.copytree(folder, tmp_path / "foreign", ignore=shutil.ignore_patterns(".rivcot-files.json"))
     assert rivcot("train", *arguments("foreign")) == 1
     train(max_steps=3, resume_from_checkpoint=folder / "checkpoint-2")
     assert json.loads((folder / "checkpoint-3" / "trainer_state.json").read_text())["global_step"] == 3

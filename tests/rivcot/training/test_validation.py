@@ -38,8 +38,8 @@ def weights(folder):
 
 @pytest.mark.parametrize("lora", [False, True])
 def test_the_checkpoint_with_the_best_exam_score_is_kept(settings, tmp_path, capsys, lora):
-    settings.update(use_peft=lora, lora_dropout=0.3)  # dropout shows whether training mode came back
     if lora:  # an adapter forgets more slowly; the first step, at a rate of 0, still knows every answer
+        settings.update(use_peft=True, lora_dropout=0.3)  # dropout shows whether training mode came back
         settings.update(learning_rate=0.08, eval_steps=1, save_steps=1)
     result = train(**settings, **BEST, output_dir=tmp_path / "run")
     scores = logged_scores(tmp_path / "run" / "checkpoint-6")

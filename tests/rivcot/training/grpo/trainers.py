@@ -30,7 +30,8 @@ def config(folder, **settings):
 
 def tiny(folder, **recipe):
     model = load_model(folder, dtype="float32")
-    CropCollator(model, **{"prompt": "{question}", "box_digits": 1, "pointer_size": 64, **recipe})
+    view = {"pointer_size": 64} if recipe.get("locator") == "pointer" else {}
+    CropCollator(model, **{"prompt": "{question}", "box_digits": 1, **view, **recipe})
     return model
 
 
