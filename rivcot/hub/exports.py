@@ -14,7 +14,7 @@ from modeling_rivcot.checkpoint_files import find_file
 from ..inference.loading import load_config, load_weights
 from ..storage.outputs import new_folder, write_lines
 from ..storage.privacy import public
-from ..storage.resources import model_source, public_name
+from ..storage.resources import BUNDLED, model_source, public_name
 from .cards import space_versions, write_card
 
 _SPACE_NEEDS = ("torch", "transformers", "pillow")
@@ -30,13 +30,17 @@ def export_model(model: str, out: Path, dtype: str | None = None) -> None:
         if dtype:
             loaded.to(getattr(torch, dtype))
         loaded.save_pretrained(folder, save_original_format=True)  # the key names that servers know
-        if found := find_file(source, "README.md"):
-            shutil.copyfile(found, folder / "README.md")
-        if found := find_file(source, "run.json"):
-            write_lines(folder / "run.json", [json.dumps(public(json.loads(found.read_bytes())), indent=2)])
+        if run := find_file(source, "run.json"):
+            write_lines(folder / "run.json", [json.dumps(public(json.loads(run.read_bytes())), indent=2)])
+        # The card that TRL or PEFT leaves in a local folder can hold local paths.
+        for_others = run or not Path(source).is_dir() or Path(source) in BUNDLED.values()
+        if for_others and (card := find_file(source, "README.md")):
+            shutil.copyfile(card, folder / "README.md")
+        else:
+            write_card(folder, "exported.md", {"library_name": "transformers"}, name=public_name(model))
         if adapter:
-            with (folder / "README.md").open("a", encoding="utf-8") as card:
-                card.write("\nIn this folder the adapter is merged into its base, so it loads without PEFT.\n")
+            with (folder / "README.md").open("a", encoding="utf-8") as file:
+                file.write("\nIn this folder the adapter is merged into its base, so it loads without PEFT.\n")
 
 
 def export_space(model: str, out: Path, examples: Sequence[tuple[bytes, str, str]]) -> None:

@@ -69,7 +69,7 @@ def test_heic_is_turned_once_and_without_its_decoder_is_named(monkeypatch):
     exif[0x0112] = 6
     assert load_picture(encoded(noise(64, 32), "HEIF", exif=exif.tobytes())).size == (32, 64)
     monkeypatch.setattr(pictures, "_reads_heic", lambda: False)
-    with pytest.raises(InputError, match="pip install pillow-heif"):
+    with pytest.raises(InputError, match="extra `heic`"):
         load_picture(b"in no format that is registered")
 
 

@@ -187,7 +187,7 @@ def test_export_and_push(stock, hub):
     assert rivcot.push(Path("exam_score"), "me/exam_score", dry_run=True).url is None and not hub.requests
     pushed = documented(rivcot.push("exam_score", "me/exam_score"))
     assert pushed.url.endswith("me/exam_score") and not pushed.public
-    assert set(hub.repos["space", "me/exam_score"].files) == {*pushed.files, "README.md"}
+    assert set(hub.repos["space", "me/exam_score"].files) == {*pushed.files, "README.md", ".rivcot-files.json"}
 
 
 @pytest.mark.parametrize(

@@ -23,6 +23,7 @@ def tagged(kind, orientation=1):
     tags[ExifTags.Base.Orientation] = orientation
     tags.get_ifd(ExifTags.IFD.GPSInfo).update({ExifTags.GPS.GPSLatitude: (46, 31, 0), ExifTags.GPS.GPSMapDatum: PLACE})
     (text := PngImagePlugin.PngInfo()).add_text("Comment", PLACE)
+    tags[ExifTags.Base.ImageDescription] = PLACE  # Pillow writes no GPS tags into a TIFF
     more = {"PNG": {"pnginfo": text}, "JPEG": {"comment": PLACE, "xmp": PLACE.encode()}}.get(kind, {})
     return encoded(noise(64, 48), kind, exif=tags, **more) + PLACE.encode() * (kind == "JPEG")
 

@@ -6,7 +6,6 @@ from huggingface_hub import constants
 from peft import LoraConfig, get_peft_model
 
 from modeling_rivcot import modeling_rivcot
-from modeling_rivcot.limits import InputError
 from rivcot import InputError, load_model
 from rivcot.inference import merged_copies
 from rivcot.inference.engine import Engine

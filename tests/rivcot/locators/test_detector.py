@@ -114,7 +114,7 @@ def test_a_server_gets_the_crops_and_a_run_resumes_only_with_its_locator(asking,
         with pytest.raises(package.InputError, match="rows are kept"):
             predict(**locating)
         for other, named in (({}, "locator"), ({**locating, "threshold": 0.3}, "threshold")):
-            with pytest.raises(package.InputError, match=rf"other settings \({named}\)"):
+            with pytest.raises(package.InputError, match=rf"other settings \({named}"):
                 predict(**other)
         assert predict(**locating).rows == 4 and pictures == [2] * 5
 
