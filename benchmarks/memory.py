@@ -1,7 +1,6 @@
 """Peak memory of `predict` and `serve` on large pictures. With a tiny model, the pictures are what counts."""
 
 import argparse
-import os
 import subprocess
 import sys
 import tempfile
@@ -22,6 +21,11 @@ from tests.tiny import save_stock_model
 
 from .serving import server
 
+# A child's peak starts at its parent's, so a small process stands between.
+_PEAK = """import resource, subprocess, sys
+subprocess.run(sys.argv[1:], check=True, stdout=2)
+print(resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss)"""
+
 
 def photo(seed: int) -> bytes:
     """12 MP, in a file of a phone photo's size."""
@@ -33,11 +37,7 @@ def predict_peak(model: str, photos: list[bytes], scratch: Path, flags: list[str
     records = [Record(str(number), own, question, Solution(("noise",))) for number, own in enumerate(photos)]
     data = save_dataset(scratch / f"data-{len(photos)}", test=records)
     command = ["predict", str(data), "--split", "test", "--model", model, "--out", f"{data}.jsonl", *flags]
-    process = subprocess.Popen([sys.executable, "-m", "rivcot", *command], stdout=subprocess.DEVNULL)
-    _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        raise SystemExit("predict failed")
-    return usage.ru_maxrss // 1024
+    return int(subprocess.check_output([sys.executable, "-c", _PEAK, sys.executable, "-m", "rivcot", *command])) // 1024
 
 
 def serve_peak(model: str, requests: int, flags: list[str]) -> None:

@@ -3,7 +3,7 @@
 import json
 import re
 from collections.abc import Mapping
-from pathlib import PureWindowsPath
+from pathlib import Path, PureWindowsPath
 from typing import Any
 
 _SECRET_NAME = re.compile(r"(?i)(?:^|[_-])(?<!eos_)(?<!pad_)(?:token|api.?key|secret|password|authorization)$")
@@ -12,12 +12,17 @@ _ROOT = r"(?:~\w*|[A-Za-z]:|\.\.|file:/*)?[\\/]+"
 _FOLDERS = re.compile(rf"""(?<![\w:/\\.]){_ROOT}(?:[^\\/\n'"]*[^\\/\n'" ][\\/]+)+""")
 
 
+def _without_home(text: str) -> str:
+    """The last name of a path stays, and that of the home folder is the user's."""
+    return re.sub(rf"(?<![\w/]){re.escape(str(Path.home()))}/?(?![\w/-])", "~", text)
+
+
 def without_folders(message: str) -> str:
     """
     >>> without_folders("its picture /home/ann/My scans/a.png is missing, and so is cats/b.png")
     'its picture a.png is missing, and so is cats/b.png'
     """
-    return _SECRET.sub("***", _FOLDERS.sub("", message))
+    return _SECRET.sub("***", _FOLDERS.sub("", _without_home(message)))
 
 
 def _public(value: object) -> object:
@@ -26,7 +31,7 @@ def _public(value: object) -> object:
     if isinstance(value, list):
         return list(map(_public, value))
     if isinstance(value, str):  # Windows' paths take both kinds of slash
-        return PureWindowsPath(value).name if re.match(_ROOT, value) else _SECRET.sub("***", value)
+        return PureWindowsPath(_without_home(value)).name if re.match(_ROOT, value) else _SECRET.sub("***", value)
     return value
 
 

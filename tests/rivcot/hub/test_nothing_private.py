@@ -44,6 +44,7 @@ def readable(name, data):
 def test_none_arrives(hub, stock, tiny_detector, tmp_path, monkeypatch, capsys):
     (home := tmp_path / "home" / USER).mkdir(parents=True)
     monkeypatch.chdir(home)
+    monkeypatch.setenv("HOME", str(home))
     Path("base").symlink_to(stock())
     Path("a.jpg").write_bytes(tagged("JPEG", 6)), Path("b.png").write_bytes(tagged("PNG"))
     row = {"question": "What is it?", "answer": "noise", "explanation": "A sign shows it."}

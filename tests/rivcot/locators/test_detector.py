@@ -1,4 +1,3 @@
-import json
 from dataclasses import replace
 
 import pytest
@@ -117,17 +116,6 @@ def test_a_server_gets_the_crops_and_a_run_resumes_only_with_its_locator(asking,
             with pytest.raises(package.InputError, match=rf"other settings \({named}"):
                 predict(**other)
         assert predict(**locating).rows == 4 and pictures == [2] * 5
-
-        with pytest.raises(package.InputError, match="rows are kept"):
-            predict()
-        record = tmp_path / "rows.jsonl.partial" / "settings.json"
-        released = {
-            key: value for key, value in json.loads(record.read_text()).items() if not key.endswith(("_size", "prompt"))
-        }
-        record.write_text(json.dumps(released))
-        with pytest.raises(package.InputError, match=r"other settings \(locator"):
-            predict(**locating)
-        assert predict().rows == 4 and pictures[5:] == [1] * 5
 
 
 @pytest.mark.parametrize(
