@@ -46,7 +46,7 @@ class PictureFolder:
             raise InputError(f"its picture {name!r:.200} is an address; download it first, addresses are not fetched")
         try:
             if (path := self._find(name)) is None:
-                raise InputError(f"its picture {name[:200]} is not under {self.root.resolve().name or self.root}")
+                raise InputError(f"its picture {name[:200]} is not under {self.root.resolve()}")
             if path.stat().st_size > MAX_FILE_BYTES:
                 raise InputError(f"its picture {name} is past the limit of {MAX_FILE_BYTES // 2**20} MiB")
             return path.read_bytes()
