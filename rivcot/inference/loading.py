@@ -16,6 +16,7 @@ from modeling_rivcot.renderer import recipe_of
 
 from ..devices import default_dtype, pick_device
 from ..locators.supply import Supply, check_locator
+from ..storage.bases import bases_of, register_adapter
 from ..storage.resources import model_source
 
 
@@ -52,6 +53,8 @@ def set_recipe(config: PreTrainedConfig, settings: Mapping[str, object], stock_f
 
 
 def load_weights(source: str, config: PreTrainedConfig, **kwargs: object) -> RivCotModel:
+    if bases_of(Path(source)):  # it may have been moved here, or trained elsewhere
+        register_adapter(Path(source))
     try:
         model: RivCotModel = MODEL_CLASSES[config.model_type].from_pretrained(source, config=config, **kwargs)
     except (OSError, SafetensorError) as error:

@@ -24,7 +24,7 @@ from .replies import parse_answer
 from .replies.markup import without_thinking
 from .reply_boxes import SIZE, picture_size, read_boxes
 from .results import JudgeCounts
-from .row_order import check_order
+from .row_order import check_order, refuse_other_count
 from .statistics import Counts
 
 logger = logging.getLogger(__name__)
@@ -206,9 +206,12 @@ def grade(
         rows.setdefault(id_, row)
         seen[id_] += 1
     if not any(record.id in rows for record in key if record.solution.answers):
+        samples = "".join(f" (the file has {own!r:.40}, and the split {key[0].id!r:.40})" for own in list(rows)[:1])
         raise InputError(
-            f"{lead}no id of the file is that of a question to score; are --dataset and --split those predicted?"
+            f"{lead}no id of the file is that of a question to score{samples}; "
+            "are --dataset and --split those predicted?"
         )
+    refuse_other_count(rows, known, lead)
 
     def count(ids: list[str], what: str) -> int:
         if ids:

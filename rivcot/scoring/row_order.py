@@ -1,6 +1,6 @@
 """Matching rows without ids to a split by their order, where the rows themselves bear that order out."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 
 from dataset_scripts.record import Record
 from modeling_rivcot.answers import normalise
@@ -31,3 +31,11 @@ def check_order(rows: Sequence[Mapping[str, object]], key: Sequence[Record], lea
         raise InputError(f"{lead}row {verdicts.index(False) + 1} has another question's gold answer, so {advice}")
     if 2 * verdicts.count(True) <= len(key):
         raise InputError(f"{lead}nothing shows that the rows are in the split's order, so {advice}")
+
+
+def refuse_other_count(given: Collection[str], known: Collection[str], lead: str) -> None:
+    """Row numbers from 0 against ids from 1, or the reverse, would match every reply to its neighbour's question."""
+    from_0, from_1 = ({str(number + first) for number in range(len(known))} for first in (0, 1))
+    if (set(given), set(known)) in ((from_0, from_1), (from_1, from_0)):
+        theirs, ours = (0, 1) if "0" in given else (1, 0)
+        raise InputError(f"{lead}the file counts its rows from {theirs}, and the split's ids count from {ours}")

@@ -85,6 +85,9 @@ def _text_of(row: Mapping[str, Any]) -> str:
                 value = None
     while key != "text" and isinstance(value, list) and len(value) == 1:
         value = value[0]
+    listed = isinstance(value, list) and key != "text" and not key.endswith("resps")  # those are several samples
+    if listed and all(isinstance(own, str) and len(own) == 1 for own in value):
+        value = ", ".join(value)
     if isinstance(value, bool) or not isinstance(value, str | int | float | None):
         name = key.lstrip("*")
         raise InputError(f"its `{name}` must be a string, not {value!r:.80}; --column text={name}.FIELD goes deeper")

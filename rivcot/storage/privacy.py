@@ -8,8 +8,13 @@ from typing import Any
 
 _SECRET_NAME = re.compile(r"(?i)(?:^|[_-])(?<!eos_)(?<!pad_)(?:token|api.?key|secret|password|authorization)$")
 _SECRET = re.compile(r"\b(?:hf_|sk-)[\w-]{16,}|(?<=://)[^/@\s]+(?=@)|(?<=token=)[^&\s]+")
+_QUERY = re.compile(r"""(://[^\s?'"]*)\?[^\s'"]*""")  # which can hold a key or a signature
 _ROOT = r"(?:~\w*|[A-Za-z]:|\.\.|file:/*)?[\\/]+"
-_FOLDERS = re.compile(rf"""(?<![\w:/\\.]){_ROOT}(?:[^\\/\n'"]*[^\\/\n'" ][\\/]+)+""")
+_FOLDERS = re.compile(rf"""(?<![\w:/\\.]){_ROOT}(?:(?:(?!\.\w{{3,4}} )[^\\/\n'"]|\b'\b)*[^\\/\n'" ][\\/]+)+""")
+
+
+def _without_secrets(text: str) -> str:
+    return _SECRET.sub("***", _QUERY.sub(r"\1", text))
 
 
 def _without_home(text: str) -> str:
@@ -21,8 +26,10 @@ def without_folders(message: str) -> str:
     """
     >>> without_folders("its picture /home/ann/My scans/a.png is missing, and so is cats/b.png")
     'its picture a.png is missing, and so is cats/b.png'
+    >>> without_folders("/data/O'Brien/a.png and 'https://example.org/b.png?signature=1'")
+    "a.png and 'https://example.org/b.png'"
     """
-    return _SECRET.sub("***", _FOLDERS.sub("", _without_home(message)))
+    return _without_secrets(_FOLDERS.sub("", _without_home(message)))
 
 
 def _public(value: object) -> object:
@@ -31,7 +38,7 @@ def _public(value: object) -> object:
     if isinstance(value, list):
         return list(map(_public, value))
     if isinstance(value, str):  # Windows' paths take both kinds of slash
-        return PureWindowsPath(_without_home(value)).name if re.match(_ROOT, value) else _SECRET.sub("***", value)
+        return PureWindowsPath(_without_home(value)).name if re.match(_ROOT, value) else _without_secrets(value)
     return value
 
 

@@ -62,8 +62,8 @@ class WorkFolder:
                 empty(error.folder)
 
 
-def empty(folder: Path) -> None:
-    for path in entries(folder):
+def empty(folder: Path, spared: Path | None = None) -> None:
+    for path in set(entries(folder)) - {spared}:
         if path.is_dir() and not path.is_symlink():
             shutil.rmtree(path)
         else:

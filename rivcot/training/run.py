@@ -18,6 +18,7 @@ from safetensors.torch import load_file, save_file
 
 from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.adapters import ADAPTER_WEIGHTS
+from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
 
 from ..hub.cards import origin_of, write_card
@@ -26,7 +27,7 @@ from ..storage.bases import bases_of
 from ..storage.claims import refuse_sources
 from ..storage.outputs import writing_weights
 from ..storage.resources import BUNDLED, model_identity, model_source, public_name
-from ..storage.work_folders import OccupiedError, WorkFolder, empty
+from ..storage.work_folders import OccupiedError, WorkFolder, empty, entries
 from .arguments import DataArguments, Settings, parse_settings, sample_seed
 from .checkpoints import Run, abandoned, describe, named_checkpoint, record_run, starting_point
 from .collator import CorpusCollator
@@ -155,17 +156,28 @@ def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None
         except OccupiedError as error:
             work.refuse_emptying(error)
             checkpoint, occupied = named_checkpoint(run), True
-    model = prepare_model(settings, checkpoint)  # first, so that a misspelt model empties no folder
+    # The model and every row are checked before anything is deleted.
+    model, scratch = prepare_model(settings, checkpoint), folder / SCRATCH
+    is_new = args.should_save and not scratch.exists()
     with args.main_process_first(desc="recording the run"):
+        if args.should_save and not entries(folder):
+            record_run(folder, run)
+    try:
+        trainer = build_trainer(settings, model, splits, scratch)
+    except InputError:
+        if is_new:
+            shutil.rmtree(scratch, ignore_errors=True)
+        raise
+    with args.main_process_first(desc="clearing the output folder"):
         if args.should_save:
             if occupied:
-                empty(folder)
+                empty(folder, spared=scratch)
             for later in abandoned(folder, checkpoint, run):
                 shutil.rmtree(later)
-            if checkpoint is None or run["resume_from_checkpoint"]:  # the features may be another model's
-                shutil.rmtree(folder / SCRATCH, ignore_errors=True)
+            if checkpoint is None or run["resume_from_checkpoint"]:  # they may be another model's
+                shutil.rmtree(scratch / "features", ignore_errors=True)
             record_run(folder, run)
-    return build_trainer(settings, model, splits, folder / SCRATCH), checkpoint, run
+    return trainer, checkpoint, run
 
 
 def _run(settings: Settings) -> TrainResult:

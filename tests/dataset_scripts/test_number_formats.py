@@ -20,6 +20,7 @@ SHOWN = [
     (0.1 + 0.2, "General", "0.3"),
     (datetime.date(2021, 3, 4), "dd/mm/yyyy", "04/03/2021"),
     (datetime.time(9, 5), "h:mm AM/PM", "9:05 AM"),
+    (datetime.timedelta(hours=26, minutes=5), "[h]:mm", "26:05"),
 ]
 
 

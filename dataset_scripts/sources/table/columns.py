@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
-from itertools import islice, zip_longest
+from itertools import dropwhile, islice, tee, zip_longest
 from operator import eq
 from string import ascii_uppercase
 
@@ -126,7 +126,7 @@ class Columns:
         return names
 
     def header(self, rows: Iterable[Sequence[object]]) -> list[object]:
-        """The first row that has the columns that must be there, or else the likeliest. No row after it is taken."""
+        """The first row that has the columns that must be there, or else the likeliest."""
         best = list[object]()
         for cells in islice(rows, HEADER_WITHIN):
             best = max(best, list(cells), key=lambda row: (self.found(row), min(sum(not is_empty(c) for c in row), 3)))
@@ -136,8 +136,10 @@ class Columns:
 
     def under_header(self, lines: Iterable[tuple[int, Sequence[object]]], where: object) -> Iterator[Row]:
         """The rows of a grid. What stands above its header is passed over, and so are empty rows and header repeats."""
-        lines = iter(lines)
-        best = self.header(cells for _, cells in lines)
+        lines, ahead = tee(lines)
+        best = self.header(cells for _, cells in ahead)
+        del ahead  # or it would hold every row
+        lines = dropwhile(lambda line: list(line[1]) != best, lines)
         self.check(best, where)
         try:
             names = self.names(best)

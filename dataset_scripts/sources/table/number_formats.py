@@ -65,7 +65,13 @@ def shown_date(value: datetime.date | datetime.time | datetime.timedelta, number
     '4 Mar 2021 9:05'
     """
     pattern = number_format.partition(";")[0]
-    if isinstance(value, datetime.timedelta) or pattern in ("mm-dd-yy", "m/d/yy h:mm"):
+    if isinstance(value, datetime.timedelta):  # a duration, whose first unit is in brackets and has no limit
+        units, left, parts = {"h": 3600, "m": 60, "s": 1}, round(value.total_seconds()), []
+        for code in re.findall("h+|m+|s+", pattern.lower()):
+            count, left = divmod(left, units[code[0]])
+            parts.append(f"{count:0{len(code)}}")
+        return ":".join(parts)
+    if pattern in ("mm-dd-yy", "m/d/yy h:mm"):
         return str(value).removesuffix(" 00:00:00")
     hours = "%I" if "AM/PM" in pattern else "%H"
     codes = {**_DATE_CODES, "hh": hours, "ss": "%S", "am/pm": "%p"}

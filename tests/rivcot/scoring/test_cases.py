@@ -132,3 +132,17 @@ def test_predictions_know_their_questions_and_their_model(stock, stripes, tmp_pa
         results = ["--predictions", out, "--dataset", stripes, "--split", "train", "--dry-run"]
         assert rivcot("push", tmp_path / family, "me/x", *results) == code
     assert "predicted by another model" in capsys.readouterr().err
+
+
+@pytest.mark.parametrize("header", ["custom_id", "question"])
+def test_a_table_without_a_usual_id_loses_no_row(tmp_path, header):
+    rows = [
+        replace(RECORDS[n % 8], id=str(n + 1), question=Question((f"Is it {n + 1}?",), ("x", "y"))) for n in range(60)
+    ]
+    data, file = save_dataset(tmp_path / "data", train=rows), tmp_path / "rows.csv"
+    cells = [(own.id if header == "custom_id" else own.question.parts[0], own.solution.answers[0]) for own in rows]
+    file.write_text(f"My run\n{header},prediction\n" + "".join(f"{a},{b}\n" for a, b in cells))
+    assert package.score(file, dataset=data, split="train").exam_score == 1
+    write_rows(file := tmp_path / "rows.jsonl", [{"index": n, "prediction": ["A", "B"]} for n in range(60)])
+    with pytest.raises(package.InputError, match="counts its rows from 0, and the split's ids count from 1"):
+        package.score(file, dataset=data, split="train")

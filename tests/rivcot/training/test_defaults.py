@@ -88,3 +88,10 @@ def test_an_answer_of_several_lines_is_learnt_and_written(train, tmp_path):
     data = save_dataset(tmp_path / "data", train=[record])
     assert train(dataset_name=data, format="direct", prompt="{question}", max_steps=40, learning_rate=4e-3) == 0
     assert load_model(tmp_path / "run").reason(record.to_row()).answer == "It is\nplain"
+
+
+@pytest.mark.parametrize("mistake", [{"max_length": 20}, {"eval_strategy": "epoch", "dataset_test_split": "absent"}])
+def test_a_run_that_is_refused_empties_nothing(stock, stripes, tmp_path, mistake):
+    (tmp_path / "notes.txt").write_text("mine")
+    run = flags(model_name_or_path=stock(), dataset_name=stripes, output_dir=tmp_path, **mistake)
+    assert rivcot("train", *run, "--overwrite") == 1 and [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
