@@ -22,6 +22,7 @@ from dataset_scripts.writer import write_dataset
 from rivcot.training.arguments import parse_settings
 from rivcot.training.model_setup import prepare_model
 from rivcot.training.run import build_trainer
+from rivcot.training.sources import OpenedSplit
 
 from .measuring import measured, timing
 
@@ -46,7 +47,9 @@ def main() -> None:
         renderer, lora = model.renderer, model.peft_config["default"]
         tower = renderer.family.tower
         with measured(config.device) as fast, timing(model.get_base_model().get_submodule(tower), fast, "vision"):
-            build_trainer(settings, model, [("benchmark", open_split(name, "train"), 1)], folder / "cache").train()
+            build_trainer(
+                settings, model, [OpenedSplit("benchmark", open_split(name, "train"))], folder / "cache"
+            ).train()
 
         (stock_folder := folder / "processor").mkdir()
         model.save_recipe(stock_folder)

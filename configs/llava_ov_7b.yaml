@@ -5,7 +5,8 @@ dataset_name: drivingvqa
 format: rivcot
 
 num_train_epochs: 10
-per_device_train_batch_size: 2 # the paper does not say whether its 2 is per device
+global_batch_size: 8 # the table's 2 on each of 4 GPUs; the formats without crops had 2 GPUs, and so 4
+per_device_train_batch_size: 1
 max_length: 32768
 learning_rate: 1.0e-5
 vision_learning_rate: 2.0e-6
@@ -14,8 +15,8 @@ lr_scheduler_type: cosine
 warmup_steps: 0.03
 
 # Not in the table. The weights stay in float32, because steps of this size vanish in 16 bits.
+# A GPU computes in bfloat16.
 dtype: float32
-bf16: true
 activation_checkpointing: true
 save_strategy: epoch
 save_total_limit: 1

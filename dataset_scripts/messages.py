@@ -1,7 +1,7 @@
 """A record as `messages` and `images`, the shape in which TRL reads a conversation."""
 
 import io
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import cache
 from typing import Any
 
@@ -9,7 +9,7 @@ from PIL.Image import Image as Picture
 
 from modeling_rivcot.boxes import Box
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import prompt_regions, write_prompt, write_turns
+from modeling_rivcot.conversation import in_order, prompt_regions, write_prompt, write_turns
 from modeling_rivcot.pictures import cut, load_picture
 
 from .record import DATASET_VERSION, Record
@@ -22,6 +22,7 @@ def message_features() -> Any:
         id=Value("string"),
         messages=List({"role": Value("string"), "content": List(Json())}),
         images=List(Image()),
+        format=Value("string"),
         format_version=Value("int32"),
     )
 
@@ -44,20 +45,24 @@ def message_row(record: Record, recipe: Recipe, crop: Callable[[Box], bytes] | N
     turns, entities = write_turns(record.question, record.solution, recipe), record.solution.entities
     regions = list(prompt_regions(recipe, entities))
 
-    def pictures(shown: Sequence[object]) -> list[dict[str, str]]:
-        return [{"type": "image"} for _ in shown]
+    def message(role: str, text: str, pictures: int = 0) -> dict[str, object]:
+        parts = in_order(text, [{"type": "image"}] * pictures)
+        return {
+            "role": role,
+            "content": [{"type": "text", "text": own} if isinstance(own, str) else own for own in parts],
+        }
 
-    prompt = {"type": "text", "text": write_prompt(record.question, recipe, entities)}
-    messages = [{"role": "user", "content": [{"type": "image"}, *pictures(regions), prompt]}]
+    messages = [message("user", write_prompt(record.question, recipe, entities), 1 + len(regions))]
     for turn in turns:
-        messages.append({"role": "assistant", "content": [{"type": "text", "text": turn.text}]})
+        messages.append(message("assistant", turn.text))
         if turn.regions:
-            messages.append({"role": "user", "content": pictures(turn.regions)})
+            messages.append(message("user", turn.note, len(turn.regions)))
             regions += turn.regions
     images = [record.image, *map(crop or cropper(record.image), regions)]
     return {
         "id": record.id,
         "messages": messages,
         "images": [{"bytes": image, "path": None} for image in images],
+        "format": recipe.format,
         "format_version": DATASET_VERSION,
     }

@@ -79,9 +79,7 @@ def _conversations(record: Record, crop: Callable[[Box], bytes], facts: SplitFac
 
 
 def _write_split(folder: Path, split: str, items: Iterable[Record | Notice]) -> SplitFacts:
-    from datasets import Features, Value
-
-    facts, seen, features = SplitFacts(), set(), Features(**message_features(), format=Value("string"))
+    facts, seen, features = SplitFacts(), set(), message_features()
     # Neighbours often share their picture.
     load = lru_cache(maxsize=1)(load_picture)
     bare = lru_cache(maxsize=1)(untagged)
@@ -89,7 +87,7 @@ def _write_split(folder: Path, split: str, items: Iterable[Record | Notice]) -> 
     with (
         closing(Shards(folder / "data", split, record_features(), "image", _RECORD_COPIES)) as plain,
         closing(Shards(folder / CONVERSATIONS, split, features, "images", _CONVERSATION_COPIES)) as chats,
-        closing(Shards(folder / OWN_FILES, split, message_features(), "images", _CONVERSATION_COPIES)) as apart,
+        closing(Shards(folder / OWN_FILES, split, features, "images", _CONVERSATION_COPIES)) as apart,
     ):
         for item in items:
             if isinstance(item, Notice):
@@ -107,7 +105,7 @@ def _write_split(folder: Path, split: str, items: Iterable[Record | Notice]) -> 
             facts.made_by.update(item.details.get("made_by", {}).items())
             facts.pictures.add(digest(item.image))
             rows = _conversations(item, cropper(item.image, load), facts)
-            chats.add([{**row, "format": name} for name, row in rows.items() if name != Recipe.format])
+            chats.add([row for name, row in rows.items() if name != Recipe.format])
             apart.add([row for name, row in rows.items() if name == Recipe.format])
     return facts
 
@@ -132,7 +130,6 @@ def write_dataset(folder: Path, splits: Mapping[str, Iterable[Record | Notice]])
     configs = [{**_config("default", "data", plain, [split for split, f in facts.items() if f.rows]), "default": True}]
     for name in FORMATS:
         if having := [split for split, f in facts.items() if f.formats[name]]:
-            rows = {"filters": [["format", "==", name]], "columns": list(message_features())}
-            shared = {**_config(name, CONVERSATIONS, chats, having), **rows}
+            shared = {**_config(name, CONVERSATIONS, chats, having), "filters": [["format", "==", name]]}
             configs.append(_config(name, OWN_FILES, own, having) if name == Recipe.format else shared)
     return Written(facts, configs)

@@ -19,6 +19,7 @@ from safetensors.torch import load_file
 from transformers.trainer_utils import get_last_checkpoint
 
 from dataset_scripts.reader import open_split
+from dataset_scripts.record import Record
 from modeling_rivcot.adapters import ADAPTER_WEIGHTS
 from rivcot.training.arguments import parse_settings
 from rivcot.training.model_setup import prepare_model
@@ -42,6 +43,7 @@ def favour_several_letters(trainer: RivCotTrainer) -> None:
     several, others, rng = [], [], Random(0)
     for index, row in enumerate(trainer.train_dataset):
         record, _ = trainer.corpus[row]
+        assert isinstance(record, Record)
         (several if len(record.solution.answers) > 1 else others).append(index)
     trainer.train_dataset = trainer.train_dataset.select(rng.sample(several, SEVERAL) + rng.sample(others, OTHERS))
 

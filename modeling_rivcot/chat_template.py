@@ -10,15 +10,16 @@ _MARKUP = (
     "next_user",
     "assistant",
     "end",
+    "user_end",
     "after_scene",
-    "after_crop",
+    "picture_lead",
     "reply_lead",
     "placeholder",
 )
 _TEMPLATE = """\
 {%- set has_system = messages[0].role in ("system", "developer") -%}
 {%- for message in messages -%}
-  {%- set found = namespace(parts=[], examples_end=0) -%}
+  {%- set found = namespace(parts=[], texts=0, last_inner=0, between=false) -%}
   {%- if message.content is string -%}
     {%- set found.parts = [{"type": "text", "text": message.content}] -%}
   {%- else -%}
@@ -26,30 +27,32 @@ _TEMPLATE = """\
     {%- for part in message.content -%}{%- set found.parts = found.parts + [part] -%}{%- endfor -%}
   {%- endif -%}
   {%- set parts = found.parts -%}
-  {#- Where a picture stands between two texts, all up to the last text but one is examples, and keeps its order. -#}
-  {%- for part in parts[:-1] -%}
-    {%- if part.type == "text" and parts[-1].type == "text" and parts[-2].type != "text" -%}
-      {%- set found.examples_end = loop.index -%}
+  {#- The pictures come first, unless one stands between two texts. -#}
+  {%- for part in parts -%}
+    {%- if part.type == "text" -%}
+      {%- set found.between = found.last_inner > 0 -%}{%- set found.texts = found.texts + 1 -%}
+    {%- elif found.texts -%}
+      {%- set found.last_inner = loop.index -%}
     {%- endif -%}
   {%- endfor -%}
-  {%- set text = parts[found.examples_end:] | selectattr("type", "equalto", "text") | map(attribute="text") | join -%}
+  {%- set text = parts | selectattr("type", "equalto", "text") | map(attribute="text") | join -%}
+  {%- set turn = loop.index0 - (1 if has_system else 0) -%}
   {%- if message.role == "assistant" -%}
-    {{- assistant + (reply_lead + text.lstrip() if loop.index0 == (2 if has_system else 1) else text) -}}
-  {%- elif loop.first and has_system -%}
-    {{- system + text -}}
+    {{- assistant + (reply_lead + text.lstrip() if turn == 1 else text) + end -}}
+  {%- elif turn < 0 -%}
+    {{- system + text + user_end -}}
   {%- else -%}
+    {%- set has_examples = found.between and turn == 0 and parts[0].type == "text" -%}
+    {%- set ordered = parts if found.between else parts | rejectattr("type", "equalto", "text") | list -%}
     {{- first_user if loop.first else next_user -}}
-    {%- for part in parts[:found.examples_end] -%}
+    {{- picture_lead if has_examples or (ordered and ordered[0].type != "text") else reply_lead -}}
+    {%- for part in ordered -%}
+      {%- set leads = not (ordered[:loop.index] | selectattr("type", "equalto", "text") | list) -%}
       {{- part.text if part.type == "text" else placeholder -}}
+      {{- after_scene if leads or (has_examples and loop.index == found.last_inner) else "" -}}
     {%- endfor -%}
-    {%- for part in parts[found.examples_end:] if part.type != "text" -%}
-      {{- placeholder + (after_scene if text else after_crop) -}}
-    {%- else -%}
-      {{- reply_lead -}}
-    {%- endfor -%}
-    {{- text -}}
+    {{- ("" if found.between else text) + user_end -}}
   {%- endif -%}
-  {{- end -}}
 {%- endfor -%}
 {%- if add_generation_prompt -%}{{- assistant -}}{%- endif -%}
 """

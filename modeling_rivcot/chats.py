@@ -60,10 +60,10 @@ def read_chat(chat: Sequence[Message]) -> tuple[list[PictureSource], str] | None
 
 def read_rendered(text: str, family: Family) -> tuple[int, str] | None:
     """The same for a text with placeholders, bare or after the saved chat template. It gives the pictures' number."""
-    ending = family.end + family.assistant
+    ending = family.user_end + family.assistant
     if text.endswith(ending) and (start := next(filter(text.startswith, (family.first_user, family.system)), None)):
         text = text.removeprefix(start).removesuffix(ending)
-    system, _, user = text.rpartition(family.end + family.next_user)
+    system, _, user = text.rpartition(family.user_end + family.next_user)
     if family.placeholder in system or family.end in system + user:
         return None
     first, *later = user.split(family.placeholder)
@@ -78,17 +78,17 @@ def read_question(text: str, recipe: Recipe, notation: Notation) -> Question:
     >>> read_question("May I pass? (A) Yes (B) No.", recipe, recipe.box_notation).options
     ('Yes', 'No')
     """
-    match = _prompt_pattern(recipe, notation).fullmatch(text.strip())
+    match = prompt_pattern(recipe, notation).fullmatch(text.strip())
     found = match.groupdict("") if match else {"question": text}
     return with_options(found["question"].strip(), found.get("context", ""))
 
 
-def _prompt_pattern(recipe: Recipe, notation: Notation) -> re.Pattern[str]:
+def prompt_pattern(recipe: Recipe, notation: Notation) -> re.Pattern[str]:
     instructions = [re.escape(write_instruction(recipe, options=options)) for options in (True, False)]
     patterns = {
         "context": "(?P<context>.*?)",
         "question": "(?P<question>.+)",
-        "instruction": f"(?:{'|'.join(instructions)})",
+        "instruction": f"(?:{'|'.join(instructions)})" + "?" * recipe.own_wording,
         "scale": f"(?:{re.escape(notation.scale)})?",
     }
     # Nothing shows where a context ends that runs straight into the question, and trying each place is quadratic.

@@ -13,6 +13,12 @@ CHECKPOINT_VERSION = 4
 LOCATORS: dict[str, tuple[str, ...]] = {"written": (), "pointer": ("pointer",)}
 PLAIN = "plain"  # how a stock model is asked unless a format is named. Nothing is trained or stored in it.
 DEFAULT_PROMPT = "{context}\n{question}\n{instruction}"
+_PLACES = (
+    ("prompt", "{question}"),
+    ("question_prompt", "{text}"),
+    ("question_prompt", "{options}"),
+    ("crops_prompt", "{crops}"),
+)
 _RANGES = {
     "box_digits": (1, 4),
     "crop_growth": (0, 10),
@@ -83,7 +89,12 @@ class Recipe:
     pointer_size: int = 576  # the pointer sees the picture with the area of a square of this side
     second_look: int = 0  # the same for the surroundings of its box, in which it points again; 0: it does not
     trained: bool = True  # False for a stock model, which has not learnt how an answer ends
-    # It was trained before format version 4, with the markup and tiles that `Family.former` gives.
+    question_prompt: str = "{text} {options}"  # of each part that has options; {number} counts the parts
+    entities_mark: str = "Entities:"
+    crops_prompt: str = "Crops: {crops}."  # the second turn of the format `crops`
+    # It learnt from conversations without our instruction or marks, so it is neither told them nor held to them.
+    own_wording: bool = False
+    # It was trained before format version 4: with the markup and tiles of `Family.former`, and crops without labels.
     former_markup: bool = field(default=False, compare=False)
 
     def __post_init__(self) -> None:
@@ -92,8 +103,11 @@ class Recipe:
             raise InputError(f"unknown format {self.format!r}; choose from {', '.join(FORMATS)}")
         if self.notation not in NOTATIONS:
             raise InputError(f"unknown notation {self.notation!r}; choose from {', '.join(NOTATIONS)}")
-        if "{question}" not in self.prompt:
-            raise InputError("the prompt must contain {question}")
+        for name, needed in _PLACES:
+            if needed not in getattr(self, name):
+                raise InputError(f"the {name} must contain {needed}")
+        if len(self.entities_mark.strip().splitlines()) != 1:
+            raise InputError("the entities_mark must be one line of text")
         if self.locator not in LOCATORS:
             raise InputError(f"a recipe's locator is {' or '.join(LOCATORS)}, not {self.locator!r}")
         for name, (low, high) in _RANGES.items():
@@ -101,14 +115,14 @@ class Recipe:
                 raise InputError(f"{name} must be from {low} to {high}, not {getattr(self, name)}")
 
     def _check_types(self) -> None:
-        for name in ("format", "prompt", "notation", "locator"):
+        for name in ("format", "notation", "locator", "entities_mark", *dict(_PLACES)):
             if not isinstance(getattr(self, name), str):
                 raise InputError(f"{name} must be text, not {getattr(self, name)!r}")
         for name in (*_RANGES, "scene_size", "crop_size"):
             value = getattr(self, name)
             if not isinstance(value, SupportsFloat) and not (value is None and name not in _RANGES):
                 raise InputError(f"{name} must be a number, not {value!r}")
-        for name in ("anyres", "keep_aspect", "trained", "former_markup"):
+        for name in ("anyres", "keep_aspect", "trained", "own_wording", "former_markup"):
             if getattr(self, name) not in (True, False):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
 

@@ -1,8 +1,9 @@
 """The conversation formats: pure functions from a question and its solution to text and crops."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from typing import TypeVar
 
 from .boxes import Box
 from .configuration_rivcot import Recipe
@@ -10,7 +11,6 @@ from .limits import MAX_CROPS, InputError
 from .notation import Notation
 from .question import Entity, Passage, Question, Solution
 
-ENTITIES_MARK = "Entities:"
 REASONING_MARK = "Reasoning:"
 ANSWER_MARK = "Answer(s):"
 ANOTHER = "There is another."  # follows a crop if the pointer sees one more thing of the same name
@@ -18,6 +18,8 @@ BRIEFLY = "Give a very brief answer."
 NO_EXPLANATION = "it has no explanation, which every format but 'direct' needs"
 QUARTERS: tuple[Box, ...] = tuple((x, y, x + 0.5, y + 0.5) for y in (0.0, 0.5) for x in (0.0, 0.5))
 PLACEHOLDER = re.compile(r"\{(context|question|instruction|scale)\}(\n?)")
+PICTURE = "\ud800"  # a picture's place in the text of a user's turn. No valid Unicode has it, so no question does.
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,21 @@ class Turn:
     text: str
     regions: tuple[Box, ...] = ()
     pointed: Entity | None = None  # the thing on whose box it ends, if the pointer places that box
+    note: str = ""  # the text that it is handed next
+
+
+def in_order(text: str, pictures: Sequence[T]) -> list[str | T]:
+    """The parts of a user's turn. The last pictures take the text's places, and the others come first.
+
+    >>> in_order(f"sign {PICTURE}, car {PICTURE}.", [0, 1, 2])
+    [0, 'sign ', 1, ', car ', 2, '.']
+    """
+    first, *later = text.split(PICTURE)
+    leading = len(pictures) - len(later)
+    parts: list[str | T] = [*pictures[:leading], first]
+    for picture, piece in zip(pictures[leading:], later, strict=True):
+        parts += [picture, piece]
+    return [part for part in parts if part != ""]
 
 
 def alike_after(turns: Sequence[Turn], index: int) -> list[Box]:
@@ -36,7 +53,7 @@ def alike_after(turns: Sequence[Turn], index: int) -> list[Box]:
     return [entity.box for entity in later if own and entity.label == own.label and entity != own]
 
 
-def write_question(question: Question) -> str:
+def write_question(question: Question, prompt: str = Recipe.question_prompt) -> str:
     """Each part on a line with its options.
 
     >>> write_question(Question(("May I pass?",), ("Yes", "No")))
@@ -44,10 +61,20 @@ def write_question(question: Question) -> str:
     """
     texts = question.lettered
     lines = []
-    for part, letters in zip(question.parts, question.letter_groups, strict=True):
-        line = " ".join([part.strip(), *(f"({letter}) {texts[letter].strip()}" for letter in letters)])
-        lines.append(line + "." if letters and not line.endswith(".") else line)
+    for number, (part, letters) in enumerate(zip(question.parts, question.letter_groups, strict=True), 1):
+        options = " ".join(f"({letter}) {texts[letter].strip()}" for letter in letters).removesuffix(".") + "."
+        values = {"text": part.strip(), "options": options, "number": str(number) * (len(question.parts) > 1)}
+        lines.append(_filled(prompt, values) if letters else part.strip())
     return "\n".join(lines)
+
+
+def _filled(template: str, values: Mapping[str, str]) -> str:
+    """In one pass, so that braces in the user's text stay text. An empty value takes its line, or its space, along."""
+
+    def value(match: re.Match[str]) -> str:
+        return values[match[2]] and (match[1] or "") + values[match[2]] + match[3]
+
+    return re.sub(rf"( (?=\{{number))?\{{({'|'.join(values)})\}}(\n?)", value, template).strip()
 
 
 def write_instruction(recipe: Recipe, *, options: bool) -> str:
@@ -57,7 +84,7 @@ def write_instruction(recipe: Recipe, *, options: bool) -> str:
         return f'Write "{ANSWER_MARK}" and {wanted}.'
     if layout.entities == "listed":
         boxes = f", each with its box {box}" if layout.boxes else ""
-        task = f'After "{ENTITIES_MARK}", name the things that matter{boxes}. Then explain what decides it'
+        task = f'After "{recipe.entities_mark}", name the things that matter{boxes}. Then explain what decides it'
     else:
         boxes = f", giving a box {box} after each thing that you look at" if layout.writes_boxes else ""
         task = f"Explain what decides it{boxes}"
@@ -67,7 +94,20 @@ def write_instruction(recipe: Recipe, *, options: bool) -> str:
 def _entity_list(entities: Sequence[Entity], recipe: Recipe, notation: Notation) -> str:
     boxes = [notation.gap + notation.write(entity.box) if recipe.layout.boxes else "" for entity in entities]
     names = [entity.label.strip() + box for entity, box in zip(entities, boxes, strict=True)]
-    return f"{ENTITIES_MARK} {', '.join(names) or 'none'}."
+    if recipe.layout.given and recipe.layout.crops and not recipe.former_markup:
+        names = [f"{name} {PICTURE}" for name in names]
+    return f"{recipe.entities_mark} {', '.join(names) or 'none'}."
+
+
+def crops_note(listed: str, crops: int, recipe: Recipe) -> str:
+    """The user's turn after the model's list of entities, in which each crop follows its label."""
+    if recipe.former_markup or not recipe.layout.crops_after_list:
+        return ""
+    *labels, _ = recipe.box_notation.pattern.split(
+        listed.replace(PICTURE, "").strip().removeprefix(recipe.entities_mark)
+    )
+    shown = [f"{label.strip(', ')} {PICTURE}" for label in labels[:crops]]
+    return _filled(recipe.crops_prompt, {"crops": ", ".join(shown)})
 
 
 def _regions(entities: Sequence[Entity], recipe: Recipe, notation: Notation) -> tuple[Box, ...]:
@@ -79,19 +119,19 @@ def _regions(entities: Sequence[Entity], recipe: Recipe, notation: Notation) -> 
 def write_prompt(
     question: Question, recipe: Recipe, entities: Sequence[Entity] = (), notation: Notation | None = None
 ) -> str:
-    """Fill the recipe's prompt in one pass, so that braces in the user's text stay text.
-
-    Only the oracle formats read the gold `entities`.
-    """
+    """Only the oracle formats read the gold `entities`."""
     notation = notation or recipe.box_notation
     given = "\n" + _entity_list(entities, recipe, notation) if recipe.layout.given else ""
-    values = {
-        "context": question.context.strip(),
-        "question": write_question(question) + given,
-        "instruction": write_instruction(recipe, options=bool(question.options)),
-        "scale": notation.scale if recipe.layout.boxes else "",
-    }
-    return PLACEHOLDER.sub(lambda m: values[m[1]] and values[m[1]] + m[2], recipe.prompt).strip()
+    instruction = "" if recipe.own_wording else write_instruction(recipe, options=bool(question.options))
+    asked = write_question(question, recipe.question_prompt) + given
+    return fill_prompt(recipe, question.context.strip(), asked, instruction, notation)
+
+
+def fill_prompt(recipe: Recipe, context: str, question: str, instruction: str, notation: Notation) -> str:
+    scale = notation.scale if recipe.layout.boxes else ""
+    return _filled(
+        recipe.prompt, {"context": context, "question": question, "instruction": instruction, "scale": scale}
+    )
 
 
 def write_plainly(question: Question, after_note: bool = False) -> str:
@@ -128,7 +168,7 @@ def prompt_regions(
 def first_mark(recipe: Recipe) -> str:
     """The words with which the model's first turn starts."""
     if recipe.layout.entities == "listed":
-        return ENTITIES_MARK
+        return recipe.entities_mark
     return REASONING_MARK if recipe.layout.explains else ANSWER_MARK
 
 
@@ -152,9 +192,9 @@ def write_turns(question: Question, solution: Solution, recipe: Recipe, notation
         raise InputError(NO_EXPLANATION)
     turns, text = [], REASONING_MARK + " "
     if layout.crops_after_list and solution.entities:
-        turns.append(
-            Turn(_entity_list(solution.entities, recipe, notation), _regions(solution.entities, recipe, notation))
-        )
+        listed = _entity_list(solution.entities, recipe, notation)
+        regions = _regions(solution.entities, recipe, notation)
+        turns.append(Turn(listed, regions, note=crops_note(listed, len(regions), recipe)))
     elif layout.entities == "listed":
         text = f"{_entity_list(solution.entities, recipe, notation)}\n{text}"
     for passage in passages:

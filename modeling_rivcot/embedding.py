@@ -1,7 +1,7 @@
 """From tiles to the arguments of the stock model, in the same way for training and decoding."""
 
-from collections.abc import Callable, Mapping, Sequence
-from typing import NoReturn, NotRequired, TypedDict
+from collections.abc import Callable, Sequence
+from typing import NotRequired, TypedDict
 
 import torch
 from torch import Tensor, nn
@@ -9,10 +9,7 @@ from transformers import PreTrainedModel
 
 from .families import Family
 from .kernels import fast_tower
-from .limits import InputError
 from .tiles import TileShape
-
-_SAME_MODEL = "give the trainer the very model that the collator was given, not its name or a second copy"
 
 
 class BatchTile(TypedDict):
@@ -22,27 +19,6 @@ class BatchTile(TypedDict):
     shape: TileShape
     pixels: NotRequired[Tensor]
     features: NotRequired[Tensor]
-
-
-class PendingTiles:
-    """Stands for the tower's output in a batch until our hook encodes its tiles.
-
-    A stock model ignores `tiles`, and would train without seeing a picture. It reads this instead, and stops.
-    """
-
-    def __init__(self, recipe: Mapping[str, object]) -> None:
-        self.recipe = recipe
-
-    @property
-    def pooler_output(self) -> NoReturn:
-        raise InputError(f"this model cannot see the pictures of CropCollator's batch: {_SAME_MODEL}")
-
-
-def check_recipe(backbone: PreTrainedModel, encoded: Mapping[str, object]) -> None:
-    """A model that learns in one recipe must not be saved with another."""
-    recipe = getattr(encoded.get("image"), "recipe", None)
-    if backbone.training and recipe and recipe != backbone.renderer.recipe.to_dict():
-        raise InputError(f"this model has another recipe than CropCollator's batch: {_SAME_MODEL}")
 
 
 def input_device(model: PreTrainedModel) -> torch.device:

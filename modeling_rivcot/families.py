@@ -19,25 +19,26 @@ from .boxes import Size
 from .limits import InputError
 from .tiles import TileShape, centred, fitted_grid
 
+_CLIP_COLOURS = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
 _HELPFUL = "<|im_start|>system\nYou are a helpful assistant.<|im_end|>\n<|im_start|>user\n"
 
 
 class Family(ABC):
     """How to embed a picture, which tokens surround it, and which positions it takes.
 
-    A conversation reads: `first_user`, picture, `after_scene`, prompt, `end`, `assistant`, `reply_lead`, text, `end`;
-    then for each crop: `next_user`, picture, `after_crop`, `end`, `assistant`, text, `end`.
+    A conversation reads: `first_user`, `picture_lead`, picture, `after_scene`, prompt, `user_end`, `assistant`,
+    `reply_lead`, text, `end`. Each crop follows in the same way, with `next_user` and without `reply_lead`.
     A `backbone` is the stock model without its output head.
     """
 
-    system = "<|im_start|>system\n"  # opens a chat that has a system message, which `end` and `next_user` follow
+    system = "<|im_start|>system\n"  # opens a chat that has a system message, which `user_end` and `next_user` follow
     first_user = "<|im_start|>user\n"
     next_user = "\n<|im_start|>user\n"
     assistant = "\n<|im_start|>assistant\n"
     end = "<|im_end|>"
     image_token = "<image>"
     placeholder = "<image>"  # what a chat template writes, for the stock processor to expand
-    before_picture = after_picture = after_scene = after_crop = reply_lead = ""
+    before_picture = after_picture = after_scene = picture_lead = reply_lead = ""
     tower = "model.vision_tower"  # module paths
     language = "model.language_model"
 
@@ -47,12 +48,17 @@ class Family(ABC):
     pretrained_on_any_shape = True  # so that a stock model keeps aspect ratios by default
     native_tokens = 0  # up to this many tokens, a scene of no set size keeps its own resolution
     least_tokens = 0  # and below this many it is enlarged
+    example_tokens = 0  # a side, of an example's picture; 0: those of a crop
     former: Mapping[str, object] = MappingProxyType({})  # what checkpoints before format version 4 were trained with
 
     def __init__(self, config: PreTrainedConfig, former: bool = False) -> None:
         self.config = config
         self.vision = config.vision_config
         vars(self).update(self.former if former else {})
+
+    @property
+    def user_end(self) -> str:
+        return self.end
 
     @property
     @abstractmethod
@@ -200,19 +206,11 @@ class SmolVlm(Family):
         return {"do_image_splitting": False, "size": edge, "max_image_size": edge, "image_seq_len": tokens}
 
 
-class LlavaOnevision(Family):
-    first_user = _HELPFUL
-    after_scene = after_crop = "\n"
+class Llava(Family):
+    """What LLaVA's generations share: a tower that reads squares of one size."""
+
+    after_scene = "\n"
     pretrained_on_any_shape = False
-    former = MappingProxyType(
-        {"first_user": "<|im_start|>user ", "next_user": "<|im_start|>user ", "assistant": "<|im_start|>assistant\n"}
-    )
-
-    def nearest_size(self, size: int) -> int:
-        return self.default_size
-
-    def is_served_alike(self, scene_size: int, crop_size: int, keep_aspect: bool) -> bool:
-        return False  # its processor adds AnyRes tiles, and has no switch for that
 
     @property
     def token_side(self) -> int:
@@ -222,25 +220,19 @@ class LlavaOnevision(Family):
     def default_size(self) -> int:
         return int(self.vision.image_size)
 
+    def nearest_size(self, size: int) -> int:
+        return self.default_size
+
     def tile_shape(self, picture: Size, size: int, keep_aspect: bool = False) -> TileShape:
         if keep_aspect:
             raise InputError("this model reads square tiles only, so it cannot have keep_aspect")
-        if size != self.default_size:
-            raise InputError(f"this model reads tiles of {self.default_size} pixels only, not {size}")
-        side = size // self.token_side
-        tokens = side**2 + (self.config.vision_feature_select_strategy != "default")
-        return TileShape(size, size, side, side, tokens, centred(picture, size))
+        return super().tile_shape(picture, size)
 
     def encode_image(self, backbone: PreTrainedModel, pixels: Tensor) -> Tensor:
         states = backbone.vision_tower(pixels, output_hidden_states=True).hidden_states
         layers = self.config.vision_feature_layer
         features = torch.cat([states[i] for i in ([layers] if isinstance(layers, int) else layers)], dim=-1)
         return features[:, 1:] if self.config.vision_feature_select_strategy == "default" else features
-
-    def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
-        tokens = backbone.multi_modal_projector(features)
-        newline = backbone.image_newline.to(tokens).expand(len(tokens), 1, -1)
-        return torch.cat([tokens, newline], dim=1)
 
     @property
     def view_step(self) -> int:
@@ -253,6 +245,54 @@ class LlavaOnevision(Family):
     def as_grid(self, backbone: PreTrainedModel, states: Tensor, view: Size) -> Tensor:
         side = self.default_size // self.token_side
         return _unblocked(states[:, -(side**2) :], view[1] // self.default_size, side)  # without any class token
+
+
+class Llava15(Llava):
+    """A smaller tile is encoded at the full size and its tokens are pooled."""
+
+    system, first_user, next_user, assistant = "<s> ", "<s> USER:", "USER:", "ASSISTANT:"
+    end, user_end = "</s>", " "
+    picture_lead = reply_lead = " "
+    example_tokens = 4  # its context is 4,096 tokens, and a whole tile takes 576
+    mean, std = _CLIP_COLOURS
+
+    def __init__(self, config: PreTrainedConfig, former: bool = False) -> None:
+        super().__init__(config, former)
+        if (config.text_config.model_type, self.vision.model_type) != ("llama", "clip_vision_model"):
+            raise InputError("of the models of the type llava, only LLaVA-1.5 is supported: CLIP with Vicuna")
+
+    def pixels(self, picture: Image.Image, shape: TileShape) -> Tensor:
+        return super().pixels(picture, self.tile_shape(picture.size, self.default_size))
+
+    def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
+        grid = backbone.multi_modal_projector(features).mT.unflatten(2, (math.isqrt(features.shape[1]), -1))
+        return torch.nn.functional.adaptive_avg_pool2d(grid, (shape.rows, shape.columns)).flatten(2).mT
+
+    def is_served_alike(self, scene_size: int, crop_size: int, keep_aspect: bool) -> bool:
+        return scene_size == crop_size == self.default_size
+
+
+class LlavaOnevision(Llava):
+    first_user = _HELPFUL
+    former = MappingProxyType(
+        {"first_user": "<|im_start|>user ", "next_user": "<|im_start|>user ", "assistant": "<|im_start|>assistant\n"}
+    )
+
+    def is_served_alike(self, scene_size: int, crop_size: int, keep_aspect: bool) -> bool:
+        return False  # its processor adds AnyRes tiles, and has no switch for that
+
+    def tile_shape(self, picture: Size, size: int, keep_aspect: bool = False) -> TileShape:
+        if size != self.default_size:
+            raise InputError(f"this model reads tiles of {self.default_size} pixels only, not {size}")
+        side = size // self.token_side  # the tower leaves out the pixels that fill no patch
+        shape = super().tile_shape(picture, side * self.token_side, keep_aspect)
+        tokens = shape.tokens + (self.config.vision_feature_select_strategy != "default")
+        return TileShape(size, size, side, side, tokens, centred(picture, size))
+
+    def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
+        tokens = backbone.multi_modal_projector(features)
+        newline = backbone.image_newline.to(tokens).expand(len(tokens), 1, -1)
+        return torch.cat([tokens, newline], dim=1)
 
 
 class QwenVl(Family):
@@ -307,7 +347,7 @@ class QwenVl(Family):
 class Qwen25Vl(QwenVl):
     first_user = _HELPFUL
     least_tokens = 4
-    mean, std = (0.48145466, 0.4578275, 0.40821073), (0.26862954, 0.26130258, 0.27577711)
+    mean, std = _CLIP_COLOURS
 
     def box_grid(self, scene: TileShape) -> Size:
         return scene.size  # this generation was trained on pixel coordinates
@@ -420,6 +460,7 @@ class Lfm2Vl(Family):
 FAMILIES: dict[str, type[Family]] = {
     "idefics3": SmolVlm,
     "smolvlm": SmolVlm,
+    "llava": Llava15,
     "llava_onevision": LlavaOnevision,
     "qwen2_5_vl": Qwen25Vl,
     "qwen3_vl": Qwen3Vl,

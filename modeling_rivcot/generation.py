@@ -116,7 +116,7 @@ def _check_prompts(renderer: Renderer, input_ids: Tensor, questions: int) -> Non
         raise InputError(f"there are {len(input_ids)} rows of input_ids for {questions} questions")
     padding = renderer.decode([padding_id(renderer)])
     for row in input_ids.tolist():
-        _, templated, reply = renderer.decode(row).rpartition(renderer.family.end + renderer.family.assistant)
+        _, templated, reply = renderer.decode(row).rpartition(renderer.family.user_end + renderer.family.assistant)
         if templated and reply.replace(padding, ""):
             raise InputError("`generate` takes no crops in a reply that has been started; pass input_ids on unchanged")
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 
 from .answers import read_ending
-from .conversation import ANSWER_MARK, REASONING_MARK, first_mark, option_reply
+from .conversation import ANOTHER, ANSWER_MARK, REASONING_MARK, first_mark, option_reply
 from .grammar import OptionProbabilities, answer_continuations
 from .limits import ANSWER_TOKENS, InputError
 from .locator import Region
@@ -35,7 +35,7 @@ class GenerationState:
         if len(self.ids) >= self._room:
             raise InputError(f"the question takes {len(self.ids)} tokens, and the model has room for {self._room}")
 
-        self._constrained = retrieval.decoding.constrained and not retrieval.plain
+        self._constrained = retrieval.decoding.constrained and not (retrieval.plain or renderer.recipe.own_wording)
         self._confidence = 1.0
         self._written = 0
         self._turn: list[int] = []
@@ -200,8 +200,8 @@ class GenerationState:
         return None if self._fits(crops) else "context"
 
     def _fits(self, crops: int) -> bool:
-        renderer = self.renderer
-        turn = renderer.crop_turn([renderer.largest_crop] * crops, more=self._placed) if crops else []
+        renderer, note = self.renderer, self.retrieval.note + ANOTHER * self._placed
+        turn = renderer.crop_turn([renderer.largest_crop] * crops, note) if crops else []
         return len(self.ids) + len(turn) < self._room
 
     def _report(self, box: WrittenBox | None = None, limit: str | None = None, found: Region | None = None) -> None:
@@ -217,18 +217,18 @@ class GenerationState:
             self._finish(finished.value)
             return
         if order.crops:
-            self._start_turn(order.crops, more=bool(found and found.more))
+            self._start_turn(order.crops, order.note + ANOTHER * bool(found and found.more))
         elif order.answer and self._answer_from is not None:  # it has had its tokens for an answer
             self._report()
         elif order.answer:
             self._constrained, self._mark_from = True, len(self.text)
             self._offer([ANSWER_MARK if self.text.endswith("\n") else "\n" + ANSWER_MARK])
 
-    def _start_turn(self, crops: Sequence[Cutting], more: bool) -> None:
+    def _start_turn(self, crops: Sequence[Cutting], note: str) -> None:
         tiles = [self.renderer.crop_tile(crop()) for crop in crops]
         self.tiles += tiles
         self.all_tiles += tiles
-        self.ids += self.renderer.crop_turn([tile.shape for tile in tiles], more)
+        self.ids += self.renderer.crop_turn([tile.shape for tile in tiles], note)
         self._turn, self.text, self._shown, self._reported = [], "", 0, 0
         if self.layout.crops_after_list and self._constrained:
             self._offer([REASONING_MARK])

@@ -20,6 +20,7 @@ from transformers import (
     Gemma4ForConditionalGeneration,
     Idefics3ForConditionalGeneration,
     Lfm2VlForConditionalGeneration,
+    LlavaForConditionalGeneration,
     LlavaOnevisionForConditionalGeneration,
     PreTrainedConfig,
     PreTrainedModel,
@@ -48,7 +49,7 @@ from .backends import Backend
 from .checkpoint_files import ENTRY_MODULE, HUB_ARGUMENTS, Hub, copy_code, find_file
 from .configuration_rivcot import Recipe
 from .decoder import Decoder
-from .embedding import BatchTile, check_recipe, tile_inputs
+from .embedding import BatchTile, tile_inputs
 from .families import FAMILIES
 from .generation import generate
 from .inputs import read_jobs, recall, recall_at
@@ -92,7 +93,9 @@ def _take_tiles(backbone: PreTrainedModel, args: tuple[Tensor, ...], kwargs: dic
         shown = [tile for job in jobs_in(questions) for tile in backbone.renderer.first_turn_of(job)[1]]
         tiles = [BatchTile(key=str(i), shape=tile.shape, pixels=tile.pixels) for i, tile in enumerate(shown)]
     if tiles:
-        check_recipe(backbone, kwargs.pop("mm_encoder_outputs", None) or {})
+        pending = (kwargs.pop("mm_encoder_outputs", None) or {}).get("image")
+        if meet := getattr(pending, "meet", None):  # of `CropCollator`, which checks that this is its model
+            meet(backbone)
         ids = args[0] if args else kwargs["input_ids"]
         kwargs.update(tile_inputs(backbone, ids, kwargs.get("attention_mask"), tiles))
     return args, kwargs
@@ -343,6 +346,10 @@ class RivCotSmolVlm(RivCotModel, Idefics3ForConditionalGeneration):
     pass
 
 
+class RivCotLlava(RivCotModel, LlavaForConditionalGeneration):
+    pass
+
+
 class RivCotLlavaOnevision(RivCotModel, LlavaOnevisionForConditionalGeneration):
     pass
 
@@ -374,6 +381,7 @@ class RivCotLfm2Vl(RivCotModel, Lfm2VlForConditionalGeneration):
 MODEL_CLASSES: dict[str, type[RivCotModel]] = {
     "idefics3": RivCotSmolVlm,
     "smolvlm": RivCotSmolVlm2,
+    "llava": RivCotLlava,
     "llava_onevision": RivCotLlavaOnevision,
     "qwen2_5_vl": RivCotQwen25Vl,
     "qwen3_vl": RivCotQwen3Vl,

@@ -147,6 +147,12 @@ def upright_size(stored: Image.Image) -> Size:
     return (stored.height, stored.width) if turned else stored.size
 
 
+def picture_size(source: PictureSource) -> Size:
+    """Upright, and without decoding it."""
+    with opened(source) as stored:
+        return upright_size(stored)
+
+
 def refuse_pages(stored: Image.Image, formats: Container[str] = ("TIFF",)) -> None:
     """A question about a file of several pages would be answered from the first alone."""
     if stored.format in formats and (pages := getattr(stored, "n_frames", 1)) > 1:

@@ -14,16 +14,15 @@ from torch import Tensor
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 
 from .adapters import holder_of
-from .boxes import Box, Size
+from .boxes import Size
 from .chat_template import chat_template
 from .checkpoint_files import ENTRY_MODULE, find_file
 from .configuration_rivcot import UNTRAINED, Recipe
-from .conversation import ANOTHER, Turn, alike_after, prompt_regions, write_prompt
+from .conversation import ANOTHER, PICTURE, Turn, alike_after
 from .families import FAMILIES, Family
 from .limits import ANSWER_TOKENS, InputError
 from .notation import Notation, QwenNotation
-from .pictures import crop_size, load_picture
-from .question import Entity, Question
+from .pictures import load_picture
 from .retrieval import Decoding, Examples, Job, Retrieval
 from .tiles import TileShape
 
@@ -71,6 +70,9 @@ class Renderer:
         backend = tokenizer.backend_tokenizer
         self._plain = Tokenizer(backend.model)
         self._plain.normalizer, self._plain.pre_tokenizer = backend.normalizer, backend.pre_tokenizer
+        # SentencePiece puts a space before a text and takes it off again. Behind a line break, it does neither.
+        line_break = self._plain.encode("\n", add_special_tokens=False).ids
+        self._guard, self._guard_ids = ("\n", line_break) if len(line_break) > 1 else ("", [])
 
         added, notation = tokenizer.get_added_vocab(), recipe.box_notation
         if notation.opener in notation.tags and notation.opener not in added:
@@ -112,12 +114,10 @@ class Renderer:
     def crop_shape(self, crop: Size) -> TileShape:
         return self.family.tile_shape(crop, self.crop_size, self.recipe.keep_aspect)
 
-    def region_shapes(self, picture: Size, regions: Sequence[Box]) -> list[TileShape]:
-        return [self.crop_shape(crop_size(picture, region)) for region in regions]
-
     def example_shape(self, examples: Examples, picture: Size = _SQUARE) -> TileShape:
         """Always a square, so that a prompt's length is known without its pictures."""
-        return self.family.tile_shape(picture, examples.size or self.crop_size)
+        family = self.family
+        return family.tile_shape(picture, examples.size or family.example_tokens * family.token_side or self.crop_size)
 
     def tile(self, picture: Image.Image, shape: TileShape) -> Tile:
         return Tile(shape, self.family.pixels(picture, shape))
@@ -143,11 +143,12 @@ class Renderer:
 
     def _markup(self, text: str) -> list[int]:
         if text not in self._markup_ids:
-            self._markup_ids[text] = self.tokenizer.encode(text, add_special_tokens=False)
+            ids = self.tokenizer.encode(self._guard + text, add_special_tokens=False)
+            self._markup_ids[text] = ids[len(self._guard_ids) :]
         return self._markup_ids[text]
 
-    def _pictures(self, header: str, shapes: Sequence[TileShape], between: str) -> list[int]:
-        ids: list[int] = []
+    def _pictures(self, header: str, shapes: Sequence[TileShape]) -> list[int]:
+        ids, between = list[int](), self.family.after_scene
         for index, shape in enumerate(shapes):
             if shape.ids:
                 ids += [*self._markup(between if index else header), *shape.ids]
@@ -158,7 +159,7 @@ class Renderer:
 
     def encode(self, text: str) -> list[int]:
         """Tokenise text that is only text."""
-        return list(self._plain.encode(text, add_special_tokens=False).ids)
+        return list(self._plain.encode(self._guard + text, add_special_tokens=False).ids[len(self._guard_ids) :])
 
     def encode_reply(self, text: str) -> list[int]:
         """Tokenise the model's own text, in which its tags are tokens."""
@@ -169,7 +170,8 @@ class Renderer:
         return ids
 
     def decode(self, ids: Sequence[int]) -> str:
-        return str(self.tokenizer.backend_tokenizer.decode(list(ids), skip_special_tokens=False))
+        text = self.tokenizer.backend_tokenizer.decode([*self._guard_ids, *ids], skip_special_tokens=False)
+        return str(text)[len(self._guard) :]
 
     def banned(self, width: int, device: torch.device) -> Tensor:
         """Of `width` logits, those that are never chosen: unused rows, and control tokens but tags and the end."""
@@ -196,21 +198,29 @@ class Renderer:
 
     def preamble(self, examples: Examples) -> list[int]:
         """The start of a first turn that has examples, up to its scene."""
-        ids, picture = [*self._markup(self.family.first_user)], self._pictures("", [self.example_shape(examples)], "")
+        ids = [*self._markup(self.family.first_user + self.family.picture_lead)]
+        picture = self._pictures("", [self.example_shape(examples)])
         for part in examples.parts:
             ids += self.encode(part) if isinstance(part, str) else picture
         return ids
 
+    def _user_turn(self, header: str, text: str, shapes: Sequence[TileShape]) -> list[int]:
+        """Its parts as `in_order` has them, and the start of the model's turn."""
+        family, (first, *later) = self.family, text.split(PICTURE)
+        if leading := len(shapes) - len(later):
+            ids = self._pictures(header and header + family.picture_lead, shapes[:leading])
+            ids += self.encode(family.after_scene + first)
+        else:
+            ids = self._markup(header) + self.encode(family.reply_lead + first)
+        for shape, piece in zip(shapes[leading:], later, strict=True):
+            ids += self._pictures("", [shape]) + self.encode(piece)
+        return ids + self._markup(family.user_end + family.assistant)
+
     def opening(self, prompt: str, shapes: Sequence[TileShape], examples: Examples | None = None) -> list[int]:
         """Any examples, the scene with any tiles beside it, the prompt, and the start of the model's first turn."""
-        family = self.family
-        if not shapes:
-            ids = self._markup(family.first_user) + self.encode(family.reply_lead + prompt)
-        else:
-            ids = self.preamble(examples) if examples else []
-            ids += self._pictures("" if examples else family.first_user, shapes, family.after_scene)
-            ids += self.encode(family.after_scene + prompt)
-        return [*ids, self.end_id, *self._markup(family.assistant)]
+        if examples and shapes:
+            return self.preamble(examples) + self._user_turn("", prompt, shapes)
+        return self._user_turn(self.family.first_user, prompt, shapes)
 
     def first_turn(self, retrieval: Retrieval, scenes: Sequence[Tile]) -> tuple[list[int], list[Tile]]:
         """The tokens with which a job starts, and their tiles apart from those of its examples."""
@@ -224,36 +234,29 @@ class Renderer:
         retrieval = Retrieval(job, pictures[0], self.recipe, Decoding(), self.notation(pictures[0].size))
         return self.first_turn(retrieval, [self.scene_tile(picture) for picture in pictures])
 
-    def crop_turn(self, shapes: Sequence[TileShape], more: bool = False) -> list[int]:
+    def crop_turn(self, shapes: Sequence[TileShape], note: str = "") -> list[int]:
         """From the end of one turn of the model to the start of its next."""
-        family = self.family
-        pictures = self._pictures(family.next_user, shapes, family.after_crop)
-        note = self.encode(family.after_crop + ANOTHER * more)
-        return [self.end_id, *pictures, *note, self.end_id, *self._markup(family.assistant)]
+        return [self.end_id, *self._user_turn(self.family.next_user, note, shapes)]
 
     def conversation(
-        self,
-        question: Question,
-        turns: Sequence[Turn],
-        entities: Sequence[Entity],
-        picture: Size,
-        scene: TileShape | None = None,
+        self, prompt: str, turns: Sequence[Turn], shapes: Sequence[TileShape]
     ) -> tuple[list[int], list[int]]:
-        """Token ids and labels. Only the model's turns and their end tokens are supervised.
+        """Token ids and labels, with `shapes` for all its pictures. Only the model's turns and their ends have labels.
 
         Of a box that the pointer places, the language model writes and reads the opener alone.
         """
-        notation = self.notation(picture)
-        beside = self.region_shapes(picture, prompt_regions(self.recipe, entities, notation))
-        prompt = write_prompt(question, self.recipe, entities, notation)
-        ids = self.opening(prompt, [scene or self.scene_shape(picture), *beside])
+        shown = len(shapes) - sum(len(turn.regions) for turn in turns)
+        ids, opener = self.opening(prompt, shapes[:shown]), self.recipe.box_notation.opener
         labels = [IGNORED] * len(ids)
         for index, turn in enumerate(turns):
-            text = "".join(turn.text.rpartition(notation.opener)[:2]) if turn.pointed else turn.text
+            text = "".join(turn.text.rpartition(opener)[:2]) if turn.pointed else turn.text
             written = self.encode_reply(text if index else self.family.reply_lead + text)
-            crops = self.region_shapes(picture, turn.regions)
-            closing = self.crop_turn(crops, more=bool(alike_after(turns, index))) if crops else [self.end_id]
-            ids += written + closing
+            crops, note = (
+                shapes[shown : shown + len(turn.regions)],
+                turn.note + ANOTHER * bool(alike_after(turns, index)),
+            )
+            closing = self.crop_turn(crops, note) if crops or note else [self.end_id]
+            ids, shown = ids + written + closing, shown + len(crops)
             labels += [*written, IGNORED if turn.pointed else self.end_id, *[IGNORED] * (len(closing) - 1)]
         return ids, labels
 

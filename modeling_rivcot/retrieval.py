@@ -10,7 +10,7 @@ from PIL import Image
 from .answers import read_ending
 from .boxes import Box, clean_box, shifted
 from .configuration_rivcot import Recipe
-from .conversation import ANSWER_MARK, QUARTERS, prompt_regions, write_plainly, write_prompt
+from .conversation import ANSWER_MARK, PICTURE, QUARTERS, crops_note, prompt_regions, write_plainly, write_prompt
 from .limits import MAX_CROPS, InputError
 from .locator import Attempt, Region
 from .notation import Notation
@@ -118,6 +118,7 @@ class Order:
     """What the backend does next: start a turn after `crops`, make the model `answer`, or else let it go on."""
 
     crops: tuple[Cutting, ...] = ()
+    note: str = ""  # the text of their turn
     answer: bool = False
 
 
@@ -144,6 +145,7 @@ class Retrieval:
             asked = write_plainly(job.question, after_note=bool(note))
         else:
             asked = write_prompt(job.question, recipe, job.gold, notation)
+            asked = asked.replace(f" {PICTURE}", "") if decoding.blind else asked
         self.prompt = examples.lead + note + (job.prompt or asked) + examples.tail
         self._beside_scene = () if decoding.blind else self._first_crops()
         self.shows_scene = not decoding.blind and (self.attempt.scene or not self._beside_scene)
@@ -161,6 +163,11 @@ class Retrieval:
     def out_of_crops(self) -> bool:
         return self.recipe.layout.crops and len(self.steps) >= self.decoding.max_crops
 
+    @property
+    def note(self) -> str:
+        """The text of the turn that brings the waiting crops."""
+        return crops_note(self.turn_text, len(self.waiting), self.recipe)
+
     def loop(self) -> Generator[Order, Stretch, Trace]:
         """Yields each order for the backend, is sent what the model then wrote, and returns the trace."""
         order = Order()
@@ -170,11 +177,11 @@ class Retrieval:
             if stretch.box and not self.recipe.layout.crop_after_each_box:
                 order = Order()
             elif self.waiting and stretch.room_for_crops and (stretch.box or ANSWER_MARK not in self.turn_text):
-                order = Order(crops=self._end_turn())
+                order = Order(note=self.note, crops=self._end_turn())
             else:
                 break
         answered = read_ending(self.turn_text, self.job.question)
-        if stretch.limit and not answered and not self.job.prompt and not self.plain:
+        if stretch.limit and not answered and not (self.job.prompt or self.plain or self.recipe.own_wording):
             self._take((yield Order(answer=True)))
         return self._trace()
 
@@ -264,6 +271,8 @@ class Retrieval:
         steps = (*self.steps[:served], *unserved, Step(self._untaken))
         text = self._text.strip()
         answer = read_ending(text, self.job.question) or (self.plain and text.removesuffix(".")) or None
+        if self.recipe.own_wording and ANSWER_MARK not in text:
+            answer = read_ending(ANSWER_MARK + self.turn_text, self.job.question)
         return Trace(text, answer, steps, self._stop_reason, crops=tuple(self._crops), tiled=bool(self.attempt.tiled))
 
 

@@ -3,6 +3,7 @@
 from collections.abc import Mapping
 from dataclasses import fields
 from difflib import get_close_matches
+from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
 
 from modeling_rivcot.limits import InputError
@@ -58,3 +59,17 @@ def _message(error: "ErrorDetails", known: list[str], where: str) -> str:
     wanted = wanted.removeprefix("Input should be ").replace("a valid integer", "a whole number").replace("valid ", "")
     given = " ".join(repr(error["input"]).split())
     return f"in {where}, {subject} must be {wanted}, not {given:.80}"
+
+
+def read_settings(path: Path) -> dict[str, object]:
+    import yaml
+
+    try:
+        values = yaml.safe_load(path.read_bytes())
+    except OSError as error:
+        raise InputError(f"{path} cannot be read: {error.strerror}") from None
+    except (yaml.YAMLError, RecursionError) as error:
+        raise InputError(f"{path} is not valid YAML: {error}") from None
+    if not isinstance(values, dict):
+        raise InputError(f"{path} must hold settings, one `name: value` a line")
+    return values

@@ -2,11 +2,14 @@
 
 from dataclasses import replace
 
+from modeling_rivcot.boxes import WHOLE
+from modeling_rivcot.conversation import prompt_regions, write_prompt
 from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Decoding, Job
+from rivcot.training.samples import Sample
 
-from .stripes import noise
+from .stripes import PICTURE, noise
 
 QUESTION = Question(("Which?",), ("w", "x", "y", "z"))
 
@@ -39,3 +42,10 @@ def with_recipe(model, **changes):
     old = model.renderer
     model.renderer = type(old)(old.tokenizer, old.family, replace(old.recipe, **changes), old.stock_files)
     return model
+
+
+def trained_tokens(renderer, question, turns, entities=()):
+    """The ids and labels of these turns about a striped picture."""
+    recipe, notation = renderer.recipe, renderer.notation(PICTURE)
+    prompt, beside = write_prompt(question, recipe, entities, notation), prompt_regions(recipe, entities, notation)
+    return Sample(prompt, turns, WHOLE, PICTURE, renderer.scene_shape(PICTURE), beside).tokens(renderer)

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from string import printable
 
 import torch
 import transformers as hf
@@ -10,7 +11,7 @@ from tokenizers import Regex, Tokenizer, decoders, models, pre_tokenizers, train
 
 from modeling_rivcot.configuration_rivcot import Recipe
 
-FAMILIES = ("idefics3", "smolvlm", "llava_onevision", "qwen2_5_vl", "qwen3_vl", "qwen3_5", "gemma4", "lfm2_vl")
+FAMILIES = ("idefics3", "smolvlm", "llava", "llava_onevision", "qwen2_5_vl", "qwen3_vl", "qwen3_5", "gemma4", "lfm2_vl")
 SIZE = 32
 CONTROL = [
     *("<|im_start|>", "<|im_end|>", "<end_of_utterance>", "<image>", "<video>", "<fake_token_around_image>"),
@@ -51,8 +52,22 @@ def tokenizer(end, texts=(_TEXT,), family=None):
     return hf.TokenizersBackend(tokenizer_object=backend, eos_token=end, pad_token=end, padding_side="right", **named)
 
 
+def llama_tokenizer():
+    """SentencePiece's ways: a space before each text, and a line break only as a byte."""
+    backend = Tokenizer(models.BPE())
+    backend.pre_tokenizer = pre_tokenizers.Sequence([pre_tokenizers.Metaspace(), pre_tokenizers.Digits(True)])
+    own = ["<unk>", "<s>", "</s>", *(f"<0x{byte:02X}>" for byte in range(256))]
+    learning = trainers.BpeTrainer(special_tokens=own, initial_alphabet=list(printable[:94]), show_progress=False)
+    backend.train_from_iterator(_TEXT.splitlines(), learning)
+    learnt = json.loads(backend.to_str())["model"]
+    words = hf.LlamaTokenizer(vocab=learnt["vocab"], merges=[tuple(pair) for pair in learnt["merges"]], legacy=False)
+    words.add_special_tokens({"extra_special_tokens": ["<image>"], "pad_token": "<pad>"})
+    return words
+
+
 # The pixels of a patch, the patches a side that make a token, and the side of the tower's tile, in the Hub's models.
 _HUB_TILES = {"idefics3": (16, 4, 512), "smolvlm": (16, 4, 512), "llava_onevision": (14, 1, 384)}
+_HUB_TILES["llava"] = (14, 1, 336)
 _HUB_TILES.update(qwen2_5_vl=(14, 2, 0), qwen3_vl=(16, 2, 0), qwen3_5=(16, 2, 0), gemma4=(16, 3, 0), lfm2_vl=(16, 2, 0))
 
 
@@ -103,6 +118,11 @@ def _parts(family, words, tied, hub_tiles):
             projector_hidden_size=64,
         )
         return config, hf.Lfm2VlProcessor(hf.Lfm2VlImageProcessor(encoder_patch_size=patch), words)
+    if family == "llava":
+        clip = {**siglip, "model_type": "clip_vision_model"}
+        config = hf.LlavaConfig(text_config=smol["text_config"], vision_config=clip, image_token_index=token("<image>"))
+        images = hf.CLIPImageProcessor(size={"shortest_edge": side}, crop_size={"height": side, "width": side})
+        return config, hf.LlavaProcessor(images, words, patch, "default", num_additional_image_tokens=1)
     if family == "llava_onevision":
         grid = [[side, 2 * side], [2 * side, 2 * side]]
         config = hf.LlavaOnevisionConfig(
@@ -149,7 +169,7 @@ def _parts(family, words, tied, hub_tiles):
 
 def _as_on_the_hub(folder, family):
     """The Hub's files were written by earlier releases of transformers, with other names and a file for each part."""
-    if family in ("llava_onevision", "lfm2_vl"):
+    if family in ("llava", "llava_onevision", "lfm2_vl"):
         weights = load_file(folder / "model.safetensors")
         named = {key.replace("vision_tower.", "vision_tower.vision_model."): own for key, own in weights.items()}
         save_file(named, folder / "model.safetensors", {"format": "pt"})
@@ -163,7 +183,7 @@ def _as_on_the_hub(folder, family):
 
 def save_stock_model(folder, family, tied=False, hub_tiles=False):
     """A checkpoint as the Hub holds one. It has the Hub's tiles, or else quick ones with a recipe that fits them."""
-    words = tokenizer(_ENDS.get(family, "<|im_end|>"), family=family)
+    words = llama_tokenizer() if family == "llava" else tokenizer(_ENDS.get(family, "<|im_end|>"), family=family)
     config, processor = _parts(family, words, tied, hub_tiles)
     config.tie_word_embeddings = tied
     if not hub_tiles:

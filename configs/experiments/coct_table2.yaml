@@ -1,6 +1,6 @@
-# Table 2 of CoCT's supplement: CoCT on VCR and C-VQA. See docs/benchmarks.md.
+# Table 2 of CoCT's supplement: CoCT on VCR and C-VQA. See docs/papers.md.
 output_dir: runs/coct_table2
-model: llava-hf/llava-onevision-qwen2-7b-ov-hf
+model: llava-hf/llava-1.5-7b-hf
 predict: {format: direct, locator: none}
 rows:
   - {name: plain}
@@ -26,7 +26,7 @@ published:
   - {row: plain, method: plain, model: GPT-4V, figures: [97.6, 89.2, 77.9, -35.8, -16.1, -17.9]}
   - {row: coct, method: CoCT (CoBRa), model: GPT-4V, figures: [97.8, 89.3, 78.2, -33.4, -14.6, -17.4]}
 notes:
-  - The published figures are from the supplement of the CoCT paper (Zhang, Jiang and Zhao). Its models are not run here.
+  - The published figures are from the supplement of the CoCT paper (Zhang, Jiang and Zhao).
   - The pairs, the translator and the prompts are ours, and not the authors'.
   - C-VQA is the change in accuracy under the supposition, in points, which is the gap of rivcot score times -100.
   - We use VCR's validation split, with numbered outlines on its objects. The supplement does not say what it used.

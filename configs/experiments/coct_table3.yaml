@@ -1,6 +1,6 @@
-# Table 3 of CoCT's supplement: the number of examples in the prompt. See docs/benchmarks.md.
+# Table 3 of CoCT's supplement: the number of examples in the prompt. See docs/papers.md.
 output_dir: runs/coct_table3
-model: llava-hf/llava-onevision-qwen2-7b-ov-hf
+model: llava-hf/llava-1.5-7b-hf
 predict: {format: direct, locator: none, examples: cobra, translator: translator}
 judge: {model: gpt-5.4-mini}
 rows:

@@ -20,6 +20,7 @@ from ..record import Notice, Record, converted
 from ..stored_pictures import stored_picture
 
 HUB_ID = "EPFL-DrivingVQA/DrivingVQA"
+_CONTEXT = "You are driving a {vehicle} in France."
 HUB_REVISION = "02ce870cfe037b93cc034034cd747a7eecdd455c"
 SPLITS = ("train", "validation", "test")
 Items = list[tuple[str, object]]
@@ -66,10 +67,10 @@ def read_items(files: RawFiles, holdout: float = 0.0) -> dict[str, Items]:
     return {split: splits[split] for split in SPLITS if split in splits}
 
 
-def convert(items: Items, files: RawFiles) -> Iterator[Record | Notice]:
+def convert(items: Items, files: RawFiles, context: str | None = None) -> Iterator[Record | Notice]:
     def record_of(item_id: str, raw: object, repairs: list[str]) -> Record:
         item = _Item.of(raw)
-        question, name = _question(item), item.img_filename
+        question, name = _question(item, context or _CONTEXT), item.img_filename
         image, frame = stored_picture(files.read(name), name, item.img_size, "img_size")
         record = Record(item_id, image, question, _solution(item, frame, repairs))
         repairs += _oddities(item, record)
@@ -90,7 +91,7 @@ def _oddities(item: _Item, record: Record) -> Iterator[str]:
             yield f"entity {entity.label!r} has no area: its crop is grown to the minimum, and no box can match it"
 
 
-def _question(item: _Item) -> Question:
+def _question(item: _Item, context: str) -> Question:
     parts = [item.questions] if isinstance(item.questions, str) else item.questions
     options = {letter.strip().upper(): text for letter, text in item.possible_answers.items()}
     if len(options) < 2 or sorted(options) != list(ascii_uppercase[: len(options)]):
@@ -103,7 +104,7 @@ def _question(item: _Item) -> Question:
             "questions": parts,
             "options": [options[letter] for letter in sorted(options)],
             "option_counts": [2, len(options) - 2] if len(parts) == 2 else None,
-            "context": f"You are driving a {vehicle} in France." if vehicle else "",
+            "context": context.strip().replace("{vehicle}", vehicle) if vehicle else "",
         }
     )
 

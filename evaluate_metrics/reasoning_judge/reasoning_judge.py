@@ -17,7 +17,7 @@ Args:
     predictions: for each question, the model's reasoning, without boxes or answer.
     references: for each question, the gold explanation.
     questions: optionally, each question's text with its options.
-    model, base_url, api_key, api_key_env, concurrency, timeout, retries, max_tokens, cache: see the card.
+    model, base_url, api_key, api_key_env, concurrency, timeout, retries, max_tokens, prompt, cache: see the card.
 Returns:
     reasoning_correctness: the share of passes among the judged rows; None if no row was judged.
     judged, unjudged, causes: how many rows have a verdict, how many have none, and why.

@@ -5,9 +5,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Container, Generator, Iterable, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
+from random import Random
 from typing import NamedTuple
 
 from dataset_scripts.reader import Split, open_split
+from dataset_scripts.record import Record
+from modeling_rivcot.answers import Answer
 from modeling_rivcot.conversation import ANSWER_MARK, write_question
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding, Examples, Job
@@ -20,6 +23,7 @@ from .prompts import Prompting
 
 _BATCHES = 4  # of questions get their notes together; a run that is stopped loses no more than these
 _MOST_SUB_QUESTIONS = 3
+_CANDIDATES, _SAMPLES = 1000, 10  # of Active Prompting: the questions that are tried, and the answers to each
 _STEPS = "Work towards the answer in a few short steps."
 _RECALL = (
     "Before you answer, think of two other problems of the same kind. State each of them and solve it. "
@@ -44,6 +48,10 @@ Thinking = Generator[_Request, str, str]  # is sent the reply to each request, a
 
 def _asked(job: Job) -> str:
     return f"{job.question.context}\n{write_question(job.question)}".strip()
+
+
+def _job(record: Record) -> Job:
+    return Job(record.image, record.question)
 
 
 def _with_notes(job: Job, notes: str) -> Job:
@@ -139,20 +147,26 @@ class Ddcot(NoteTaker):
         return listed + (yield _Request(f"{listed}{_asked(job)}\n{_COMBINE if findings else _STEPS}"))
 
 
-class AutoCot(NoteTaker):
-    """The examples are unlike each other, and their reasoning and answers are the model's own."""
-
-    name = "auto-cot"
+class _WithExamples(NoteTaker):
+    """The notes are the model's steps, after examples that are the same for every question."""
 
     def __init__(self, decoding: Decoding, settings: Prompting) -> None:
         super().__init__(decoding)
         self._examples: Examples | None = None
         self._settings, self._split = settings, open_split(settings.examples, settings.examples_split)
-        records = list(self._split.records(pictures=False))
-        questions = [" ".join(record.question.parts) for record in records]
-        if (different := len(set(questions))) < 2 * settings.pairs:
-            raise InputError(f"the examples have {different} different questions, too few for --pairs {settings.pairs}")
-        self._ids = [records[place].id for place in representatives(questions, 2 * settings.pairs, settings.seed)]
+        self._ids: list[str] = []
+
+    @abstractmethod
+    def _worked(self, run: Run) -> Iterator[tuple[Record, str, Answer]]:
+        """Each example with its steps and its answer."""
+
+    def _need(self, count: int, what: str) -> None:
+        if count < 2 * self._settings.pairs:
+            raise InputError(f"the examples have {count} {what}, too few for --pairs {self._settings.pairs}")
+
+    def _records(self, ids: Sequence[str]) -> list[Record]:
+        found = {record.id: record for record in self._split.records() if record.id in ids}
+        return [found[id_] for id_ in ids]
 
     @property
     def identity(self) -> dict[str, object]:
@@ -167,23 +181,68 @@ class AutoCot(NoteTaker):
         return {**super().noted(id_), "examples": self._ids}
 
     def answers(self, jobs: Iterable[tuple[str, Job]], run: Run, decoding: Decoding) -> Iterator[tuple[int, Trace]]:
-        self._examples = self._examples or self._worked_out(run)
+        if not self._examples:
+            parts: list[str | bytes] = [
+                "Each example has a picture (V), a question (Q) and how it is answered (A).\nV: "
+            ]
+            for record, steps, answer in self._worked(run):
+                said, asked = ", ".join(answer) if isinstance(answer, list) else answer or "", _asked(_job(record))
+                parts += [record.image, f"\nQ: {asked}\nA: {steps} {ANSWER_MARK} {said}\nV: "]
+            self._examples = Examples(tuple(parts), size=self._settings.example_size)
         return super().answers(jobs, run, decoding)
-
-    def _worked_out(self, run: Run) -> Examples:
-        records = {record.id: record for record in self._split.records() if record.id in self._ids}
-        jobs = [Job(records[id_].image, records[id_].question) for id_ in self._ids]
-        written = self._write(run, jobs, [_step_by_step(job) for job in jobs])
-        steps = [own.partition(ANSWER_MARK)[0].strip() if isinstance(own, str) else "" for own in written]
-        traces = dict(run(list(map(_with_notes, jobs, steps)), self._greedy))
-        parts: list[str | bytes] = ["Each example has a picture (V), a question (Q) and how it is answered (A).\nV: "]
-        for at, (id_, job) in enumerate(zip(self._ids, jobs, strict=True)):
-            trace = failure if isinstance(failure := written[at], Trace) else traces[at]
-            if trace.error:
-                raise InputError(f"the example {id_} could not be answered: {trace.error}")
-            answer = ", ".join(trace.answer) if isinstance(trace.answer, list) else trace.answer or ""
-            parts += [records[id_].image, f"\nQ: {_asked(job)}\nA: {steps[at]} {ANSWER_MARK} {answer}\nV: "]
-        return Examples(tuple(parts), size=self._settings.example_size)
 
     def _think(self, job: Job) -> Thinking:
         return (yield _Request(f"\nQ: {_asked(job)}\n{_STEPS}\nA:", examples=self._examples))
+
+
+class AutoCot(_WithExamples):
+    """The examples are unlike each other, and their reasoning and answers are the model's own."""
+
+    name = "auto-cot"
+
+    def __init__(self, decoding: Decoding, settings: Prompting) -> None:
+        super().__init__(decoding, settings)
+        records = list(self._split.records(pictures=False))
+        questions = [" ".join(record.question.parts) for record in records]
+        self._need(len(set(questions)), "different questions")
+        self._ids = [records[place].id for place in representatives(questions, 2 * settings.pairs, settings.seed)]
+
+    def _worked(self, run: Run) -> Iterator[tuple[Record, str, Answer]]:
+        records = self._records(self._ids)
+        jobs = list(map(_job, records))
+        written = self._write(run, jobs, [_step_by_step(job) for job in jobs])
+        steps = [own.partition(ANSWER_MARK)[0].strip() if isinstance(own, str) else "" for own in written]
+        traces = dict(run(list(map(_with_notes, jobs, steps)), self._greedy))
+        for at, record in enumerate(records):
+            trace = failure if isinstance(failure := written[at], Trace) else traces[at]
+            if trace.error:
+                raise InputError(f"the example {record.id} could not be answered: {trace.error}")
+            yield record, steps[at], trace.answer
+
+
+class ActivePrompting(_WithExamples):
+    """The examples are those on which the model's samples disagree most, with the dataset's own reasoning."""
+
+    name = "active"
+
+    def __init__(self, decoding: Decoding, settings: Prompting, evaluated: Split | None) -> None:
+        super().__init__(decoding, settings)
+        barred = {hash(record.image) for record in evaluated.records()} if evaluated else set()
+        solved = (own for own in self._split.records() if own.solution.answers and own.solution.explanation.strip())
+        ids = [record.id for record in solved if hash(record.image) not in barred]
+        self._need(len(ids), "explained questions on pictures that are not evaluated")
+        self._candidates = set(Random(settings.seed).sample(ids, min(len(ids), _CANDIDATES)))
+
+    def _worked(self, run: Run) -> Iterator[tuple[Record, str, Answer]]:
+        ids = [record.id for record in self._split.records(pictures=False) if record.id in self._candidates]
+        jobs = (_job(record) for record in self._split.records() if record.id in self._candidates)
+        traces = dict(run(jobs, replace(self._greedy, samples=_SAMPLES)))
+        if failure := next((trace.error for trace in traces.values() if trace.error), None):
+            raise InputError(f"an example could not be answered: {failure}")
+        # The number of different answers; among equals, the smaller majority.
+        votes = [sorted((traces[at].votes or {}).values(), reverse=True) for at in range(len(ids))]
+        order = sorted(range(len(ids)), key=lambda at: (-len(votes[at]), votes[at]))
+        self._ids = [ids[at] for at in order[: 2 * self._settings.pairs]]
+        for record in self._records(self._ids):
+            answers = record.solution.answers
+            yield record, record.solution.explanation.strip(), list(answers) if record.question.options else answers[0]

@@ -64,10 +64,10 @@ def _with_progress(name: str, items: Iterable[Record | Notice]) -> Iterable[Reco
     yield from tqdm(items, desc=name, unit=" rows", disable=None, leave=False)
 
 
-def build_drivingvqa(source: Path | None, out: Path, holdout: float = 0.0) -> Written:
+def build_drivingvqa(source: Path | None, out: Path, holdout: float = 0.0, context: str | None = None) -> Written:
     with RawFiles(source or drivingvqa.download()) as files:
         items = drivingvqa.read_items(files, holdout)
-        splits = {name: drivingvqa.convert(raw, files) for name, raw in items.items()}
+        splits = {name: drivingvqa.convert(raw, files, context) for name, raw in items.items()}
         origin = source.resolve().name if source else None
         return write_built(
             out, splits, "drivingvqa.md", {}, source=origin, revision=drivingvqa.HUB_REVISION, holdout=holdout

@@ -2,20 +2,21 @@
 
 import shlex
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 from modeling_rivcot.limits import InputError
 
-from ..scoring.metrics import FREE_TEXT, STAGES
+from ..scoring.metrics import FREE_TEXT, PAIR_SCORES, STAGES
 from ..validation import validated
+from ..wording import Wording
 from .schedule import MAX_RUNS, JudgeConfig, folder_name
 
 if TYPE_CHECKING:
     from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions
 
-PAIR_SCORES = ("original", "counterfactual", "gap", "both")
+CHANCE = "chance"
 _OWN_SCORES = ("exam_score", "f1", *FREE_TEXT, *STAGES, "reasoning", *PAIR_SCORES)
 
 
@@ -78,6 +79,8 @@ class _File:
     predict: dict[str, object] = field(default_factory=dict)
     judge: dict[str, object] = field(default_factory=dict)
     harness: str = "lmms-eval"
+    wording: str = ""
+    chance: bool = False
     source: str = ""
     published: list[dict[str, object]] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
@@ -91,6 +94,7 @@ class BenchmarkConfig:
     benchmarks: list[Benchmark]
     judge: "JudgeOptions"
     harness: list[str]
+    chance: bool  # whether the table has a row for it
     source: str
     published: list[Published]
     notes: list[str]
@@ -111,7 +115,7 @@ class BenchmarkConfig:
         for own in self.published:
             if len(own.figures) != len(self.columns):
                 raise InputError(f"{own.method} has {len(own.figures)} figures for {len(self.columns)} columns")
-            if own.row is not None and own.row not in self.rows:
+            if own.row is not None and own.row not in (*self.rows, *[CHANCE] * self.chance):
                 raise InputError(f"the row of {own.method} must be one of {', '.join(self.rows)}, not {own.row!r:.80}")
 
 
@@ -131,31 +135,42 @@ def _benchmark(values: Mapping[str, object], where: str) -> Benchmark:
     return validated(Benchmark, values, where)
 
 
-def _rows(file: _File) -> dict[str, dict[str, object]]:
+def _rows(file: _File, model: str | None, wording: Wording) -> dict[str, dict[str, object]]:
     if not all("name" in row for row in file.rows):
         raise InputError("each of the rows needs a `name`")
     names = [folder_name(str(row["name"])) for row in file.rows]
     _refuse_repeats("rows", names)
-    if any("model" in own for own in (file.predict, *file.rows)):
-        raise InputError("all rows have one model: set `model` at the top of the config")
-    shared = {"model": file.model, **file.predict}
-    own = ({key: value for key, value in row.items() if key != "name"} for row in file.rows)
-    return {name: {**shared, **settings} for name, settings in zip(names, own, strict=True)}
+    rows = {}
+    for name, row in zip(names, file.rows, strict=True):
+        own = {**file.predict, **{key: value for key, value in row.items() if key != "name"}}
+        named = own.get("model") or (None if "base_url" in row else file.model)
+        rows[name] = {**own, "model": model or named if named or "base_url" not in own else None}
+        if prompt := wording.recipe_keys(str(own.get("format"))).get("prompt"):
+            rows[name]["prompt"] = prompt
+    return rows
 
 
-def benchmark_config(path: Path, values: Mapping[str, object]) -> BenchmarkConfig:
+def benchmark_config(
+    path: Path, values: Mapping[str, object], model: str | None = None, dataset: str | None = None
+) -> BenchmarkConfig:
+    """`model` replaces each one that runs here, and `dataset` that of a config with one benchmark."""
     file = validated(_File, {key: value for key, value in values.items() if value is not None}, str(path))
     try:
         harness = shlex.split(file.harness)
     except ValueError as error:
         raise InputError(f"the harness cannot be split into words: {error}") from None
+    benchmarks = [_benchmark(own, f"benchmark {number}") for number, own in enumerate(file.benchmarks, 1)]
+    if dataset and [bool(own.dataset) for own in benchmarks] != [True]:
+        raise InputError("--dataset does not go with these benchmarks, each of which names its own")
+    wording = Wording.read(file.wording)
     return BenchmarkConfig(
         name=path.stem,
         folder=Path(file.output_dir),
-        rows=_rows(file),
-        benchmarks=[_benchmark(own, f"benchmark {number}") for number, own in enumerate(file.benchmarks, 1)],
-        judge=validated(JudgeConfig, file.judge, "judge").options(),
+        rows=_rows(file, model, wording),
+        benchmarks=[replace(own, dataset=dataset or own.dataset) for own in benchmarks],
+        judge=validated(JudgeConfig, file.judge, "judge").options(wording),
         harness=harness,
+        chance=file.chance,
         source=file.source,
         published=[validated(Published, own, "an entry of published") for own in file.published],
         notes=file.notes,

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from modeling_rivcot.limits import InputError
 
+from ..scoring.metrics import PAIR_SCORES
 from ..scoring.results import Interval, Scores
 from ..scoring.tables import Table, render
 
@@ -52,7 +53,7 @@ def _scaled(column: "Column", value: float, interval: Interval) -> Figure:
 def own_figure(column: "Column", scores: Scores) -> Figure:
     own: Mapping[str, Any] = vars(scores)
     pairs: Mapping[str, Any] = scores.counterfactual or {}
-    if column.metric not in own:  # a score of pairs
+    if column.metric in PAIR_SCORES:
         own = pairs.get("by_rule", {}).get(column.rule, {}) if column.rule else pairs
     if own.get(column.metric) is None:
         of_rule = f" for the rule {column.rule}" if column.rule else ""

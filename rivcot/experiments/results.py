@@ -6,6 +6,7 @@ from pathlib import Path
 from statistics import fmean
 
 from dataset_scripts.reader import Split
+from modeling_rivcot.configuration_rivcot import FORMATS
 
 from ..reporting.cost_plot import cost_plot
 from ..scoring.comparison import compare
@@ -39,6 +40,9 @@ def _with_costs(comparison: Comparison, schedule: Schedule) -> CostComparison:
         costs=costs,
         timed_questions=timings[0].questions if timings else 0,
         timed_on=sorted({timing.device for timing in timings}),
+        source=schedule.source,
+        published=schedule.published,
+        notes=schedule.notes,
     )
 
 
@@ -54,7 +58,10 @@ def write_results(schedule: Schedule, split: Split) -> CostComparison:
         graded = judged(graded, **schedule.judge) if schedule.judge else graded
         write_lines(run.folder / "score.json", [json.dumps(score(graded).to_dict(), indent=2)])
         systems.setdefault(run.name, []).append(graded)
-    comparison = compare(systems, schedule.metric, all_pairs=schedule.all_pairs, against=schedule.against)
+    boxing = [run.name for run in schedule.runs if FORMATS[str(run.training["format"])].writes_boxes]
+    comparison = compare(
+        systems, schedule.metric, all_pairs=schedule.all_pairs, against=schedule.against, boxing=boxing
+    )
     result = _with_costs(comparison, schedule)
     *tables, plot = result_files(schedule)
     for style, path in zip(_SUFFIXES, tables, strict=True):

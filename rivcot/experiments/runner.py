@@ -1,47 +1,40 @@
-"""Running a schedule. Each stage of a run leaves a file when it is whole, so a killed experiment goes on from there."""
+"""Checking a schedule, and sharing out its runs. A killed experiment goes on from the stages that are whole."""
 
 import logging
+import os
+import pickle
 import shutil
 import subprocess
 import sys
-import tempfile
+import threading
+import time
 from collections.abc import Sequence
-from contextlib import ExitStack, redirect_stdout
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, suppress
 from dataclasses import asdict
 from itertools import count
 from pathlib import Path
 
-import yaml
-
 from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.limits import InputError
 
-from ..inference.engine import Engine
-from ..inference.predictions import predict
 from ..scoring.judge import check_judge
 from ..scoring.results import CostComparison
-from ..storage.bases import bases_of, refuse_bases
+from ..storage.bases import bases_of
 from ..storage.claims import Claim, held
-from ..storage.outputs import write_lines
-from ..storage.resources import model_identity, model_source, resource
+from ..storage.locks import FOLDER_LOCK, BusyError, locked
+from ..storage.resources import model_identity, model_source
 from ..storage.resume_guard import ResumeGuard
 from ..storage.work_folders import WorkFolder
-from ..training.arguments import parse_settings
 from ..training.checkpoints import decides_weights
-from ..training.run import main as train
-from .costs import forget_costs, store_picture_tokens, store_timing, stored_timing
-from .memory import free_memory
+from . import stages
+from .launching import device_groups
 from .results import result_files, write_results
 from .schedule import Run, Schedule
+from .training_check import FEATURES, check_training
 
 logger = logging.getLogger(__name__)
-_FEATURES = "_features"
-
-
-def _write_config(schedule: Schedule, run: Run, path: Path) -> list[str]:
-    folders = {"output_dir": str(run.model), "features_dir": str(schedule.folder / _FEATURES)}
-    write_lines(path, [yaml.safe_dump({**run.training, **folders}, sort_keys=False).rstrip()])
-    return ["--config", str(path)]
+_POLL_SECONDS = 2
 
 
 def _settings(schedule: Schedule, run: Run, digests: dict[tuple[str, str], str]) -> dict[str, object]:
@@ -92,56 +85,6 @@ def _check_runs(schedule: Schedule, settings: list[dict[str, object]]) -> None:
             )
 
 
-def _train(schedule: Schedule, run: Run) -> None:
-    flags = _write_config(schedule, run, config := run.folder / "train.yaml")
-    if schedule.launcher:
-        launcher = [word.replace("{configs}", str(resource("configs"))) for word in schedule.launcher]
-        if code := subprocess.run([*launcher, "-m", "rivcot", "train", *flags], stdout=2).returncode:
-            raise InputError(f"training {run.name} with seed {run.seed} failed with exit code {code}")
-    else:
-        with redirect_stdout(sys.stderr):
-            train(flags)
-    config.unlink()  # it may hold a token, and the model's run.json has all else
-    run.trained.touch()
-
-
-def _predict(run: Run, split: Split) -> None:
-    forget_costs(run)
-    engine = Engine(str(run.model), device=run.device, dtype=run.dtype)
-    logger.info(predict(split, run.predictions, engine, run.decoding))
-
-
-def _run(schedule: Schedule, run: Run, split: Split) -> None:
-    if run.state in ("to do", "started"):
-        _train(schedule, run)
-        free_memory()
-    for checkpoint in run.model.glob("checkpoint-*"):
-        shutil.rmtree(checkpoint)
-    if run.state == "trained":
-        _predict(run, split)
-        free_memory()
-    store_picture_tokens(run, split)
-
-
-def _time(runs: list[Run], split: Split, questions: int) -> None:
-    """Time those of the runs that have a model and no timing, back to back."""
-    kept = [run for run in runs if run.has_model] if questions else []
-    untimed = [run for run in kept if not stored_timing(run, questions)]
-    for run in untimed:
-        logger.info("Timing %s, seed %d.", run.name, run.seed)
-        store_timing(run, split, questions)
-        free_memory()
-    if 0 < len(untimed) < len(kept):
-        logger.info("Other runs were timed earlier. To time all back to back, delete each run's timing.json.")
-
-
-def _delete_model(run: Run) -> None:
-    if run.model.exists():
-        refuse_bases(run.model)
-        run.trained.unlink(missing_ok=True)
-        shutil.rmtree(run.model)
-
-
 def checked(schedule: Schedule) -> tuple[Split, list[dict[str, object]]]:
     """Refuse what would stop a run later, and give its test split and each run's settings. Nothing is written."""
     split, digests = open_split(schedule.dataset, schedule.split), dict[tuple[str, str], str]()
@@ -157,13 +100,65 @@ def checked(schedule: Schedule) -> tuple[Split, list[dict[str, object]]]:
     if schedule.judge:
         check_judge(**schedule.judge)
     settings = [_settings(schedule, run, digests) for run in schedule.runs]
-    if not schedule.launcher:  # a mistake in the last format's settings should not wait for the others to train
-        with tempfile.TemporaryDirectory() as scratch:
-            for run in {run.name: run for run in schedule.runs if not run.reuses}.values():
-                parse_settings(_write_config(schedule, run, Path(scratch) / "train.yaml"))
     _marker(schedule).refuse_foreign_files()
     _check_runs(schedule, settings)
+    check_training(schedule)
     return split, settings
+
+
+class _Queue:
+    """The models that are still to do. Another experiment on the same folder may be at work on some of them."""
+
+    def __init__(self, schedule: Schedule, settings: Sequence[dict[str, object]]) -> None:
+        self.schedule, self._waiting, self._lock = schedule, schedule.by_model(), threading.Lock()
+        self._settings = {run.folder: own for run, own in zip(schedule.runs, settings, strict=True)}
+        self._numbers = count(1)
+
+    def work(self, gpus: str | None = None) -> None:
+        try:
+            while self._waiting:
+                with ExitStack() as locks:
+                    if not (runs := self._take(locks)):
+                        time.sleep(_POLL_SECONDS)
+                    elif gpus is None or all(run.state == "finished" and not run.has_model for run in runs):
+                        stages.finish(self.schedule, runs)
+                    else:
+                        self._finish_on(gpus, runs)
+        finally:
+            with self._lock:  # after a failure, the other workers end what they have begun
+                self._waiting.clear()
+
+    def _take(self, locks: ExitStack) -> list[Run]:
+        with self._lock:
+            for runs in self._waiting:
+                with suppress(BusyError), ExitStack() as own:
+                    for run in runs:
+                        own.enter_context(locked(run.folder / FOLDER_LOCK, run.folder))
+                    locks.push(own.pop_all())
+                    self._waiting.remove(runs)
+                    break
+            else:
+                return []
+        for run in runs:
+            _check(run, self._settings[run.folder])
+            logger.info(
+                "Run %d of %d: %s, seed %d (%s).",
+                next(self._numbers),
+                len(self._settings),
+                run.name,
+                run.seed,
+                run.state,
+            )
+            if run.state != "finished":
+                _guard(run).record(self._settings[run.folder])
+        return runs
+
+    def _finish_on(self, gpus: str, runs: Sequence[Run]) -> None:
+        command, environment = [sys.executable, "-m", stages.__name__], {**os.environ, "CUDA_VISIBLE_DEVICES": gpus}
+        if code := subprocess.run(
+            command, input=pickle.dumps((self.schedule, runs)), env=environment, stdout=2
+        ).returncode:
+            raise InputError(f"{runs[0].name} with seed {runs[0].seed} failed on GPU {gpus} with exit code {code}")
 
 
 def run_experiment(schedule: Schedule, inputs: Sequence[Path] = (), overwrite: bool = False) -> CostComparison:
@@ -171,23 +166,20 @@ def run_experiment(schedule: Schedule, inputs: Sequence[Path] = (), overwrite: b
     sources = [schedule.dataset, *(str(run.training.get("model_name_or_path")) for run in schedule.runs)]
     paths = [path for source in map(Path, sources) for path in (source, *bases_of(source))]
     folder = WorkFolder(schedule.folder, [*inputs, *paths], overwrite)
-    with folder.held(), ExitStack() as claims:
-        split, settings = folder.opened(lambda: checked(schedule))
-        _marker(schedule).record({})
-        for path in result_files(schedule):
-            claims.enter_context(held(Claim(path, "experiment", folder=False, overwrite=overwrite)))
-        settings_in = {run.folder: own for run, own in zip(schedule.runs, settings, strict=True)}
-        numbers, total = count(1), len(schedule.runs)
-        for runs in schedule.by_model():
-            for run in runs:
-                logger.info("Run %d of %d: %s, seed %d (%s).", next(numbers), total, run.name, run.seed, run.state)
-                if run.state != "finished":
-                    _guard(run).record(settings_in[run.folder])
-                _run(schedule, run, split)
-            if not schedule.keep_models:
-                _time(runs, split, schedule.timed_questions)
-                _delete_model(runs[0])
-        if not schedule.keep_features:
-            shutil.rmtree(schedule.folder / _FEATURES, ignore_errors=True)
-        _time(schedule.runs, split, schedule.timed_questions)
+    with ExitStack() as claims:
+        with folder.held(wait=True):  # only while it is checked: each run has a lock of its own
+            split, settings = folder.opened(lambda: checked(schedule))
+            _marker(schedule).record({})
+            for path in result_files(schedule):
+                claims.enter_context(held(Claim(path, "experiment", folder=False, overwrite=overwrite)))
+        queue, groups = _Queue(schedule, settings), device_groups(schedule)
+        if len(groups) > 1:
+            logger.info("%d runs at a time, on the GPUs %s.", len(groups), " and ".join(groups))
+            with ThreadPoolExecutor(len(groups)) as pool:
+                list(pool.map(queue.work, groups))
+        else:
+            queue.work()
+        if not schedule.keep_features and not any(schedule.folder.glob(f"*/*/{FOLDER_LOCK}")):
+            shutil.rmtree(schedule.folder / FEATURES, ignore_errors=True)
+        stages.time_runs(schedule.runs, split, schedule.timed_questions)
         return write_results(schedule, split)

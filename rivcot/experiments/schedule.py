@@ -2,19 +2,21 @@
 
 import re
 import shlex
+from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
-
-import yaml
 
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding
 
 from ..scoring.metrics import COMPARABLE
+from ..scoring.results import SeedScore
+from ..scoring.tables import TITLES
 from ..storage.resources import find_config
-from ..validation import validated
+from ..validation import read_settings, validated
+from ..wording import Wording
 
 if TYPE_CHECKING:
     from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions
@@ -43,6 +45,11 @@ class ExperimentConfig:
     launcher: str = ""
     keep_models: bool = True
     keep_features: bool = False
+    devices_per_run: int = 1
+    wording: str = ""
+    source: str = ""
+    published: dict[str, dict[str, float | list[float]]] = field(default_factory=dict)
+    notes: list[str] = field(default_factory=list)
 
     def __post_init__(self) -> None:
         if not all(0 <= seed < 2**32 for seed in self.seeds) or len(set(self.seeds)) < len(self.seeds):
@@ -56,6 +63,15 @@ class ExperimentConfig:
             raise InputError("set against or all_pairs, not both")
         if self.timed_questions < 0:
             raise InputError("timed_questions must be a whole number, from 0 up")
+        if self.devices_per_run < 1:
+            raise InputError("devices_per_run must be 1 or more")
+        if self.published and not self.source:
+            raise InputError("published figures need a source, which says whose they are")
+        for name, figures in self.published.items():
+            if unknown := figures.keys() - TITLES.keys():
+                raise InputError(f"a published score of {name} must be one of {', '.join(TITLES)}, not {min(unknown)}")
+            if any(isinstance(own, list) and len(own) != 2 for own in figures.values()):
+                raise InputError(f"a published score of {name} is a number, or [mean, deviation]")
 
 
 @dataclass(frozen=True)
@@ -77,8 +93,9 @@ class JudgeConfig:
     timeout: float | None = None
     retries: int | None = None
 
-    def options(self) -> "JudgeOptions":
-        return cast("JudgeOptions", {key: value for key, value in asdict(self).items() if value is not None})
+    def options(self, wording: Wording) -> "JudgeOptions":
+        values = {**asdict(self), "prompt": wording.judge if self.model else None}
+        return cast("JudgeOptions", {key: value for key, value in values.items() if value is not None})
 
 
 @dataclass(frozen=True)
@@ -143,6 +160,10 @@ class Schedule:
     launcher: list[str]
     keep_models: bool
     keep_features: bool
+    devices_per_run: int
+    source: str
+    published: dict[str, dict[str, SeedScore]]
+    notes: list[str]
 
     def by_model(self) -> list[list[Run]]:
         """For each model, the run that trains it and then those that reuse it."""
@@ -151,16 +172,6 @@ class Schedule:
             if run.reuses:
                 groups[run.model].append(run)
         return list(groups.values())
-
-
-def read_settings(path: Path) -> dict[str, object]:
-    try:
-        values = yaml.safe_load(path.read_bytes())
-    except (yaml.YAMLError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from None
-    if not isinstance(values, dict):
-        raise InputError(f"{path} must hold settings, one `name: value` a line")
-    return values
 
 
 def folder_name(name: str) -> str:
@@ -203,12 +214,8 @@ def _entries(formats: list[object]) -> dict[str, _Entry]:
     return entries
 
 
-def _read_config(path: Path, dataset: str | None, out: Path | None) -> ExperimentConfig:
-    values = {key: value for key, value in read_settings(path).items() if value is not None}
-    if dataset:
-        values["dataset"] = dataset
-    if out:
-        values["output_dir"] = str(out)
+def _read_config(path: Path, given: Mapping[str, object]) -> ExperimentConfig:
+    values = {key: value for own in (read_settings(path), given) for key, value in own.items() if value is not None}
     config = validated(ExperimentConfig, values, str(path))
     for key in ("dataset", "output_dir", "formats", "seeds"):
         if not getattr(config, key):
@@ -216,11 +223,13 @@ def _read_config(path: Path, dataset: str | None, out: Path | None) -> Experimen
     return config
 
 
-def _runs(config: ExperimentConfig, folder: Path) -> list[Run]:
+def _runs(config: ExperimentConfig, folder: Path, wording: Wording, model: str | None) -> list[Run]:
     """`folder` holds the experiment's file, beside which its training config may lie."""
     entries = _entries(config.formats)
     if config.against and config.against not in entries:
         raise InputError(f"against must be one of {', '.join(entries)}, not {config.against!r:.80}")
+    if unknown := config.published.keys() - entries.keys():
+        raise InputError(f"published figures are for {', '.join(entries)}, not {min(unknown)}")
     for own in (config.train, *(entry.training for entry in entries.values())):
         for key in _OURS:
             if key in own:
@@ -233,6 +242,7 @@ def _runs(config: ExperimentConfig, folder: Path) -> list[Run]:
     for seed in config.seeds:  # seed by seed, so that an experiment that is stopped early is still balanced
         for name, entry in entries.items():
             training = {**shared, **entries[entry.model or name].training, "dataset_name": config.dataset, "seed": seed}
+            training |= wording.recipe_keys(str(training["format"])) | ({"model_name_or_path": model} if model else {})
             predict = asdict(validated(PredictConfig, {**config.predict, **entry.predict}, f"the predict of {name}"))
             device, dtype = predict.pop("device"), predict.pop("dtype")
             out = Path(config.output_dir, name, f"seed-{seed}")
@@ -240,9 +250,16 @@ def _runs(config: ExperimentConfig, folder: Path) -> list[Run]:
     return runs
 
 
-def read_schedule(name: str, dataset: str | None = None, out: Path | None = None) -> Schedule:
+def _published(figure: float | list[float]) -> SeedScore:
+    mean, deviation = figure if isinstance(figure, list) else (figure, None)
+    return SeedScore(mean, deviation, None, [])
+
+
+def read_schedule(name: str, model: str | None = None, **given: object) -> Schedule:
+    """`model` replaces the one that is trained, and `given` the config's keys."""
     path = find_config(name, "experiments")
-    config = _read_config(path, dataset, out)
+    config = _read_config(path, given)
+    wording = Wording.read(config.wording)
     try:
         launcher = shlex.split(config.launcher)
     except ValueError as error:
@@ -252,8 +269,8 @@ def read_schedule(name: str, dataset: str | None = None, out: Path | None = None
         folder=Path(config.output_dir),
         dataset=config.dataset,
         split=config.split,
-        runs=_runs(config, path.parent),
-        judge=validated(JudgeConfig, config.judge, "judge").options(),
+        runs=_runs(config, path.parent, wording, model),
+        judge=validated(JudgeConfig, config.judge, "judge").options(wording),
         metric=config.metric,
         all_pairs=config.all_pairs,
         against=config.against or None,
@@ -261,4 +278,8 @@ def read_schedule(name: str, dataset: str | None = None, out: Path | None = None
         launcher=launcher,
         keep_models=config.keep_models,
         keep_features=config.keep_features,
+        devices_per_run=config.devices_per_run,
+        source=config.source,
+        published={name: {key: _published(own) for key, own in row.items()} for name, row in config.published.items()},
+        notes=config.notes,
     )

@@ -15,13 +15,13 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import ANSWER_MARK
+from modeling_rivcot.conversation import ANSWER_MARK, in_order
 from modeling_rivcot.limits import ANSWER_TOKENS, InputError
 from modeling_rivcot.locator import Asked, Locator
 from modeling_rivcot.pictures import HeldPicture, load_picture, shrunk
 from modeling_rivcot.retrieval import Decoding, Examples, Job, Retrieval, Stretch
 from modeling_rivcot.tiles import TileShape
-from modeling_rivcot.trace import Trace, failed
+from modeling_rivcot.trace import Trace, failed, majority
 
 from ..client.chat_client import ALL_THINKING, CallError, ChatClient, Reply
 from ..scoring.replies import as_prose
@@ -71,8 +71,6 @@ class Endpoint:
         if recipe.layout.plain:
             raise InputError("the format plain scores options by likelihood, which a server does not give out")
         self.client = client
-        if decoding.sampling_temperature:
-            raise InputError("--base-url decodes greedily; sampling needs the model in this process")
         sizes = renderer and (renderer.scene_size, renderer.crop_size, recipe.keep_aspect)
         if renderer and sizes and recipe.trained and not renderer.family.is_served_alike(*sizes):
             raise InputError(
@@ -177,7 +175,8 @@ class Endpoint:
             while True:
                 with self._locating:
                     attempt = search.send(trace) if trace else next(search)
-                trace = self._attempt(replace(job, attempt=attempt), picture)
+                asked = replace(job, attempt=attempt)
+                trace = majority([self._attempt(asked, picture) for _ in range(self.decoding.samples)])
         except StopIteration as finished:
             final: Trace = finished.value
             return final
@@ -193,10 +192,10 @@ class Endpoint:
         self._check_text([retrieval.prompt, *(part for part in examples.parts if isinstance(part, str))])
         content = [self._example(part, examples) for part in examples.parts]
         with self._decoding:
-            if retrieval.shows_scene:
-                content += [self._scene(picture()), *map(self._scene, map(load_picture, job.more_pictures))]
-            content += map(self._crop, retrieval.first_crops())
-        return self._converse(retrieval, [_message("user", *content, _text(retrieval.prompt))])
+            scenes = [picture(), *map(load_picture, job.more_pictures)] if retrieval.shows_scene else []
+            shown = [*map(self._scene, scenes), *map(self._crop, retrieval.first_crops())]
+            del scenes
+        return self._converse(retrieval, [_message("user", *content, *in_order(retrieval.prompt, shown))])
 
     def _check_text(self, texts: list[str]) -> None:
         """A server tokenises the prompt with its control tokens, so there they would not stay text."""
@@ -218,7 +217,7 @@ class Endpoint:
                 if order.crops:
                     with self._decoding:
                         crops = [self._crop(crop()) for crop in order.crops]
-                    messages += [_message("assistant", _text(said)), _message("user", *crops)]
+                    messages += [_message("assistant", _text(said)), _message("user", *in_order(order.note, crops))]
                 if order.crops or unread is None:
                     reply = self._complete(messages, budget)
                     said, unread = "", _restored(reply.text, retrieval)
@@ -239,7 +238,12 @@ class Endpoint:
         if self._stopping.is_set():
             raise ServerError("the run was interrupted")
         try:
-            reply = self.client.complete(model=self.name, messages=messages, max_tokens=max_tokens, temperature=0)
+            reply = self.client.complete(
+                model=self.name,
+                messages=messages,
+                max_tokens=max_tokens,
+                temperature=self.decoding.sampling_temperature or 0,
+            )
         except CallError as error:
             kind = _RefusedError if error.refused else ServerError
             raise kind(f"the server at {self.client.host} {error}") from None
@@ -276,5 +280,5 @@ def _text(text: str) -> Part:
     return {"type": "text", "text": text}
 
 
-def _message(role: str, *content: Part) -> Message:
-    return {"role": role, "content": list(content)}
+def _message(role: str, *content: Part | str) -> Message:
+    return {"role": role, "content": [_text(part) if isinstance(part, str) else part for part in content]}

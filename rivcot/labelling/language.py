@@ -5,8 +5,10 @@ from dataclasses import replace
 
 from pydantic import BaseModel, Field
 
-from dataset_scripts.interleave import mentions, steps_of, weave
+from dataset_scripts.interleave import marked, mentions, steps_of, weave
+from dataset_scripts.mentions import split_mentions
 from dataset_scripts.record import Record
+from modeling_rivcot.boxes import to_pixel_xyxy
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Entity, Solution
@@ -55,6 +57,17 @@ _WEAVE = Prompt(
         },
         {"explanation": "There is a bucket [#1]. The mop [#2] is still wet, so someone has been cleaning."},
     ),
+)
+# For another's instruction, which speaks of boxes by their coordinates.
+_WITH_BOXES = (
+    {
+        "question": ["Why is the floor wet?"],
+        "options": {"A": "It rained", "B": "It was just cleaned"},
+        "answers": ["B"],
+        "explanation": "The mop is still wet, so someone has been cleaning.",
+        "entities": [{"mop": [410, 120, 60, 300]}],
+    },
+    {"explanation": "The **mop** [410, 120, 60, 300] is still wet, so someone has been cleaning."},
 )
 _TAG = re.compile(r"\s*\[#(\d{1,4})\]")
 _COORDINATES = re.compile(r"[\[(]\s*-?[\d.]+\s*(?:,\s*-?[\d.]+\s*){3}[\])]")
@@ -114,7 +127,7 @@ def translated(chat: Chat, record: Record, language: str) -> Record:
     return chat.ask(_TRANSLATE, {"language": language, "texts": texts}, read)
 
 
-def names_by_model(chat: Chat, record: Record, vocabulary: Vocabulary) -> list[str]:
+def names_by_model(chat: Chat, record: Record, vocabulary: Vocabulary, wording: str | None = None) -> list[str]:
     question, solution = record.question, record.solution
     options = question.lettered
     given = {
@@ -130,7 +143,8 @@ def names_by_model(chat: Chat, record: Record, vocabulary: Vocabulary) -> list[s
             raise BadReplyError("each name must be a few plain words")
         return names
 
-    return chat.ask(_NAME, given, read, None if chat.server.text_only else load_picture(record.image))
+    prompt = replace(_NAME, instruction=wording or _NAME.instruction)
+    return chat.ask(prompt, given, read, None if chat.server.text_only else load_picture(record.image))
 
 
 def _place(entity: Entity) -> str:
@@ -180,3 +194,26 @@ def woven_by_model(chat: Chat, solution: Solution, vocabulary: Vocabulary) -> So
     things = [{"tag": f"[#{n}]", "name": e.label, "place": _place(e)} for n, e in enumerate(solution.entities, 1)]
     given = {"explanation": solution.explanation, "things": things}
     return chat.ask(_WEAVE, given, lambda reply: read_woven(shaped(_Woven, reply).explanation, solution, vocabulary))
+
+
+def woven_in_other_words(chat: Chat, record: Record, wording: str) -> Solution:
+    """As DrivingVQA was: the model copies pixel boxes and may rephrase. Invented and repeated boxes are taken out."""
+    solution, picture = record.solution, load_picture(record.image)
+    pixels = (to_pixel_xyxy(entity.box, picture.size) for entity in solution.entities)
+    boxes = [[left, top, right - left, bottom - top] for left, top, right, bottom in pixels]
+    given = {
+        "question": record.question.parts,
+        "options": record.question.lettered,
+        "answers": solution.answers,
+        "explanation": solution.explanation,
+        "entities": [{entity.label: box} for entity, box in zip(solution.entities, boxes, strict=True)],
+    }
+
+    def read(reply: dict[str, object]) -> Solution:
+        steps, _ = split_mentions(shaped(_Woven, reply).explanation, boxes)
+        text, marks = marked(replace(solution, steps=tuple(steps)))
+        if not (first := {index: place for place, index in reversed(marks)}):
+            raise BadReplyError("it has none of the boxes")
+        return weave(replace(solution, steps=steps_of(text, [(place, index) for index, place in first.items()])))
+
+    return chat.ask(Prompt(wording, _WITH_BOXES), given, read, picture)

@@ -4,7 +4,7 @@ import logging
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from itertools import islice
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
@@ -23,6 +23,7 @@ from ..locators.box_selection import choose, clean, keep_best, keeping
 from ..locators.phrases import names_by_rule, texts_to_name
 from ..storage import metric_modules
 from ..storage.resources import public_name
+from ..wording import Wording
 from . import language
 from .counts import miscounted
 from .looking_first import looking_first
@@ -42,6 +43,7 @@ _MOST_NAMES = 16
 class Labelling:
     stages: tuple[str, ...] = DEFAULT_STAGES
     server: Server | None = None
+    wording: Wording = field(default_factory=Wording)
     language: str = "English"
     vocabulary: Vocabulary = field(default_factory=Vocabulary)
     detector: str = DEFAULT_DETECTOR
@@ -166,7 +168,10 @@ class Pipeline:
             tally["rows passed over, which have entities"] += 1
             return
         names = self._asked(
-            row, "name", "named by rule", lambda chat: language.names_by_model(chat, record, vocabulary)
+            row,
+            "name",
+            "named by rule",
+            lambda chat: language.names_by_model(chat, record, vocabulary, self.settings.wording.namer),
         )
         maker = "rule" if names is None else self._model
         if names is None:
@@ -224,9 +229,10 @@ class Pipeline:
             row.tallies["weave"].update(rows=1, boxes=len(waiting))
             woven = None
             if solution.explanation and len(waiting) == len(solution.entities):
-                woven = self._asked(
-                    row, "weave", "woven by rule", lambda c: language.woven_by_model(c, solution, vocabulary)
-                )
+                ask = partial(language.woven_by_model, solution=solution, vocabulary=vocabulary)
+                if wording := self.settings.wording.interleaver:
+                    ask = partial(language.woven_in_other_words, record=row.record, wording=wording)
+                woven = self._asked(row, "weave", "woven by rule", ask)
             record = replace(row.record, solution=woven or weave(solution, vocabulary.synonyms))
             row.record = record.made_by(weave=self._model if woven else "rule")
         _look_first(row, "weave")

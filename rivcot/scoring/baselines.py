@@ -18,14 +18,19 @@ def _parts(record: Record) -> list[tuple[int, int]]:
 
 
 def chance(records: Sequence[Record]) -> dict[str, float]:
-    """The exact expected exam score of a guesser that takes, in each part, one letter; or any set of letters."""
-    one_letter, any_set = [], []
+    """The exact expected exam score of a guesser that takes, in each part, one letter; or any set of letters.
+
+    The paper's guesser takes any set for a question of one part, and one letter in all for one of two parts.
+    """
+    one_letter, any_set, paper = [], [], []
     for record in records:
         if record.solution.answers:
             parts = _parts(record)
             one_letter.append(prod(1 / size if right == 1 else 0 for size, right in parts))
             any_set.append(prod(1 / (2**size - 1) if right else 0 for size, right in parts))
-    return {"one_letter": fmean(one_letter), "any_set": fmean(any_set)}
+            lone = (len(record.solution.answers) == 1) / max(len(record.question.options), 1)
+            paper.append(any_set[-1] if len(parts) == 1 else lone * bool(record.question.options))
+    return {"one_letter": fmean(one_letter), "any_set": fmean(any_set), "paper": fmean(paper)}
 
 
 def commonest_rows(seen: Iterable[Record], asked: Iterable[Record]) -> list[PredictionRow]:

@@ -1,6 +1,6 @@
 """Several systems on one split: each one's scores over its seeds, and their paired differences."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Container, Mapping, Sequence
 from itertools import combinations
 
 from modeling_rivcot.limits import InputError
@@ -20,10 +20,10 @@ _LACKS = {
 }
 
 
-def _counts(runs: Sequence[Graded]) -> dict[str, Counts]:
+def _counts(runs: Sequence[Graded], boxing: bool) -> dict[str, Counts]:
     """The scores that apply to a system. One that writes no box has no detection score, rather than one of 0."""
     names = ["exam_score", "f1", *FREE_TEXT, "reasoning"]
-    if any(run.writes_boxes for run in runs):
+    if boxing or any(run.writes_boxes for run in runs):
         names += ["box_accuracy", "box_accuracy_right", "box_accuracy_wrong"]
     by_seed: dict[str, list[Counts]] = {}
     for run in runs:
@@ -55,12 +55,14 @@ def compare(
     *,
     all_pairs: bool = False,
     against: str | None = None,
+    boxing: Container[str] = (),
 ) -> Comparison:
     """`systems` gives one graded file for each seed.
 
     Each system is set against the one that `against` names, by default the first, or with `all_pairs` against all.
+    Those in `boxing` were trained to write boxes, so they have a detection score even if they wrote none.
     """
-    counts = {name: _counts(runs) for name, runs in systems.items()}
+    counts = {name: _counts(runs, name in boxing) for name, runs in systems.items()}
     if lacking := [name for name, own in counts.items() if score not in own]:
         raise InputError(f"{lacking[0]} has no {score} to compare: {_LACKS[score]}")
     first = next(iter(systems))

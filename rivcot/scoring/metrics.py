@@ -5,3 +5,4 @@ FREE_TEXT = ("holds_answer", "vqa_accuracy", "anls")  # over the questions witho
 STAGES = ("q_a", "qa_r", "q_ar")  # VCR's: the answer, the rationale, and both
 # The scores whose differences can be tested.
 COMPARABLE = ("exam_score", "f1", *FREE_TEXT, "box_accuracy", "reasoning", "gap", "both", *STAGES)
+PAIR_SCORES = ("original", "counterfactual", "gap", "both")

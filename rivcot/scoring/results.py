@@ -1,6 +1,6 @@
 """What `score` and `compare` return. `to_dict` gives what their `--json` prints."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
@@ -149,3 +149,6 @@ class CostComparison(Comparison):
     costs: dict[str, Cost]  # by the system's name
     timed_questions: int  # 0 if no run was timed
     timed_on: list[str]  # the devices; with more than one, the seconds do not compare
+    source: str = ""  # of the published figures
+    published: dict[str, dict[str, SeedScore]] = field(default_factory=dict)  # by the system's and the score's name
+    notes: list[str] = field(default_factory=list)

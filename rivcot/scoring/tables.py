@@ -185,6 +185,10 @@ def _systems_table(result: Comparison) -> Table:
         row += _cost_cells(costs.get(system.name))
         row += [str(count or "") for count in (system.unparsed, system.missing, system.unjudged)]
         rows.append(row)
+        if isinstance(result, CostComparison) and (theirs := result.published.get(system.name)):
+            figures = [_over_seeds(theirs.get(name)) for name in (result.metric, *others)]
+            row = [f"{system.name} in {result.source}", "", figures[0], "", *figures[1:]]
+            rows.append(row + [""] * (len(rows[-1]) - len(row)))
     header = ["system", "seeds", TITLES[result.metric], "95% interval", *(TITLES[name] for name in others)]
     return Table([*header, "picture tokens", "seconds", "unparsed", "missing", "unjudged"], rows)
 
@@ -205,7 +209,8 @@ def _differences_table(result: Comparison) -> Table:
 
 
 def comparison_tables(result: Comparison) -> list[Table]:
-    return [_systems_table(result), _differences_table(result)]
+    notes = [[note] for note in result.notes] if isinstance(result, CostComparison) else []
+    return [_systems_table(result), _differences_table(result), Table(["notes"], notes)]
 
 
 def sample_note(questions: int, pictures: int) -> str:

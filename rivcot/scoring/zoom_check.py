@@ -18,7 +18,7 @@ from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box, Size
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.locator import Attempt, Region
-from modeling_rivcot.pictures import load_picture
+from modeling_rivcot.pictures import crop_size, load_picture
 from modeling_rivcot.question import Question
 from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.retrieval import Decoding, Job
@@ -147,7 +147,10 @@ class ZoomChecker:
             return self.tiling.tokens(asked.size)
         renderer = self.renderer
         regions = [renderer.recipe.region(box) for box in asked.boxes] if run == "crops" else []
-        shapes = [renderer.scene_shape(asked.size), *renderer.region_shapes(asked.size, regions)]
+        shapes = [
+            renderer.scene_shape(asked.size),
+            *(renderer.crop_shape(crop_size(asked.size, own)) for own in regions),
+        ]
         return sum(shape.tokens for shape in shapes)
 
     def _announce(self, tokens: Mapping[str, list[int]]) -> None:

@@ -12,6 +12,10 @@ from modeling_rivcot.limits import InputError
 FOLDER_LOCK = "_rivcot.lock"  # in the folder of a long job
 
 
+class BusyError(InputError):
+    pass
+
+
 def is_first_process() -> bool:
     """Under torchrun, the first process holds the lock for all."""
     return os.environ.get("WORLD_SIZE", "1") == "1" or os.environ.get("RANK", "0") == "0"
@@ -23,7 +27,7 @@ def _remove_if_empty(folder: Path) -> None:
 
 
 @contextmanager
-def locked(lock: Path, output: Path) -> Iterator[None]:
+def locked(lock: Path, output: Path, wait: bool = False) -> Iterator[None]:
     """The system frees the lock of a killed process. The lock's file, and folders made only for it, go at the end."""
     with ExitStack() as stack:
         for parent in reversed(lock.parents):
@@ -31,9 +35,9 @@ def locked(lock: Path, output: Path) -> Iterator[None]:
                 stack.callback(_remove_if_empty, parent)
         lock.parent.mkdir(parents=True, exist_ok=True)
         try:
-            stack.enter_context(FileLock(lock, blocking=False))
+            stack.enter_context(FileLock(lock, blocking=wait))
         except Timeout:
-            raise InputError(f"another command is writing {output}; wait for it, or choose another output") from None
+            raise BusyError(f"another command is writing {output}; wait for it, or choose another output") from None
         try:
             yield
         finally:

@@ -38,10 +38,10 @@ class WorkFolder:
     overwrite: bool = False
 
     @contextmanager
-    def held(self) -> Iterator[None]:
+    def held(self, wait: bool = False) -> Iterator[None]:
         if self.path.exists() and not self.path.is_dir():
             raise InputError(f"{self.path} is a file; give the name of a folder")
-        with locked(self.path / FOLDER_LOCK, self.path) if is_first_process() else nullcontext():
+        with locked(self.path / FOLDER_LOCK, self.path, wait) if is_first_process() else nullcontext():
             yield
 
     def refuse_emptying(self, error: OccupiedError) -> None:
@@ -59,7 +59,8 @@ class WorkFolder:
                 return attempt()
             except OccupiedError as error:
                 self.refuse_emptying(error)
-                empty(error.folder)
+                with nullcontext() if error.folder == self.path else locked(error.folder / FOLDER_LOCK, error.folder):
+                    empty(error.folder)
 
 
 def empty(folder: Path, spared: Path | None = None) -> None:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, fields
 from difflib import get_close_matches
 from itertools import pairwise
 from pathlib import Path
-from typing import NoReturn
+from typing import TYPE_CHECKING, NoReturn
 
 import torch
 import yaml
@@ -19,6 +19,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import NOTATIONS
 
 from ..storage.resources import find_config, resource
+from ..wording import Wording
 from .grpo.arguments import GrpoTrainConfig
 from .shared_arguments import DatasetArguments, RunConfig, setting, uses_deepspeed, uses_fsdp
 
@@ -52,6 +53,10 @@ class RecipeArguments:
 
     format: str | None = setting(None, f"The conversation format: {', '.join(FORMATS)}.")
     prompt: str | None = setting(None, "The prompt, with {question} and perhaps {context} and {instruction}.")
+    question_prompt: str | None = setting(None, "A question with options: {text}, {options} and perhaps {number}.")
+    entities_mark: str | None = setting(None, "The words before a list of entities.")
+    crops_prompt: str | None = setting(None, "In the format crops, the turn that brings the labelled {crops}.")
+    wording: str | None = setting(None, "A YAML file that sets the last four, in place of the config's.")
     box_digits: int | None = setting(None, "Decimals of a written coordinate.")
     crop_growth: float | None = setting(None, "A crop reaches past its box by this share of the box, on each side.")
     min_crop: float | None = setting(None, "A crop covers at least this share of the picture's width and height.")
@@ -65,7 +70,7 @@ class RecipeArguments:
     second_look: int | None = setting(None, "The same for its second look, around its own box. 0: there is none.")
 
     def over(self, recipe: Recipe) -> Recipe:
-        return recipe.changed(vars(self))
+        return recipe.changed({name: value for name, value in vars(self).items() if name != "wording"})
 
 
 _METRICS = ("exam_score", "loss", "mean_token_accuracy")
@@ -115,6 +120,9 @@ class TrainConfig(RunConfig, SFTConfig):
     max_length: int | None = setting(
         None, "Refuse rows of more tokens; by default the model's context. Nothing is cut."
     )
+    global_batch_size: int | None = setting(
+        None, "The samples of a step, over all devices. It sets gradient_accumulation_steps to fit their number."
+    )
     train_sampling_strategy: str = setting("group_by_length", "group_by_length, random or sequential.")
     dataloader_num_workers: int = setting(-1, "Processes that cut crops; by default 4 beside a GPU, else none.")
     vision_learning_rate: float = setting(0.0, "The vision tower's learning rate. 0 freezes it.")
@@ -125,8 +133,13 @@ class TrainConfig(RunConfig, SFTConfig):
     cache_features: bool = setting(True, "With a frozen tower, keep its output on disk from epoch to epoch.")
     features_dir: str | None = setting(None, "Keep that output here instead, for other runs to share.")
 
+    if TYPE_CHECKING:  # inherited
+        per_device_train_batch_size: int = 8
+        gradient_accumulation_steps: int = 1
+
     def __post_init__(self) -> None:
         fit_to_crops(self)
+        self._fit_batch(int(os.environ.get("WORLD_SIZE", "1")))
         if self.vision_learning_rate < 0:
             raise InputError("vision_learning_rate must not be negative")
         if uses_deepspeed(self) and not is_deepspeed_available():
@@ -136,6 +149,22 @@ class TrainConfig(RunConfig, SFTConfig):
         if self.ddp_find_unused_parameters is None:  # a tower's last layers can lie past the features that are read
             self.ddp_find_unused_parameters = self.vision_learning_rate > 0
         super().__post_init__()
+
+    def _fit_batch(self, processes: int) -> None:
+        each, steps = self.per_device_train_batch_size, self.gradient_accumulation_steps
+        if (whole := self.global_batch_size) is None:
+            self.global_batch_size = each * steps * processes
+            return
+        if whole < 1 or whole % processes:
+            raise InputError(f"a global_batch_size of {whole} cannot be shared equally among {processes} processes")
+        share = whole // processes
+        if steps != 1 and each * steps != share:
+            raise InputError(
+                f"{processes} processes with {each} samples each and {steps} gradient_accumulation_steps do not make "
+                f"the global_batch_size of {whole}: leave the steps out, or change that size"
+            )
+        self.per_device_train_batch_size = max(size for size in range(1, max(each, 1) + 1) if share % size == 0)
+        self.gradient_accumulation_steps = share // self.per_device_train_batch_size
 
 
 @dataclass
@@ -237,6 +266,10 @@ def parse_settings(argv: Sequence[str], keywords: Mapping[str, object] | None = 
         settings = Settings(data, recipe, training, model, config, frozenset(flags | typed), frozenset(configured))
     except (ValueError, TypeError, yaml.YAMLError) as error:
         raise InputError(str(error)) from None
+    worded = Wording.read(recipe.wording).recipe_keys(recipe.format or Recipe.format)
+    if twice := sorted(settings.typed & worded.keys()):
+        raise InputError(f"{twice[0]} is given both by itself and in {recipe.wording}")
+    vars(recipe).update(worded)
     if not settings.model.model_name_or_path:
         raise InputError("set model_name_or_path to the model to fine-tune")
     if not model.use_peft:

@@ -21,7 +21,7 @@ RUN_FILE = "run.json"
 _FREE = (
     "resume_from_checkpoint", "output_dir", "run_name", "report_to", "disable_tqdm", "local_rank", "cache_features",
     "features_dir", "log", "save_", "eval_", "dataloader_", "hub_", "push_to_hub", "per_device_eval", "overwrite",
-    "model_name_or_path", "dataset_name",
+    "model_name_or_path", "dataset_name", "wording",
 )  # fmt: skip
 
 Run = Mapping[str, object]
@@ -39,7 +39,8 @@ def describe(settings: Settings, data_digest: str) -> Run:
 
 
 def _identity(run: Run) -> Run:
-    return {name: value for name, value in run.items() if decides_weights(name)}
+    derived = "gradient_accumulation_steps" if run.get("global_batch_size") else None  # from the number of devices
+    return {name: value for name, value in run.items() if decides_weights(name) and name != derived}
 
 
 def _guard(folder: Path) -> ResumeGuard:

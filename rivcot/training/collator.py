@@ -2,7 +2,7 @@
 
 import hashlib
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache as memoised
 from itertools import pairwise
 from typing import NotRequired, TypedDict
@@ -13,19 +13,22 @@ from torch import Tensor
 from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
-from dataset_scripts.record import Record
-from modeling_rivcot.embedding import BatchTile, PendingTiles
+from modeling_rivcot.boxes import WHOLE
+from modeling_rivcot.embedding import BatchTile
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.pictures import cut, load_picture
+from modeling_rivcot.pictures import cut, load_picture, picture_size
 from modeling_rivcot.renderer import IGNORED, Renderer
 from modeling_rivcot.views import whole_view
 
-from .corpus import Corpus, CorpusRow
+from .conversation_samples import conversation_sample
+from .conversations import Conversation, in_format, narrowed
+from .corpus import Corpus, CorpusRow, Item
 from .features import FeatureCache, tile_key
 from .guidance import mark_digits
 from .looks import Looks, patches_of, targets_of
-from .recipes import with_recipe
-from .rows import Row, check_columns, record_of
+from .pending_tiles import PendingTiles
+from .recipes import formats_open_to, with_recipe
+from .rows import Row, check_columns, is_conversation, record_of
 from .samples import Augmentation, Sample, make_sample, scene_of
 
 
@@ -43,18 +46,20 @@ class _GuardedBatch(Batch):
 
 
 def _tiles_and_looks(
-    row: int, record: Record, sample: Sample, labels: list[int], renderer: Renderer, cache: FeatureCache | None
+    row: int, record: Item, sample: Sample, labels: list[int], renderer: Renderer, cache: FeatureCache | None
 ) -> tuple[list[BatchTile], list[Looks]]:
     """The picture is decoded only for what the cache lacks."""
     scene = memoised(lambda: scene_of(load_picture(record.image), sample.window))
     digest, tiles = hashlib.sha256(record.image).digest(), []
-    shapes = [sample.tile, *renderer.region_shapes(sample.size, sample.regions)]
-    for region, shape in zip([None, *sample.regions], shapes, strict=True):
-        key = tile_key(digest, sample.window, region, shape)
+    for crop, shape in zip([None, *sample.crops], sample.shapes(renderer), strict=True):
+        if isinstance(crop, bytes):
+            key = tile_key(hashlib.sha256(crop).digest(), WHOLE, None, shape)
+        else:
+            key = tile_key(digest, sample.window, crop, shape)
         if cache and (features := cache.get(key)) is not None:
             tiles.append(BatchTile(key=key, shape=shape, features=features))
         else:
-            picture = scene() if region is None else cut(scene(), region)
+            picture = load_picture(crop) if isinstance(crop, bytes) else cut(scene(), crop) if crop else scene()
             tiles.append(BatchTile(key=key, shape=shape, pixels=renderer.tile(picture, shape).pixels))
     if not (targets := targets_of(sample.turns)):
         return tiles, []
@@ -65,7 +70,7 @@ def _tiles_and_looks(
 
 
 def collate(
-    samples: Sequence[tuple[Record, Sample]],
+    samples: Sequence[tuple[Item, Sample]],
     renderer: Renderer,
     cache: FeatureCache | None = None,
     guided: bool = False,
@@ -99,42 +104,57 @@ def collate(
 
 
 class CropCollator:
-    """Turns the rows of a built dataset into conversations with crops, for TRL's `SFTTrainer` or your own loop.
+    """Makes batches with crops for TRL's `SFTTrainer` or your own loop, from conversations or from a dataset's records.
 
-    Loss falls on the model's own turns alone, and nothing is truncated. `model(**batch)` takes the batch as it is.
-    A trainer must have `remove_unused_columns=False`.
+    A conversation is a row with `messages` and `images`. Loss falls on the model's own turns alone, and nothing is
+    truncated. `model(**batch)` takes the batch as it is. For records, a trainer needs `remove_unused_columns=False`.
 
     Args:
         model: A supported model, loaded in any way, with or without a PEFT adapter. It is changed in place to carry
             the recipe, so that what you save from it reasons as it was trained.
         **recipe: Keys of the recipe, such as `min_crop=0.33`. The others are the model's own, or else the paper's.
+            Unless you name a format, that of the conversations is taken.
     """
 
     def __init__(self, model: PreTrainedModel | PeftModel, **recipe: object) -> None:
+        self.formats = formats_open_to(model, recipe)
         self._renderer = with_recipe(model, recipe).renderer
 
     def __call__(self, rows: Sequence[Row]) -> Batch:
-        if self._renderer.recipe.heads:
+        recipe, left = self._renderer.recipe, self.formats
+        if recipe.heads:
             raise InputError('SFTTrainer lacks the pointer\'s loss: use RivCotTrainer, or set locator="written"')
-        for columns in {frozenset(row) for row in rows}:
+        for columns in {frozenset(row) for row in rows if not is_conversation(row)}:
             check_columns(columns)
-        batch = collate([self._sample(row) for row in rows], self._renderer)
-        lengths = batch["attention_mask"].sum(1).tolist()
+        samples: list[tuple[Item, Sample]] = []
+        for row in rows:
+            try:
+                if is_conversation(row):
+                    conversation = Conversation.from_row(row)
+                    left = narrowed(left, conversation.formats(recipe))
+                    own, size = in_format(recipe, left), picture_size(conversation.image)
+                    recipe = replace(own, own_wording=own.own_wording or conversation.has_own_wording(own))
+                    samples.append((conversation, conversation_sample(conversation, size, self._renderer, own)))
+                else:
+                    record = record_of(row)
+                    size = load_picture(record.image).size
+                    samples.append((record, make_sample(record, size, self._renderer, Augmentation(), "")))
+            except InputError as error:
+                raise InputError(
+                    f"{_name(row)} cannot be trained on: {error}. "
+                    "Filter it out, or use RivCotTrainer, which leaves such rows out before it starts"
+                ) from None
+        batch = collate(samples, self._renderer)
         context = self._renderer.family.config.get_text_config().max_position_embeddings
-        for row, length in zip(rows, lengths, strict=True):
+        for row, length in zip(rows, batch["attention_mask"].sum(1).tolist(), strict=True):
             if length > context:
-                raise InputError(f"row {row['id']} needs {length} tokens, and the model's context is {context}")
-        return _GuardedBatch(**batch, mm_encoder_outputs={"image": PendingTiles(self._renderer.recipe.to_dict())})
+                raise InputError(f"{_name(row)} needs {length} tokens, and the model's context is {context}")
+        pending = PendingTiles(recipe, left if any(map(is_conversation, rows)) else None)
+        return _GuardedBatch(**batch, mm_encoder_outputs={"image": pending})
 
-    def _sample(self, row: Row) -> tuple[Record, Sample]:
-        try:
-            record = record_of(row)
-            return record, make_sample(record, load_picture(record.image).size, self._renderer, Augmentation(), "")
-        except InputError as error:
-            raise InputError(
-                f"row {row['id']} cannot be trained on: {error}. "
-                "Filter it out, or use RivCotTrainer, which leaves such rows out before it starts"
-            ) from None
+
+def _name(row: Row) -> str:
+    return f"row {row['id']}" if "id" in row else f"the row with the messages {row.get('messages')!r:.200}"
 
 
 @dataclass

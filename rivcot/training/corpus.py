@@ -5,7 +5,7 @@ import logging
 from collections.abc import Sequence
 from typing import NamedTuple, NotRequired, TypedDict
 
-from datasets import Dataset, Image
+from datasets import Dataset, Image, List
 from tqdm import tqdm
 
 from dataset_scripts.record import Record
@@ -14,10 +14,24 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.renderer import IGNORED, Renderer
 
-from .rows import check_columns, record_of
+from .conversation_samples import conversation_sample
+from .conversations import Conversation
+from .rows import Row, check_columns, is_conversation, record_of
 from .samples import Augmentation, Sample, drill, make_sample
 
 logger = logging.getLogger(__name__)
+Item = Record | Conversation
+
+
+def undecoded(table: Dataset) -> Dataset:
+    for name, feature in (("image", Image(decode=False)), ("images", List(Image(decode=False)))):
+        if table.features.get(name) in (Image(), List(Image())):
+            table = table.cast_column(name, feature)
+    return table
+
+
+def _item(row: Row) -> Item:
+    return Conversation.from_row(row) if is_conversation(row) else record_of(row)
 
 
 class Source(NamedTuple):
@@ -54,14 +68,16 @@ class Corpus:
     def small_scenes(self) -> bool:
         return any(augmentation.small_scenes for augmentation in self._augmentations)
 
-    def _sample(self, record: Record, row: CorpusRow) -> Sample:
-        seed = f"{self.seed}/{row['table']}/{record.id}/{row['copy']}"
+    def _sample(self, record: Item, row: CorpusRow) -> Sample:
         size, augmentation = (row["width"], row["height"]), self._augmentations[row["table"]]
+        if isinstance(record, Conversation):
+            return conversation_sample(record, size, self.renderer, self.renderer.recipe)
+        seed = f"{self.seed}/{row['table']}/{record.id}/{row['copy']}"
         sample = make_sample(record, size, self.renderer, augmentation, seed)
-        return drill(sample) if row["drill"] else sample
+        return drill(sample, self.renderer) if row["drill"] else sample
 
-    def __getitem__(self, row: CorpusRow) -> tuple[Record, Sample]:
-        record = record_of(self.tables[row["table"]][row["index"]])
+    def __getitem__(self, row: CorpusRow) -> tuple[Item, Sample]:
+        record = _item(self.tables[row["table"]][row["index"]])
         return record, self._sample(record, row)
 
     def add(self, sources: Sequence[Source], augmentation: Augmentation) -> Dataset:
@@ -70,20 +86,21 @@ class Corpus:
         too_long: list[tuple[int, str]] = []
         sizes: dict[bytes, Size] = {}
         for name, table, copies in sources:
-            check_columns(table.column_names)
-            self.tables.append(table.cast_column("image", Image(decode=False)))
-            self._augmentations.append(augmentation)
+            if not (finished := is_conversation(table.column_names)):
+                check_columns(table.column_names)
+            self.tables.append(undecoded(table))
+            self._augmentations.append(Augmentation() if finished else augmentation)
             for index, row in enumerate(tqdm(self.tables[-1], f"Checking {name}", leave=False, disable=None)):
                 try:
-                    measured = self._rows(record_of(row), index, copies, sizes)
+                    measured = self._rows(_item(row), index, copies, sizes)
                 except InputError as error:
-                    logger.warning("Skipped row %s of %s: %s", row["id"], name, error)
+                    logger.warning("Skipped row %s of %s: %s", row.get("id", index + 1), name, error)
                     self.skipped += 1
                     continue
                 rows += measured
                 longest = max(own["length"] for own in measured)
                 if longest > self.max_length:
-                    too_long.append((longest, f"row {row['id']} of {name}"))
+                    too_long.append((longest, f"row {row.get('id', index + 1)} of {name}"))
         if too_long:
             length, which = max(too_long)
             raise InputError(
@@ -97,11 +114,13 @@ class Corpus:
             )
         return Dataset.from_list(rows)
 
-    def _rows(self, record: Record, index: int, copies: int, sizes: dict[bytes, Size]) -> list[CorpusRow]:
+    def _rows(self, record: Item, index: int, copies: int, sizes: dict[bytes, Size]) -> list[CorpusRow]:
         """`sizes` remembers the pictures that have been read, since questions share them."""
         digest = hashlib.sha256(record.image).digest()
         if digest not in sizes:
             sizes[digest] = load_picture(record.image).size
+        for crop in record.files[1:] if isinstance(record, Conversation) else ():
+            load_picture(crop)  # a broken one is found now
         width, height = sizes[digest]
         rows = []
         for copy in range(copies):
@@ -114,7 +133,7 @@ class Corpus:
                 rows += [self._measured(record, {**whole, "drill": True})] * drills
         return rows
 
-    def _measured(self, record: Record, row: CorpusRow) -> CorpusRow:
+    def _measured(self, record: Item, row: CorpusRow) -> CorpusRow:
         sample = self._sample(record, row)
         ids, labels = sample.tokens(self.renderer)
         supervised = len(labels) - labels.count(IGNORED)

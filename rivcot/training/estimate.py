@@ -42,7 +42,7 @@ def plan(model: RivCotModel, args: TrainConfig, rows: Dataset, skipped: int) -> 
     return (
         f"An epoch has {len(lengths):,} samples, {sum(rows['pictures']):,} pictures and {sum(lengths):,} tokens, "
         f"{sum(rows['supervised']):,} of them supervised. The longest sample has {max(lengths):,}. "
-        f"Rows skipped: {skipped}. Processes: {args.world_size}.\n"
+        f"Rows skipped: {skipped}. Processes: {args.world_size}. Samples in a step: {args.global_batch_size}.\n"
         f"Estimated memory on each device, before any sharding: {sum(memory.values()) / GIB:.1f} GiB ({parts})."
     )
 

@@ -8,6 +8,7 @@ from itertools import chain
 from pathlib import Path
 from typing import Any
 
+from datasets import Dataset
 from peft import PeftConfig, PeftModel, get_peft_model, load_peft_weights, set_peft_model_state_dict
 from torch import nn
 from transformers import PreTrainedConfig, set_seed
@@ -16,7 +17,7 @@ from trl import get_peft_config, get_quantization_config
 
 from modeling_rivcot.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, check_adapter
 from modeling_rivcot.checkpoint_files import find_file
-from modeling_rivcot.configuration_rivcot import LOCATORS, Recipe
+from modeling_rivcot.configuration_rivcot import FORMATS, LOCATORS, Recipe
 from modeling_rivcot.families import FAMILIES, SmolVlm
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
@@ -25,6 +26,7 @@ from modeling_rivcot.renderer import recipe_of
 from ..inference.loading import load_config, load_weights
 from ..storage.resources import model_source, public_name
 from .arguments import DataArguments, Settings, TrainConfig
+from .conversations import fitted
 from .sharding import import_parts
 
 logger = logging.getLogger(__name__)
@@ -32,7 +34,39 @@ logger = logging.getLogger(__name__)
 _OF_THE_POINTER = ("pointer_size", "second_look", "pointer_steps")
 
 
-def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotModel | PeftModel:
+def recipe_for(
+    settings: Settings, config: PreTrainedConfig, checkpoint: Path | None = None, conversations: Sequence[Dataset] = ()
+) -> Recipe:
+    recipe = recipe_of(config, Recipe())
+    if checkpoint and (checkpoint / "config.json").is_file():  # a run goes on with the tiles and markup that it had
+        begun = recipe_of(load_config(str(checkpoint)))
+        recipe = recipe.changed({"keep_aspect": begun.keep_aspect, "former_markup": begun.former_markup})
+    recipe = settings.recipe.over(recipe).changed({"trained": True})
+    if conversations:
+        is_named = settings.recipe.format and not settings.is_built_in("format")
+        recipe = fitted(recipe, chain(*conversations), [recipe.format] if is_named else FORMATS)
+        logger.info(
+            "The conversations are in the format %s%s.", recipe.format, ", in their own wording" * recipe.own_wording
+        )
+    family = FAMILIES[config.model_type](config)
+    for name in filter(settings.is_built_in, ("scene_size", "crop_size")):
+        if (size := family.nearest_size(getattr(recipe, name))) != getattr(recipe, name):
+            logger.info("This model does not read the config's %s, so it is %d.", name, size)
+            recipe = recipe.changed({name: size})
+    for size in (recipe.scene_size or family.default_size, recipe.crop_size or family.default_size):
+        family.tile_shape((1, 1), size, recipe.keep_aspect)  # it refuses a tile that the model cannot read
+    if not recipe.heads:
+        settings.refuse_idle(_OF_THE_POINTER, "locator", "--locator pointer, in the format rivcot")
+    if recipe.layout.writes_boxes and recipe.own_locator != recipe.locator:
+        logger.warning("The %s serves the format rivcot alone: %s writes its boxes.", recipe.locator, recipe.format)
+    if isinstance(settings.data, DataArguments) and settings.data.small_scenes and recipe.notation != "paper":
+        raise InputError("small_scenes needs the notation paper, whose numbers do not depend on the scene's tile")
+    return recipe
+
+
+def prepare_model(
+    settings: Settings, checkpoint: Path | None = None, conversations: Sequence[Dataset] = ()
+) -> RivCotModel | PeftModel:
     options, training = settings.model, settings.training
     source = model_source(options.model_name_or_path)
     supervised = isinstance(training, TrainConfig)
@@ -41,27 +75,11 @@ def prepare_model(settings: Settings, checkpoint: Path | None = None) -> RivCotM
             f"{options.model_name_or_path} is itself an adapter; merge it with `rivcot export model` and train on that"
         )
     config = load_config(source, options.model_revision)
-    recipe = recipe_of(config, Recipe())
-    if checkpoint and (checkpoint / "config.json").is_file():  # a run goes on with the tiles and markup that it had
-        begun = recipe_of(load_config(str(checkpoint)))
-        recipe = recipe.changed({"keep_aspect": begun.keep_aspect, "former_markup": begun.former_markup})
-    recipe = settings.recipe.over(recipe).changed({"trained": True})
-    family = FAMILIES[config.model_type](config)
-    for name in filter(settings.is_built_in, ("scene_size", "crop_size")):
-        if (size := family.nearest_size(getattr(recipe, name))) != getattr(recipe, name):
-            logger.info("This model does not read the config's %s, so it is %d.", name, size)
-            recipe = recipe.changed({name: size})
-    if not recipe.heads:
-        settings.refuse_idle(_OF_THE_POINTER, "locator", "--locator pointer, in the format rivcot")
-    config.rivcot = recipe.to_dict()
-    if recipe.layout.writes_boxes and recipe.own_locator != recipe.locator:
-        logger.warning("The %s serves the format rivcot alone: %s writes its boxes.", recipe.locator, recipe.format)
-    if isinstance(settings.data, DataArguments) and settings.data.small_scenes and recipe.notation != "paper":
-        raise InputError("small_scenes needs the notation paper, whose numbers do not depend on the scene's tile")
+    config.rivcot = recipe_for(settings, config, checkpoint, conversations).to_dict()
     loading = {"revision": options.model_revision, "dtype": options.dtype, **(training.model_init_kwargs or {})}
     training.model_init_kwargs = None
     tower_learns = supervised and training.vision_learning_rate > 0
-    tower = family.tower
+    tower = FAMILIES[config.model_type].tower
     if options.load_in_4bit or options.load_in_8bit:
         if not options.use_peft or not is_bitsandbytes_available():
             raise InputError("quantised training needs use_peft, and bitsandbytes (the extra `qlora`)")

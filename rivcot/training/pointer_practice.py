@@ -20,7 +20,6 @@ from torch import Tensor, nn
 from tqdm import tqdm
 from transformers import get_cosine_schedule_with_warmup
 
-from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box, at_least
 from modeling_rivcot.embedding import input_device
 from modeling_rivcot.kernels import fast_linears
@@ -29,7 +28,7 @@ from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.views import View, closer_view
 
 from .collator import collate
-from .corpus import Corpus
+from .corpus import Corpus, Item
 from .features import FeatureCache, tile_key
 from .looks import Looks, Patches, Target, patches_of
 from .loss import through_cache
@@ -73,11 +72,13 @@ def practise(
         _fit(model, exercises, cache, tqdm(range(steps), "Training the pointer", disable=quiet), rng)
 
 
-def _exercises(model: RivCotModel, record: Record, sample: Sample, cache: FeatureCache) -> Iterator[_Exercise]:
+def _exercises(model: RivCotModel, record: Item, sample: Sample, cache: FeatureCache) -> Iterator[_Exercise]:
     if len(sample.turns) < 2:
         return
     *earlier, last, _ = sample.turns  # nothing after the last opener bears on a box
-    batch = collate([(record, replace(sample, turns=[*earlier, replace(last, regions=())]))], model.renderer, cache)
+    batch = collate(
+        [(record, replace(sample, turns=[*earlier, replace(last, regions=(), note="")]))], model.renderer, cache
+    )
     (looks,), ids = batch["looks"], batch["input_ids"].to(input_device(model))
     with fast_linears(model.model):
         output = model.model(input_ids=ids, tiles=through_cache(model, cache, batch["tiles"]), use_cache=False)
@@ -89,7 +90,7 @@ def _exercises(model: RivCotModel, record: Record, sample: Sample, cache: Featur
 
 
 def _second_looks(
-    model: RivCotModel, record: Record, sample: Sample, looks: Looks, first: Sequence[_Exercise], cache: FeatureCache
+    model: RivCotModel, record: Item, sample: Sample, looks: Looks, first: Sequence[_Exercise], cache: FeatureCache
 ) -> Iterator[_Exercise]:
     family, size, digest = model.renderer.family, model.recipe.second_look, hashlib.sha256(record.image).digest()
     scene = memoised(lambda: scene_of(load_picture(record.image), sample.window))

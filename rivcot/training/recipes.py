@@ -5,12 +5,18 @@ from collections.abc import Mapping
 from peft import PeftModel
 from transformers import PreTrainedModel
 
-from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel, adopt
 from modeling_rivcot.renderer import Renderer, recipe_of, stock_recipe
 
 from .base_guard import guard_base
+
+
+def formats_open_to(model: PreTrainedModel | PeftModel, settings: Mapping[str, object]) -> set[str]:
+    """The format that the user has named; or else all, among which conversations then choose."""
+    named = settings.get("format") or (getattr(model, "stock_recipe_keys", None) or {}).get("format")
+    return {str(named)} if named else set(FORMATS)
 
 
 def with_recipe(model: PreTrainedModel | PeftModel, settings: Mapping[str, object]) -> RivCotModel:

@@ -16,7 +16,6 @@ from datasets import Dataset, concatenate_datasets
 from peft import PeftModel
 from safetensors.torch import load_file, save_file
 
-from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.adapters import ADAPTER_WEIGHTS
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
@@ -31,13 +30,14 @@ from ..storage.work_folders import OccupiedError, WorkFolder, empty, entries
 from .arguments import DataArguments, Settings, parse_settings, sample_seed
 from .checkpoints import Run, abandoned, describe, named_checkpoint, record_run, starting_point
 from .collator import CorpusCollator
-from .corpus import Corpus, Source
+from .corpus import Corpus
 from .estimate import grpo_plan, plan
 from .features import FeatureCache
 from .grpo.arguments import GrpoTrainConfig
 from .model_setup import prepare_model
 from .rows import refuse_test_split
 from .samples import Augmentation
+from .sources import OpenedSplit, open_rows
 from .trainer import RivCotTrainer
 
 if TYPE_CHECKING:
@@ -45,7 +45,7 @@ if TYPE_CHECKING:
 
 logger = logging.getLogger(__name__)
 SCRATCH = "_cache"
-Splits = list[tuple[str, Split, int]]
+Splits = list[OpenedSplit]
 Trainer: TypeAlias = "RivCotTrainer | RivCotGRPOTrainer"
 
 
@@ -65,7 +65,7 @@ class TrainResult:
 
 def _digest(splits: Splits) -> str:
     digest = hashlib.sha256()
-    for _, split, _ in splits:
+    for split in splits:
         digest.update(split.digest().encode())
     return digest.hexdigest()
 
@@ -81,12 +81,8 @@ def _feature_cache(settings: Settings, model: RivCotModel | PeftModel, scratch: 
     return FeatureCache(Path(args.features_dir) / hashlib.sha256(shared.encode()).hexdigest()[:16])
 
 
-def _source(name: str, split: Split, copies: int, scratch: Path) -> Source:
-    return Source(name, Dataset.from_parquet([str(path) for path in split.files], cache_dir=str(scratch)), copies)
-
-
 def _joined(splits: Splits, scratch: Path) -> Dataset:
-    sources = [_source(*split, scratch) for split in splits]
+    sources = [split.source(scratch) for split in splits]
     return concatenate_datasets([source.table for source in sources for _ in range(source.copies)])
 
 
@@ -110,8 +106,10 @@ def _grpo_trainer(
 
 def build_trainer(settings: Settings, model: RivCotModel | PeftModel, train_splits: Splits, scratch: Path) -> Trainer:
     data, args = settings.data, settings.training
-    evaluated = [name for name, _, _ in train_splits] if args.eval_strategy != "no" else []
-    eval_splits = [(name, open_split(name, data.dataset_test_split), 1) for name in evaluated]
+    evaluated = [split.name for split in train_splits] if args.eval_strategy != "no" else []
+    eval_splits = [
+        OpenedSplit(name, open_rows(name, data.dataset_config, data.dataset_test_split)) for name in evaluated
+    ]
     if isinstance(args, GrpoTrainConfig):
         return _grpo_trainer(args, model, train_splits, eval_splits, scratch)
     assert isinstance(data, DataArguments)
@@ -120,8 +118,8 @@ def build_trainer(settings: Settings, model: RivCotModel | PeftModel, train_spli
     )
     corpus = Corpus(model.renderer, sample_seed(args), args.max_length)
     with args.main_process_first(desc="reading the datasets"):
-        rows = corpus.add([_source(*split, scratch) for split in train_splits], augmentation)
-        eval_sources = [_source(*split, scratch) for split in eval_splits]
+        rows = corpus.add([split.source(scratch) for split in train_splits], augmentation)
+        eval_sources = [split.source(scratch) for split in eval_splits]
         eval_rows = corpus.add(eval_sources, Augmentation()) if eval_sources else None
     return RivCotTrainer(
         model,
@@ -148,7 +146,15 @@ def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None
     data, args, folder = settings.data, settings.training, work.path
     refuse_test_split(data.dataset_train_split)
     sources = zip(data.dataset_name or [], data.copies or [], strict=True)
-    splits = [(name, open_split(name, data.dataset_train_split), copies) for name, copies in sources]
+    with args.main_process_first(desc="opening the datasets"):
+        splits = [
+            OpenedSplit(name, open_rows(name, data.dataset_config, data.dataset_train_split), n) for name, n in sources
+        ]
+    conversations = [split.rows for split in splits if isinstance(split.rows, Dataset)]
+    if len(conversations) == len(splits):
+        wished = [name for name, value in vars(data).items() if value and name in vars(Augmentation())]
+        if idle := [name for name in wished if not settings.is_built_in(name)]:
+            raise InputError(f"{idle[0]} changes a dataset's records, and would do nothing to conversations")
     run = describe(settings, _digest(splits))
     with args.main_process_first(desc="opening the output folder"):
         try:
@@ -157,7 +163,7 @@ def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None
             work.refuse_emptying(error)
             checkpoint, occupied = named_checkpoint(run), True
     # The model and every row are checked before anything is deleted.
-    model, scratch = prepare_model(settings, checkpoint), folder / SCRATCH
+    model, scratch = prepare_model(settings, checkpoint, conversations), folder / SCRATCH
     is_new = args.should_save and not scratch.exists()
     with args.main_process_first(desc="recording the run"):
         if args.should_save and not entries(folder):
@@ -253,7 +259,10 @@ def _finish(folder: Path, result: TrainResult, settings: Settings, trainer: Trai
         base=public_name(base),
         lora=settings.model.use_peft,
         recipe=trainer.core.recipe.to_dict(),
-        datasets={public_name(name): origin_of(name)[0] for name in settings.data.dataset_name or []},
+        datasets={
+            public_name(name): "" if Path(name).is_file() else origin_of(name)[0]
+            for name in settings.data.dataset_name or []
+        },
         samples=result.samples,
         skipped=result.skipped,
         steps=result.steps,

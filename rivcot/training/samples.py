@@ -1,14 +1,15 @@
 """A training sample: one seeded copy of a record, rendered as turns and the regions to show."""
 
 from dataclasses import dataclass, replace
+from itertools import chain, repeat
 from random import Random
 
 from PIL import Image
 
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import WHOLE, Box, Size, clean_box, to_pixel_xyxy
-from modeling_rivcot.conversation import Turn, prompt_regions, write_turns
-from modeling_rivcot.pictures import GREY
+from modeling_rivcot.conversation import Turn, prompt_regions, write_prompt, write_turns
+from modeling_rivcot.pictures import GREY, crop_size, picture_size
 from modeling_rivcot.question import Entity, Question, reordered
 from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.tiles import TileShape
@@ -28,13 +29,14 @@ class Augmentation:
 
 @dataclass(frozen=True)
 class Sample:
-    question: Question
+    prompt: str
     turns: list[Turn]
     window: Box  # the part of the picture that is the scene; it may reach past the edges
     size: Size  # of the scene, in pixels
     tile: TileShape  # in which the scene is shown
-    entities: tuple[Entity, ...] = ()  # for a prompt that gives them
     beside_scene: tuple[Box, ...] = ()
+    supplied: tuple[bytes | None, ...] = ()  # of a conversation: for each region, any picture that stands in its place
+    question: Question | None = None  # of a record
     is_drill: bool = False
 
     @property
@@ -42,9 +44,17 @@ class Sample:
         """Every tile after the scene, in the order of their tokens."""
         return [*self.beside_scene, *(region for turn in self.turns for region in turn.regions)]
 
+    @property
+    def crops(self) -> list[Box | bytes]:
+        return [file or region for region, file in zip(self.regions, chain(self.supplied, repeat(None)), strict=False)]
+
+    def shapes(self, renderer: Renderer) -> list[TileShape]:
+        sizes = (picture_size(own) if isinstance(own, bytes) else crop_size(self.size, own) for own in self.crops)
+        return [self.tile, *map(renderer.crop_shape, sizes)]
+
     def tokens(self, renderer: Renderer) -> tuple[list[int], list[int]]:
         """Its token ids and labels."""
-        return renderer.conversation(self.question, self.turns, self.entities, self.size, self.tile)
+        return renderer.conversation(self.prompt, self.turns, self.shapes(renderer))
 
 
 def make_sample(record: Record, picture: Size, renderer: Renderer, augmentation: Augmentation, seed: str) -> Sample:
@@ -76,13 +86,16 @@ def make_sample(record: Record, picture: Size, renderer: Renderer, augmentation:
     if augmentation.small_scenes and Random(record.image).random() < augmentation.small_scenes:
         tile = renderer.family.tile_shape(size, renderer.scene_size // 2, recipe.keep_aspect)
     beside_scene = prompt_regions(recipe, solution.entities, notation)
-    return Sample(question, turns, window, size, tile, solution.entities, beside_scene)
+    prompt = write_prompt(question, recipe, solution.entities, notation)
+    return Sample(prompt, turns, window, size, tile, beside_scene, question=question)
 
 
-def drill(sample: Sample) -> Sample:
+def drill(sample: Sample, renderer: Renderer) -> Sample:
     """The sample without its options and cut after its first box: cheap practice at placing boxes."""
+    assert sample.question
     question = Question(sample.question.parts, context=sample.question.context)
-    return replace(sample, question=question, turns=[replace(sample.turns[0], regions=())], is_drill=True)
+    prompt = write_prompt(question, renderer.recipe, (), renderer.notation(sample.size))
+    return replace(sample, prompt=prompt, turns=[replace(sample.turns[0], regions=(), note="")], is_drill=True)
 
 
 def scene_of(picture: Image.Image, window: Box) -> Image.Image:

@@ -22,14 +22,15 @@ def setting(default: object, text: str) -> Any:
 
 @dataclass
 class DatasetArguments:
-    dataset_name: list[str] | None = setting(None, "One or more built datasets: folders or Hub names.")
+    dataset_name: list[str] | None = setting(None, "Built datasets or conversations: folders, files or Hub names.")
+    dataset_config: str | None = setting(None, "The config that holds the conversations, such as rivcot.")
     dataset_train_split: str = setting("train", "The split to train on.")
     dataset_test_split: str = setting("validation", "The split to evaluate on, if eval_strategy is set.")
     copies: list[int] | None = setting(None, "How often each row occurs in an epoch: one number, or one per dataset.")
 
     def __post_init__(self) -> None:
         if not self.dataset_name:
-            raise InputError("set dataset_name to a dataset that `rivcot build` wrote")
+            raise InputError("set dataset_name to a dataset that `rivcot build` wrote, or to conversations")
         self.dataset_name = [self.dataset_name] if isinstance(self.dataset_name, str) else self.dataset_name
         if not isinstance(self.dataset_name, list) or not all(isinstance(name, str) for name in self.dataset_name):
             raise InputError(

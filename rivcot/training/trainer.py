@@ -21,12 +21,14 @@ from modeling_rivcot.renderer import IGNORED
 
 from .arguments import fit_to_crops, sample_seed, wants_exam_score
 from .collator import Batch, CorpusCollator, CropCollator
-from .corpus import Corpus, Source
+from .conversations import fitted
+from .corpus import Corpus, Source, undecoded
 from .features import FeatureCache
 from .loss import supervised_loss
 from .model_setup import fitted_adapter, frozen_parts
 from .pointer_practice import default_steps, practise
-from .rows import refuse_test_split
+from .recipes import formats_open_to, with_recipe
+from .rows import is_conversation, refuse_test_split
 from .sampler import GroupedOrder
 from .samples import Augmentation
 from .sharding import CompleteOptimizerState, choose_fsdp_units, keep_to_one_gpu, tower_is_in_root
@@ -35,7 +37,7 @@ from .validation import exam_score
 
 
 class RivCotTrainer(SharedTrainer, SFTTrainer):
-    """An `SFTTrainer` that takes the rows of a built dataset, and whose checkpoints reason.
+    """An `SFTTrainer` that takes conversations or the rows of a built dataset, and whose checkpoints reason.
 
     It checks every row before it starts, encodes each picture once, and computes logits only where there is a loss.
     With `metric_for_best_model="exam_score"`, each evaluation also answers the questions of `eval_dataset`.
@@ -43,7 +45,7 @@ class RivCotTrainer(SharedTrainer, SFTTrainer):
     Args:
         model: A supported model, loaded in any way. It is trained in its own recipe, or else in the paper's.
         args: TRL's settings. Nothing is truncated: a `max_length` that you set refuses longer rows.
-        train_dataset: A split of `load_dataset(NAME)`.
+        train_dataset: A split of `load_dataset(NAME)`, or rows with `messages` and `images`.
         eval_dataset: Another.
         peft_config: For LoRA.
         data_collator: Not needed. `CropCollator(model, ...)` can be given to set keys of the recipe.
@@ -83,6 +85,10 @@ class RivCotTrainer(SharedTrainer, SFTTrainer):
         if pointer_steps is not None and pointer_steps < 0:
             raise InputError("pointer_steps must not be negative")
         fit_to_crops(args)
+        if isinstance(train_dataset, Dataset) and is_conversation(train_dataset.column_names):
+            formats = data_collator.formats if isinstance(data_collator, CropCollator) else formats_open_to(model, {})
+            recipe = fitted(with_recipe(model, {}).recipe, undecoded(train_dataset), formats)
+            with_recipe(model, {"format": recipe.format, "own_wording": recipe.own_wording})
         self.core = trainable_core(model, args, adapted=bool(peft_config))
         if pointer_steps and not self.core.recipe.heads and not isinstance(data_collator, CorpusCollator):
             raise InputError('pointer_steps would do nothing without locator="pointer"')
@@ -102,6 +108,8 @@ class RivCotTrainer(SharedTrainer, SFTTrainer):
             train_dataset = self._rows(train_dataset, "train_dataset")
             eval_dataset = None if eval_dataset is None else self._rows(eval_dataset, "eval_dataset")
 
+        if wants_exam_score(args) and any(is_conversation(table.column_names) for table in self.corpus.tables):
+            raise InputError("exam_score needs a dataset's records, and conversations have no answers to score")
         if args.ddp_find_unused_parameters is None:  # a tower's last layers can lie past the features that are read
             args.ddp_find_unused_parameters = vision_learning_rate > 0
         if len(set(getattr(self.core, "hf_device_map", {}).values())) < 2:  # or else the model spans the GPUs

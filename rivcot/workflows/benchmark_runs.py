@@ -3,7 +3,7 @@
 import logging
 import os
 from collections.abc import Sequence
-from contextlib import ExitStack
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass, field, fields
 from itertools import islice
 from pathlib import Path
@@ -13,7 +13,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding, Job
 
 from ..experiments import harness_calls
-from ..experiments.benchmark_config import Benchmark, BenchmarkConfig
+from ..experiments.benchmark_config import CHANCE, Benchmark, BenchmarkConfig
 from ..experiments.benchmark_table import (
     OURS,
     BenchmarkRow,
@@ -28,6 +28,7 @@ from ..experiments.harness_calls import AbsentError
 from ..inference.engine import Engine
 from ..inference.predictions import Method, run_settings
 from ..scoring import scores
+from ..scoring.baselines import chance
 from ..scoring.grades import answer_key, grade
 from ..scoring.judge import check_judge
 from ..storage.claims import Claim, held
@@ -38,7 +39,7 @@ from ..storage.resume_guard import ResumeGuard
 from ..storage.work_folders import WorkFolder
 from ..validation import validated
 from .idle_settings import check_idle_settings
-from .interface import part_of
+from .interface import part_of, setting
 from .predictions import predict
 from .prompting_settings import PromptingSettings
 from .scores import graded_systems
@@ -46,11 +47,13 @@ from .shared_settings import EngineSettings
 
 logger = logging.getLogger(__name__)
 _FIT_CHECKED = 8  # questions. A prompt is mostly its examples, and `predict` checks every one when its run starts.
-_NOT_FOR_TASKS = ("samples", "temperature", "timeout", "retries")
+_NOT_FOR_TASKS = ("samples", "temperature", "timeout", "retries", "blind", "prompt")
 
 
 @dataclass(frozen=True)
 class _RowSettings(PromptingSettings, EngineSettings):
+    blind: bool = setting(False)
+
     def __post_init__(self) -> None:
         super().__post_init__()
         self.check_prompting(self.locator)
@@ -129,6 +132,12 @@ def _require_inputs(config: BenchmarkConfig, run: BenchmarkRun) -> None:
         harness_calls.installed(config.harness)
         if benchmark.needs_judge and not (has_key or os.environ.get("AZURE_API_KEY")):
             raise AbsentError("its scorer asks a judge, and OPENAI_API_KEY is not set")
+    if (
+        settings.base_url
+        and "//api.openai.com" in settings.base_url
+        and not (has_key or settings.api_key_env or run.result.exists())
+    ):
+        raise AbsentError("its model is OpenAI's, and OPENAI_API_KEY is not set")
     if settings.examples:
         _require_dataset(settings.examples)
     if settings.translator and not Path(settings.translator).exists():
@@ -247,11 +256,25 @@ def _run_all(config: BenchmarkConfig, runs: Sequence[BenchmarkRun]) -> None:
             raise InputError(f"{run.name}: {error}") from None
 
 
+def _chance(config: BenchmarkConfig) -> dict[str, Figure]:
+    """The exam score of guessing, as the RIV-CoT paper counts it, on each dataset that is there."""
+    figures = dict[str, Figure]()
+    for benchmark in (own for own in config.benchmarks if own.dataset):
+        with suppress(InputError):  # its runs name it as absent
+            guessed = chance(list(open_split(str(benchmark.dataset), benchmark.split).records(pictures=False)))["paper"]
+            figures |= {
+                own.name: Figure(guessed * own.scale) for own in benchmark.columns if own.metric == "exam_score"
+            }
+    return figures
+
+
 def _table(config: BenchmarkConfig, runs: Sequence[BenchmarkRun]) -> BenchmarkTable:
     ours: dict[str, BenchmarkRow] = {}
     for run in runs:
         model = run.settings.served_model or public_name(run.settings.model or DEFAULT_MODEL)
         ours.setdefault(run.row, BenchmarkRow(run.row, model, OURS, {})).figures.update(run.figures)
+    if config.chance:
+        ours[CHANCE] = BenchmarkRow(CHANCE, "", OURS, _chance(config))
     skipped = {run.name: run.absent for run in runs if run.absent}
     flaws = {run.name: run.flaw for run in runs if run.flaw}
     return BenchmarkTable(config.columns, table_rows(config, list(ours.values())), skipped, flaws, config.notes)

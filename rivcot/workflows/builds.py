@@ -7,6 +7,7 @@ from dataset_scripts.box_conventions import CONVENTIONS
 from dataset_scripts.sources.table.answers import ANSWER_KINDS
 from modeling_rivcot.limits import InputError
 
+from ..wording import Wording
 from .built_dataset import BuiltDataset, built_dataset
 from .interface import part_of, setting, workflow_of_kinds
 from .output_settings import WritesFolder
@@ -22,6 +23,7 @@ class DrivingVqaSettings(WritesFolder):
     source: Path | None = setting(None, "a folder or zip with train.json and test.json (default: download)")
     out: Path = setting(Path("drivingvqa"), _OUT, metavar="DIR")
     holdout: float = setting(0.0, "make this last share of the training pictures a validation split", metavar="SHARE")
+    wording: Path | None = setting(None, "with the line that says which vehicle is driven", metavar="FILE.yaml")
 
 
 @dataclass(frozen=True)
@@ -211,7 +213,9 @@ def build(settings: BuildSettings) -> BuiltDataset:
         case CobraSettings():
             return build_pairs(settings)
         case DrivingVqaSettings():
-            written = builds.build_drivingvqa(settings.source, settings.out, settings.holdout)
+            written = builds.build_drivingvqa(
+                settings.source, settings.out, settings.holdout, Wording.read(settings.wording).context
+            )
         case SceneSettings():
             counts = {"train": settings.train, "validation": settings.validation, "test": settings.test}
             written = builds.build_scenes(settings.out, counts, settings.seed)

@@ -9,6 +9,7 @@ from modeling_rivcot.limits import InputError
 
 from ..scoring.results import CostComparison
 from ..storage.resources import find_config
+from ..validation import read_settings
 from .interface import setting, workflow
 from .output_settings import Writes
 from .shared_settings import require_one_process
@@ -22,15 +23,18 @@ logger = logging.getLogger(__name__)
 @dataclass(frozen=True)
 class ExperimentSettings(Writes):
     config: str = setting(
-        help="a YAML file, or laptop, sign_exam, receipts, table1, table2, oracle or anyres; or, on benchmarks, "
-        "coct_table1, coct_table2 or coct_table3",
+        help="a YAML file, or laptop, sign_exam, receipts, table1, table2, table3, oracle or anyres; or, on "
+        "benchmarks, figure4, coct_table1, coct_table2 or coct_table3",
         positional=True,
         metavar="CONFIG",
     )
     dataset: str | None = setting(None, "in place of the config's dataset")
     out: Path | None = setting(None, "in place of the config's output_dir", metavar="DIR")
     dry_run: bool = setting(False, "list the runs and their state, check the settings, and do nothing")
-    model: str | None = setting(None, "for a config of benchmarks, in place of its model")
+    model: str | None = setting(None, "in place of the config's model")
+    seeds: list[int] | None = setting(None, "in place of the config's seeds", min_length=1, metavar="N")
+    launcher: str | None = setting(None, "in place of the config's launcher; '' for none", metavar="COMMAND")
+    wording: Path | None = setting(None, "prompts in a paper's own words", metavar="FILE.yaml")
     harness: str | None = setting(
         None, "for a config of benchmarks, the command that starts lmms-eval", metavar="COMMAND"
     )
@@ -58,10 +62,11 @@ def _on_benchmarks(settings: ExperimentSettings, path: Path, values: dict[str, o
     from .benchmark_runs import check_runs, planned_runs, run_benchmarks
 
     require_one_process("set `harness` in the config to start lmms-eval with several")
-    if settings.dataset:
-        raise InputError("--dataset does not go with a config of benchmarks, each of which names its own")
-    given = {"output_dir": settings.out, "model": settings.model, "harness": settings.harness}
-    config = benchmark_config(path, {**values, **{key: str(own) for key, own in given.items() if own}})
+    if settings.seeds or settings.launcher is not None:
+        raise InputError(f"--seeds and --launcher are for training, and {settings.config} is a config of benchmarks")
+    given = {"output_dir": settings.out, "harness": settings.harness, "wording": settings.wording}
+    values = {**values, **{key: str(own) for key, own in given.items() if own}}
+    config = benchmark_config(path, values, settings.model, settings.dataset)
     runs, table = planned_runs(config), None
     if settings.dry_run:
         check_runs(config, runs)
@@ -74,15 +79,17 @@ def _on_benchmarks(settings: ExperimentSettings, path: Path, values: dict[str, o
 @workflow(ExperimentSettings)
 def experiment(settings: ExperimentSettings) -> Experiment:
     """Train, predict, score and compare formats by seeds, or score ways of prompting on benchmarks; resumes."""
-    from ..experiments.schedule import read_schedule, read_settings
+    from ..experiments.schedule import read_schedule
 
     path = find_config(settings.config, "experiments")
     if (values := read_settings(path)).keys() & {"benchmarks", "rows"}:
         return _on_benchmarks(settings, path, values)
-    if settings.model or settings.harness:
-        raise InputError(f"--model and --harness are for a config of benchmarks, and {settings.config} trains models")
+    if settings.harness:
+        raise InputError(f"--harness is for a config of benchmarks, and {settings.config} trains models")
     require_one_process("set `launcher` in the config to train with several")
-    schedule = read_schedule(settings.config, settings.dataset, settings.out)
+    paths = {key: own and str(own) for key, own in (("output_dir", settings.out), ("wording", settings.wording))}
+    given = {"dataset": settings.dataset, "seeds": settings.seeds, "launcher": settings.launcher, **paths}
+    schedule = read_schedule(settings.config, settings.model, **given)
     comparison = None
     if not settings.dry_run:
         from ..experiments.runner import run_experiment
@@ -93,6 +100,11 @@ def experiment(settings: ExperimentSettings) -> Experiment:
 
         checked(schedule)
     else:
-        logger.warning("The settings are not checked, since there is no folder %s.", schedule.dataset)
+        from ..experiments.training_check import check_training
+
+        logger.warning(
+            "There is no folder %s, so the data, the model and the launcher are not checked.", schedule.dataset
+        )
+        check_training(schedule, has_inputs=False)
     runs = [ExperimentRun(run.name, run.seed, run.state, run.folder) for run in schedule.runs]
     return Experiment(schedule.folder, runs, comparison)

@@ -11,7 +11,8 @@ from modeling_rivcot.limits import InputError
 
 from ..labelling.stages import DEFAULT_MARGIN, DEFAULT_SEARCHER, DEFAULT_STAGES, STAGES
 from ..locators import DEFAULT_DETECTOR
-from ..storage.resources import public_name
+from ..storage.resources import find_config, public_name
+from ..wording import Wording
 from .built_dataset import BuiltDataset, built_dataset
 from .interface import part_of, setting, workflow, workflow_of_kinds
 from .output_settings import WritesFolder
@@ -20,7 +21,18 @@ from .shared_settings import DATASET_HELP, DEVICE_HELP, DTYPES, LanguageModelSet
 logger = logging.getLogger(__name__)
 _DETECTOR, _SEARCH = "the detector", "boxes from the answers alone, in place of the stages"
 _OF_THE_SEARCH = ("model", "margin", "scene_size", "crop_size", "dtype")
-_OF_THE_STAGES = ("stages", "vocabulary", "language", "detector", "threshold", "keep", "llm", "base_url", "text_only")
+_OF_THE_STAGES = (
+    "stages",
+    "vocabulary",
+    "language",
+    "detector",
+    "threshold",
+    "keep",
+    "llm",
+    "base_url",
+    "text_only",
+    "wording",
+)
 
 
 @dataclass(frozen=True)
@@ -32,7 +44,8 @@ class LabelSettings(LanguageModelSettings, WritesFolder):
         list(DEFAULT_STAGES), "the stages to run", choices=(*STAGES, "all"), min_length=1, metavar="STAGE"
     )
     relabel: bool = setting(False, "replace the boxes that rows have, and compare with them")
-    vocabulary: Path | None = setting(None, "the allowed labels, with their synonyms", metavar="FILE.yaml")
+    vocabulary: Path | None = setting(None, "the allowed labels with their synonyms, or driving", metavar="FILE.yaml")
+    wording: Path | None = setting(None, "with the prompts that name and interleave", metavar="FILE.yaml")
     language: str = setting("English", "to translate into")
     cache: Path | None = setting(
         None, "of replies, detections and searches (default: ~/.cache/rivcot/label)", metavar="DIR"
@@ -152,8 +165,13 @@ def _in_stages(settings: LabelSettings) -> LabelledDataset | LabelEstimate:
     from ..labelling.vocabulary import Vocabulary
 
     stages = tuple(stage for stage in STAGES if stage in settings.stages or "all" in settings.stages)
-    vocabulary = Vocabulary.read(settings.vocabulary) if settings.vocabulary else Vocabulary()
-    pipeline = Pipeline(part_of(settings, Labelling, stages=stages, vocabulary=vocabulary, server=settings.server()))
+    vocabulary = (
+        Vocabulary.read(find_config(str(settings.vocabulary), "vocabularies")) if settings.vocabulary else Vocabulary()
+    )
+    if settings.wording and not settings.llm:
+        raise InputError("--wording needs --llm, which is given those prompts")
+    own = {"vocabulary": vocabulary, "server": settings.server(), "wording": Wording.read(settings.wording)}
+    pipeline = Pipeline(part_of(settings, Labelling, stages=stages, **own))
     opened = open_splits(settings.dataset, settings.split)
     splits = {name: pipeline.run(split.records()) for name, split in opened.items()}
     if settings.dry_run:

@@ -20,6 +20,7 @@ _TAKES = {
     "coct": (*_EXAMPLES, "translator", "choose", "originals_only"),
     "gqa": (*_EXAMPLES, "translator", "choose"),
     "auto-cot": _EXAMPLES,
+    "active": _EXAMPLES,
     "analogical": (),
     "ddcot": (),
 }
@@ -32,7 +33,7 @@ class PromptingSettings:
     )
     examples: str | None = setting(
         None,
-        "for coct, pairs from `rivcot build cobra`; for gqa and auto-cot, questions",
+        "for coct, pairs from `rivcot build cobra`; for gqa, auto-cot and active, questions",
         metavar="DATASET",
         group=_GROUP,
     )
@@ -75,10 +76,12 @@ class PromptingSettings:
     def method_for(self, decoding: Decoding, evaluated: "Split | None" = None) -> "Method | None":
         if not self.method:
             return None
-        from ..coct.baselines import Analogical, AutoCot, Ddcot
+        from ..coct.baselines import ActivePrompting, Analogical, AutoCot, Ddcot
         from ..coct.prompts import Prompter, Prompting
 
         if self.examples is None:
             return {"analogical": Analogical, "ddcot": Ddcot}[self.method](decoding)
         settings = part_of(self, Prompting, originals_only=self.originals_only or self.method == "gqa")
+        if self.method == "active":
+            return ActivePrompting(decoding, settings, evaluated)
         return AutoCot(decoding, settings) if self.method == "auto-cot" else Prompter(settings, evaluated)

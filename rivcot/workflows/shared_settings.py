@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 from modeling_rivcot.configuration_rivcot import FORMATS, PLAIN
@@ -11,6 +12,7 @@ from modeling_rivcot.retrieval import Decoding
 
 from ..locators import DEFAULT_DETECTOR, NAMES
 from ..storage.resources import DEFAULT_MODEL
+from ..wording import Wording
 from .interface import part_of, setting
 
 if TYPE_CHECKING:
@@ -77,6 +79,7 @@ class AskingSettings(LocatorSettings, TileSettings):
         choices=(PLAIN, *FORMATS),
         group=MODEL_GROUP,
     )
+    prompt: str | None = setting(None, "for a stock model, the prompt, with {question}", group=MODEL_GROUP)
     notation: str | None = setting(None, "for a stock model, how it writes boxes", choices=NOTATIONS, group=MODEL_GROUP)
     max_crops: int = setting(Decoding.max_crops, "after this many crops, the model must answer", group=_DECODING)
     max_new_tokens: int = setting(
@@ -132,6 +135,7 @@ class JudgeSettings:
     judge_api_key_env: str | None = setting(None, _KEY, metavar="NAME", group=_JUDGE)
     judge_concurrency: int | None = setting(None, "calls at a time (default: 8)", group=_JUDGE)
     judge_timeout: float | None = setting(None, "seconds for each call (default: 60)", metavar="SECONDS", group=_JUDGE)
+    wording: Path | None = setting(None, "with the judge's prompt", metavar="FILE.yaml", group=_JUDGE)
 
     def judge_options(self) -> "JudgeOptions":
         """The keywords of the metric `reasoning_judge`; none if nothing is to be judged."""
@@ -144,6 +148,8 @@ class JudgeSettings:
             options["concurrency"] = self.judge_concurrency
         if self.judge_timeout is not None:
             options["timeout"] = self.judge_timeout
+        if prompt := Wording.read(self.wording).judge:
+            options["prompt"] = prompt
         if self.judge:
             options["model"] = self.judge
         elif options:

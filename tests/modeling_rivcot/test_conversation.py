@@ -1,7 +1,7 @@
 import pytest
 
 from modeling_rivcot.configuration_rivcot import CHECKPOINT_VERSION, FORMATS, Recipe
-from modeling_rivcot.conversation import Turn, prompt_regions, write_prompt, write_turns
+from modeling_rivcot.conversation import PICTURE, Turn, prompt_regions, write_prompt, write_turns
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question, Solution
 
@@ -19,12 +19,13 @@ CROPS = ((0.375, 0.375, 0.875, 0.875), (0, 0, 0.375, 0.375))
 ANSWER = "Answer(s): A, C."
 PLAIN = f"Reasoning: Two signs.\n{ANSWER}"
 LABELS, BOXES = "Entities: sign, light.", f"Entities: sign {FIRST}, light {SECOND}."
+SHOWN = f"sign {PICTURE}, light {PICTURE}."
 TURNS = {
     "direct": [Turn(ANSWER)],
     "cot": [Turn(PLAIN)],
     "labels": [Turn(f"{LABELS}\n{PLAIN}")],
     "boxes": [Turn(f"{BOXES}\n{PLAIN}")],
-    "crops": [Turn(BOXES, CROPS), Turn(PLAIN)],
+    "crops": [Turn(BOXES, CROPS, note=f"Crops: {SHOWN}"), Turn(PLAIN)],
     "interleaved-labels": [Turn(f"Reasoning: One sign, and another.\n{ANSWER}")],
     "interleaved-boxes": [Turn(f"Reasoning: One sign {SECOND}, and another {FIRST}.\n{ANSWER}")],
     "rivcot": [  # the crops follow the mentions, not the list
@@ -34,7 +35,7 @@ TURNS = {
     ],
     **{f"oracle-{name}": [Turn(PLAIN)] for name in ("labels", "boxes", "crops")},
 }
-GIVEN = {"oracle-labels": [LABELS], "oracle-boxes": [BOXES], "oracle-crops": [LABELS]}
+GIVEN = {"oracle-labels": [LABELS], "oracle-boxes": [BOXES], "oracle-crops": [f"Entities: {SHOWN}"]}
 
 
 @pytest.mark.parametrize("name", FORMATS)

@@ -28,7 +28,7 @@ from rivcot.training.loss import supervised_loss
 from rivcot.training.samples import Augmentation, make_sample
 
 from ..commands import rivcot
-from ..scripted import QUESTION, Scripted, follow, with_recipe
+from ..scripted import QUESTION, Scripted, follow, trained_tokens, with_recipe
 from ..stripes import PICTURE, RECORDS, encoded, noise
 from ..tiny import FAMILIES, SIZE
 
@@ -98,6 +98,14 @@ def test_llava_onevision_has_the_markup_of_the_papers_runs(stock):
     assert renderer.decode(renderer.opening("Which?", [])) == system + asked
 
 
+def test_llava_15_has_vicunas_markup_and_keeps_the_space_with_which_a_turn_resumes(stock):
+    model = load_model(stock("llava"))
+    trace = follow(model, "Reasoning: It [0.100, 0.100, 0.200, 0.200]", " is up.\nAnswer(s): A.")
+    whole = model.renderer.decode(trace.tokens).replace("<image>" * 16, "<image>")
+    assert whole.startswith("<s> USER: <image>\nWhich?") and "] is up." in trace.text
+    assert whole.endswith("0.200]</s>USER: <image>\n ASSISTANT: is up.\nAnswer(s): A.</s>")
+
+
 def test_a_large_gemma_4_is_prompted_with_an_empty_thought(stock):
     config = AutoConfig.from_pretrained(stock("gemma4"))
     config.text_config.hidden_size_per_layer_input = 0
@@ -153,7 +161,7 @@ def test_decoding_gives_the_trained_tokens_and_the_logits_of_a_full_pass(model, 
     decoder = Scripted(model, scripts, constrained=constrained, batch_size=batch_size)
     traces = decoder.traces([Job(record.image, record.question) for record in records])
     for record, script, trace in zip(records, turns, traces, strict=True):
-        assert list(trace.tokens) == model.renderer.conversation(record.question, script, (), PICTURE)[0]
+        assert list(trace.tokens) == trained_tokens(model.renderer, record.question, script)[0]
         assert (trace.answer, trace.stop_reason) == (list(record.solution.answers), "end")
     with torch.no_grad():
         full = {i: model(**stock_inputs(saved, model, records[i])).logits[0] for i in (1, 2, 3)}
@@ -207,7 +215,7 @@ def test_the_saved_template_prompts_as_it_writes_history(model, saved):
 def test_labels_are_the_turns_and_their_end_tokens(model):
     renderer = model.renderer
     turns = [Turn("Reasoning: It [0.1, 0.1, 0.2, 0.2]", ((0, 0, 1, 1),)), Turn(" is up.\nAnswer(s): B.")]
-    _, labels = renderer.conversation(QUESTION, turns, (), PICTURE)
+    _, labels = trained_tokens(renderer, QUESTION, turns)
     expected = renderer.family.reply_lead + "".join(turn.text + renderer.family.end for turn in turns)
     assert renderer.decode([label for label in labels if label != IGNORED]) == expected
 
@@ -218,7 +226,7 @@ def test_the_same_reply_has_as_many_supervised_tokens_after_1_2_and_4_pictures(m
         turns = [*[Turn("The sign", ((0, 0, 1, 1),))] * crops, Turn(reply)]
         if not crops:  # a first turn is given its leading space by some families
             turns = [Turn(reply.removeprefix(renderer.family.reply_lead))]
-        labels = renderer.conversation(QUESTION, turns, (), PICTURE)[1]
+        labels = trained_tokens(renderer, QUESTION, turns)[1]
         assert labels[len(labels) - labels[::-1].index(IGNORED) :] == [*renderer.encode(reply), renderer.end_id]
         assert renderer.image_id not in labels
 
@@ -264,4 +272,4 @@ def test_crops_may_have_their_own_size(stock, family):
     if family != "llava_onevision":
         loaded.renderer = with_crops_of(16)
         trace = follow(loaded, "Reasoning: It [0.100, 0.100, 0.200, 0.200]", ".\nAnswer(s): A.")
-        assert trace.tokens.count(renderer.image_id) == 4 + 1
+        assert trace.tokens.count(renderer.image_id) == (16 + 4 if family == "llava" else 4 + 1)

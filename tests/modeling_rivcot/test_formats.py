@@ -7,8 +7,8 @@ from modeling_rivcot.conversation import write_turns
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Job
 
-from ..scripted import Scripted, follow, with_recipe
-from ..stripes import PICTURE, RECORDS, ROWS, noise
+from ..scripted import Scripted, follow, trained_tokens, with_recipe
+from ..stripes import RECORDS, ROWS, noise
 
 BOX = "[0.200, 0.400, 0.400, 0.600]"
 ENDING = "Reasoning: It is plain.\nAnswer(s): B."
@@ -24,7 +24,7 @@ def test_the_decoders_tokens_are_the_trained_tokens(model, name, constrained):
     traces = decoder.traces([Job(record.image, record.question, record.solution.entities) for record in records])
     for record, own, trace in zip(records, turns, traces, strict=True):
         entities, layout = record.solution.entities, FORMATS[name]
-        assert list(trace.tokens) == renderer.conversation(record.question, own, entities, PICTURE)[0]
+        assert list(trace.tokens) == trained_tokens(renderer, record.question, own, entities)[0]
         assert (trace.answer, trace.stop_reason) == (["A"], "end")
         assert trace.text == "".join(step.text for step in trace.steps).strip()
         assert len(trace.boxes) == len(entities) * layout.writes_boxes

@@ -19,7 +19,7 @@ from rivcot import load_model
 from rivcot.scoring.replies import reasoning_of
 
 from ..commands import flags, printed_json, read_rows, rivcot, save_dataset
-from ..scripted import QUESTION, Scripted, follow, with_recipe
+from ..scripted import QUESTION, Scripted, follow, trained_tokens, with_recipe
 from ..servers import completion, stand_in
 from ..stripes import PICTURE, RECORDS, encoded, noise
 from .test_grammar import sentences
@@ -74,7 +74,7 @@ def test_the_decoders_tokens_are_the_trained_tokens(qwen, name, constrained):
     turns = write_turns(record.question, record.solution, qwen.recipe, renderer.notation(PICTURE))
     decoder = Scripted(qwen, [[turn.text for turn in turns]], constrained=constrained)
     [trace] = decoder.traces([Job(record.image, record.question, record.solution.entities)])
-    assert list(trace.tokens) == renderer.conversation(record.question, turns, record.solution.entities, PICTURE)[0]
+    assert list(trace.tokens) == trained_tokens(renderer, record.question, turns, record.solution.entities)[0]
     tags = trace.tokens.count(renderer.tokenizer.convert_tokens_to_ids("<|box_start|>"))
     assert tags == len(trace.boxes) == 3 * qwen.recipe.layout.writes_boxes
     assert [crop.region for crop in trace.crops] == [region for turn in turns for region in turn.regions]

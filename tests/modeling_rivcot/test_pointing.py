@@ -18,8 +18,8 @@ from modeling_rivcot.views import closer_view, patch_grid, tower_layers, view_pi
 from rivcot import load_model
 from rivcot.training.recipes import with_recipe
 
-from ..scripted import QUESTION, Scripted, follow
-from ..stripes import PICTURE, RECORDS, noise
+from ..scripted import QUESTION, Scripted, follow, trained_tokens
+from ..stripes import RECORDS, noise
 from ..tiny import FAMILIES
 
 SCRIPT = ("Reasoning: The sign [", " is plain.\nAnswer(s): B.")
@@ -58,7 +58,7 @@ def test_every_family_points_and_reads_the_tokens_that_it_was_trained_on(stock, 
     decoder._locator.at_box = gold
     [trace] = decoder.traces([Job(record.image, record.question)])
     assert trace.text == "".join(turn.text for turn in turns)
-    assert list(trace.tokens) == model.renderer.conversation(record.question, turns, (), PICTURE)[0]
+    assert list(trace.tokens) == trained_tokens(model.renderer, record.question, turns)[0]
     assert model.renderer.decode(trace.tokens).count(ANOTHER) == 2
 
 

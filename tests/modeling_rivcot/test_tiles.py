@@ -36,7 +36,7 @@ def test_a_grid_keeps_its_budget_and_no_other_shows_the_picture_larger(width, he
         assert abs(columns - rows * width / height) <= 0.5 or abs(rows - columns * height / width) <= 0.5
 
 
-@pytest.mark.parametrize("family", [name for name in FAMILIES if name != "llava_onevision"])
+@pytest.mark.parametrize("family", [name for name in FAMILIES if "llava" not in name])
 def test_decoding_training_and_the_stock_model_agree(stock, family, tmp_path):
     model = with_recipe(load_model(stock(family), dtype="float32"), keep_aspect=True)
     sample = make_sample(WIDE, (900, 300), model.renderer, Augmentation(), "")
@@ -76,7 +76,7 @@ def test_a_stock_model_gets_the_tiles_of_its_pretraining_and_a_stored_one_its_sq
     config.rivcot = {"format_version": 1}
     assert recipe_of(config) == Recipe()
     config.rivcot = None
-    assert recipe_of(config).keep_aspect == (family not in ("idefics3", "smolvlm", "llava_onevision"))
+    assert recipe_of(config).keep_aspect == (family not in ("idefics3", "smolvlm", "llava", "llava_onevision"))
 
 
 def test_qwen_keeps_its_own_resolution_up_to_a_limit(stock):

@@ -64,7 +64,9 @@ def reasoning_of(text: str, question: Question | None = None) -> str:
     >>> reasoning_of("The right answer is to slow down, so the answer is (B).")
     'The right answer is to slow down.'
     """
-    text = re.sub(r"(?i)\AEntities:.*", "", without_boxes(text).replace("**", "").strip())
+    text = re.sub(
+        r"(?i)\A(?:Entities:.*|[^\n:]*: .*\.(?=\nReasoning:))", "", without_boxes(text).replace("**", "").strip()
+    )
     text = re.sub(r"(?is)<answer>(.{0,200}?)</answer>", r"\nAnswer: \1\n", THINKING_TAG.sub("\n", text))
     text = re.sub(r"\$?\\boxed\{(?:\\text\{)?([A-Z])\}\}?\$?", r"(\1)", CONTROL_TOKEN.sub("", text))
     reader = OptionReader(question if question and question.options else _ANY_OPTIONS)

@@ -9,7 +9,7 @@ from trl.trainer.utils import RepeatSampler
 
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Size
-from modeling_rivcot.conversation import write_prompt
+from modeling_rivcot.conversation import PICTURE, write_prompt
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.renderer import Renderer
@@ -26,7 +26,7 @@ def _check(record: Record, renderer: Renderer, sizes: dict[bytes, Size]) -> None
     digest = hashlib.sha256(record.image).digest()
     if digest not in sizes:
         sizes[digest] = load_picture(record.image).size
-    prompt = write_prompt(record.question, renderer.recipe, record.solution.entities)
+    prompt = write_prompt(record.question, renderer.recipe, record.solution.entities).replace(PICTURE, "")
     length = len(renderer.opening(prompt, [renderer.scene_shape(sizes[digest])]))
     if length >= renderer.room:
         raise InputError(f"the question takes {length} tokens, and the model has room for {renderer.room}")

@@ -9,6 +9,7 @@ from rivcot.coct.clusters import representatives
 
 from ...commands import read_rows, records_of, rivcot, save_dataset
 from ...servers import completion, stand_in
+from ...stripes import RECORDS
 from .test_coct import prompt_of
 
 
@@ -123,3 +124,15 @@ def test_mistakes(pairs, more, cause, capsys, tmp_path):
     more = [pairs if word is None else word for word in more]
     assert rivcot("predict", pairs, "--split", "test", "--out", tmp_path / "p", *more) == 1
     assert cause in capsys.readouterr().err
+
+
+def test_active_prompting_shows_the_gold_reasoning_of_what_the_model_is_least_sure_of(tmp_path):
+    rows = [replace(own, question=Question((f"Is it {own.id}?",), ("x", "y"))) for own in RECORDS]
+    data, turns = save_dataset(tmp_path / "data", train=rows[:6], test=rows[6:7]), count()
+
+    def reply(prompt):
+        return f"Answer: {'AB'[next(turns) % 2] if re.search('it [25]', prompt) else 'A'}"
+
+    code, prompts = served(reply, data, tmp_path / "p.jsonl", "--prompting", "active", "--examples", data, "--pairs", 1)
+    assert code == 0 and len(prompts) == 6 * 10 + 2 and read_rows(tmp_path / "p.jsonl")[0]["examples"] == ["2", "5"]
+    assert "A: The sign lie flat. Answer(s): A" in prompts[60]

@@ -251,7 +251,7 @@ def test_a_local_model_runs_once_every_rows_prompt_fits(stock, pairs, capsys):
 
 
 @pytest.mark.parametrize(
-    ("name", "runs", "published"), [("coct_table1", 18, 12), ("coct_table2", 4, 4), ("coct_table3", 16, 4)]
+    ("name", "runs", "published"), [("coct_table1", 21, 12), ("coct_table2", 4, 4), ("coct_table3", 16, 4)]
 )
 def test_with_no_data_a_shipped_table_has_the_published_figures_alone(name, runs, published):
     table = api.experiment(name, harness="./nothing").table
@@ -264,4 +264,4 @@ def test_a_flag_of_the_other_kind_of_config_is_refused():
     with pytest.raises(api.InputError, match="--dataset does not go with"):
         api.experiment("coct_table2", dataset="asked")
     with pytest.raises(api.InputError, match="table2 trains models"):
-        api.experiment("table2", model="starter")
+        api.experiment("table2", harness="lmms-eval")

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,7 +14,7 @@ import yaml
 from modeling_rivcot.configuration_rivcot import FORMATS
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Solution
-from rivcot.experiments import runner
+from rivcot.experiments import launching, stages
 from rivcot.experiments.schedule import read_schedule
 from rivcot.storage.resources import resource
 
@@ -21,6 +22,7 @@ from ...commands import TORCHRUN, rivcot, save_dataset
 from ...servers import completion, stand_in
 from ...stripes import RECORDS
 
+LAUNCHER = " ".join([sys.executable, *TORCHRUN])
 TRAIN = {
     "max_steps": 12,
     "per_device_train_batch_size": 2,
@@ -52,7 +54,7 @@ def config(stock, stripes, tmp_path):
 @pytest.fixture(autouse=True)
 def no_garbage_collection(monkeypatch):
     """It would take longer than the tiny models' runs."""
-    monkeypatch.setattr(runner, "free_memory", lambda: None)
+    monkeypatch.setattr(stages, "free_memory", lambda: None)
 
 
 def files(folder, pattern="*/*/predictions.jsonl"):
@@ -93,7 +95,7 @@ SHORT = {"train": {"max_steps": 1}, "timed_questions": 2}
 
 
 def test_an_entry_reuses_the_model_of_its_seed_before_that_is_deleted(config, tmp_path, capsys, monkeypatch):
-    out, asked, predict = tmp_path / "out", [], runner.predict
+    out, asked, predict = tmp_path / "out", [], stages.predict
     path = config(formats=[GOLD, "rivcot"], against="rivcot", keep_models=False, **SHORT)
 
     def killed_once(split, file, engine, decoding):
@@ -102,7 +104,7 @@ def test_an_entry_reuses_the_model_of_its_seed_before_that_is_deleted(config, tm
             raise InputError("killed")
         return predict(split, file, engine, decoding)
 
-    monkeypatch.setattr(runner, "predict", killed_once)
+    monkeypatch.setattr(stages, "predict", killed_once)
     assert rivcot("experiment", path) == 1 and rivcot("experiment", path, "--dry-run") == 0
     listed = capsys.readouterr().out
     assert "gold    seed 0  trained" in listed and "gold    seed 1  to do" in listed
@@ -156,10 +158,9 @@ def test_oracle_crops_without_gold_boxes_are_refused_before_any_training(config,
 
 
 def test_a_launcher_a_judge_and_models_that_are_not_kept(config, tmp_path, judge_cache):
-    launcher = " ".join([sys.executable, *TORCHRUN])
     with stand_in(lambda _: completion("Verdict: PASS")) as url:
         judge = {"model": "any", "base_url": url}
-        path = config(formats=["cot"], seeds=[0], launcher=launcher, keep_models=False, judge=judge)
+        path = config(formats=["cot"], seeds=[0], launcher=LAUNCHER, keep_models=False, judge=judge)
         assert rivcot("experiment", path) == 0
     assert json.loads((tmp_path / "out/cot/seed-0/score.json").read_text())["judge"]["judged"] == 8
     assert not (tmp_path / "out/cot/seed-0/model").exists()
@@ -176,6 +177,8 @@ def test_a_launcher_a_judge_and_models_that_are_not_kept(config, tmp_path, judge
         ({"formats": ["cot", "cot"]}, "two entries"),
         ({"formats": [{"format": "cot", "name": "../x"}]}, "cannot name a folder"),
         ({"formats": ["cot", {"format": "direct", "learning_rat": 1}]}, "did you mean learning_rate"),
+        ({"formats": ["cot", {"format": "direct", "scene_size": 64}]}, "direct: this model reads tiles of 32"),
+        ({"published": {"cot": {"f1": 0.5}}, "source": "P"}, "published figures are for direct, tiled"),
         ({"train": {"seed": 3}}, "sets seed for each run"),
         ({"predict": {"max_crops": "many"}}, "max_crops must be"),
         ({"judge": {"model": "any"}}, "OPENAI_API_KEY"),
@@ -200,12 +203,44 @@ def test_a_mistake_is_refused_before_any_training(config, tmp_path, capsys, chan
 
 def test_the_papers_configs_cover_every_format_and_agree_on_the_runs_they_share():
     names = [path.stem for path in (resource("configs") / "experiments").glob("*.yaml")]
-    plans = {name: read_schedule(name) for name in names if not name.startswith("coct_")}
+    plans = {name: read_schedule(name) for name in names if not name.startswith(("coct_", "figure"))}
     assert [len(plans.pop(name).runs) for name in ("laptop", "sign_exam", "receipts")] == [4, 6, 3]
     assert len(plans["table1"].runs) == 40
     shared = {}
     for run in (run for plan in plans.values() for run in plan.runs):
-        assert shared.setdefault(run.folder, run.training) == run.training
-        assert run.training["num_train_epochs"] == 10
-    assert {training["format"] for training in shared.values()} == set(FORMATS)
-    assert any(training.get("anyres") for training in shared.values())
+        assert shared.setdefault(run.folder, run) == run
+        assert run.training["num_train_epochs"] == 10 and not run.decoding.constrained
+        has_patches = FORMATS[run.training["format"]].crops or run.training.get("anyres")
+        assert run.training["global_batch_size"] == (8 if has_patches else 4)
+    assert {run.training["format"] for run in shared.values()} == set(FORMATS)
+
+
+@pytest.mark.parametrize(
+    ("gpus", "groups"), [("01234567", ["0,1,2,3", "4,5,6,7"]), ("012", ["0,1"]), ("5", ["5"]), ("", [])]
+)
+def test_the_papers_runs_take_the_gpus_that_there_are(monkeypatch, gpus, groups):
+    monkeypatch.setattr(launching, "visible_gpus", lambda: list(gpus))
+    assert launching.device_groups(read_schedule("table1")) == groups
+    assert launching.device_groups(read_schedule("table1", launcher="")) == list(gpus)
+    assert launching.device_groups(read_schedule("table1", launcher="srun torchrun")) == []
+
+
+def test_runs_spread_over_devices_and_another_table_shares_them_meanwhile(config, tmp_path, monkeypatch, capfd):
+    path, out = config(seeds=[0], train={"max_steps": 1}, timed_questions=0), tmp_path / "out"
+    monkeypatch.setattr(launching, "visible_gpus", lambda: ["0", "1"])
+    with ThreadPoolExecutor() as pool:
+        first = pool.submit(rivcot, "experiment", path)
+        while not (out / "tiled/seed-0/.rivcot-files.json").exists():
+            assert not first.done()
+            time.sleep(0.02)
+        assert rivcot("experiment", shutil.copy(path, tmp_path / "other.yaml")) == first.result() == 0
+    log = capfd.readouterr().err
+    assert "on the GPUs 0 and 1" in log and log.count("An epoch has") == 2
+    assert results(out) == json.loads((out / "results-other.json").read_text())
+
+
+def test_a_dry_run_checks_the_settings_under_the_launcher(config, capfd):
+    formats = ["cot", {"format": "direct", "global_batch_size": 3}]
+    assert rivcot("experiment", config(formats=formats), "--dry-run") == 0
+    assert rivcot("experiment", config(formats=formats), "--dry-run", "--launcher", LAUNCHER) == 1
+    assert "direct: a global_batch_size of 3 cannot be shared equally among 2" in capfd.readouterr().err

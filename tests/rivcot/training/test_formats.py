@@ -4,7 +4,8 @@ from modeling_rivcot.conversation import write_turns
 from rivcot import load_model
 
 from ...commands import flags, rivcot, save_dataset
-from ...stripes import PICTURE, RECORDS
+from ...scripted import trained_tokens
+from ...stripes import RECORDS
 
 LEARNT = [RECORDS[i] for i in (0, 5, 6)]  # with 1, 3 and 0 entities
 
@@ -17,8 +18,8 @@ def test_a_tiny_model_learns_each_way_of_showing_crops_and_decodes_the_trained_t
     model = load_model(tmp_path / "run", dtype="float32")
     assert (model.recipe.format, model.recipe.anyres) == (name, anyres)
     trained = [
-        model.renderer.conversation(
-            r.question, write_turns(r.question, r.solution, model.recipe), r.solution.entities, PICTURE
+        trained_tokens(
+            model.renderer, r.question, write_turns(r.question, r.solution, model.recipe), r.solution.entities
         )
         for r in LEARNT
     ]

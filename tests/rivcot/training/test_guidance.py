@@ -18,7 +18,7 @@ def model(stock):
 
 def test_marks_point_at_the_decimals_and_at_the_token_under_the_box(model):
     whole = make_sample(RECORDS[4], PICTURE, with_recipe(model, box_digits=2).renderer, Augmentation(), "")
-    batch = collate([(RECORDS[4], drill(whole)), (RECORDS[4], whole)], model.renderer, guided=True)
+    batch = collate([(RECORDS[4], drill(whole, model.renderer)), (RECORDS[4], whole)], model.renderer, guided=True)
     samples, drills, places, decimals, cells = batch["marks"].T
     assert (
         model.renderer.decode(batch["input_ids"][samples, places].tolist()) == "25752878" * 2 + "50125316" + "75507853"

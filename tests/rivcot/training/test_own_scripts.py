@@ -3,7 +3,6 @@
 import io
 import json
 import re
-import shutil
 from dataclasses import replace
 from pathlib import Path
 
@@ -12,6 +11,7 @@ import torch
 from datasets import load_dataset
 from peft import LoraConfig, PeftModel, get_peft_model
 from PIL import ExifTags, Image
+from safetensors.torch import load_file
 from transformers import AutoModel, AutoModelForImageTextToText
 from trl import SFTConfig, SFTTrainer
 
@@ -21,7 +21,7 @@ from rivcot import CropCollator, InputError, RivCotTrainer, load_model, train
 
 from ...commands import ROOT, flags, read_rows, rivcot, save_dataset
 from ...stripes import RECORDS, ROWS, noise
-from ...tiny import FAMILIES
+from ...tiny import FAMILIES, without_recipe
 
 IDS = torch.arange(30)[None]
 
@@ -29,11 +29,7 @@ IDS = torch.arange(30)[None]
 @pytest.fixture(scope="module")
 def bare(stock, tmp_path_factory):
     """A model with no recipe, as the Hub has them."""
-    folder = shutil.copytree(stock("idefics3"), tmp_path_factory.mktemp("models") / "bare")
-    config = json.loads((folder / "config.json").read_text())
-    del config["rivcot"]
-    (folder / "config.json").write_text(json.dumps(config))
-    return folder
+    return without_recipe(stock("idefics3"), tmp_path_factory.mktemp("models") / "bare")
 
 
 @pytest.fixture(scope="module")
@@ -62,7 +58,9 @@ def logits(model):
     return model.eval()(input_ids=IDS).logits
 
 
-def test_the_script_of_the_manual(bare, tmp_path, monkeypatch, capsys):
+@pytest.mark.parametrize("family", ["idefics3", "llava_onevision"])
+def test_the_script_of_the_manual(stock, family, tmp_path, monkeypatch, capsys):
+    bare = without_recipe(stock(family), tmp_path / "stock")
     section = (ROOT / "docs" / "training.md").read_text().partition("## Your own script")[2]
     section = section.replace("HuggingFaceTB/SmolVLM-256M-Instruct", str(bare))
     table, script, sequel = re.findall(r"(?s)```(?:csv|python)\n(.*?)```", section)
@@ -82,6 +80,9 @@ def test_the_script_of_the_manual(bare, tmp_path, monkeypatch, capsys):
     batch = CropCollator(trained)(list(load_dataset("mine")["train"]))
     assert len(batch["tiles"]) == 4
     assert trained(**batch).loss < load_model(bare, device="cpu")(**batch).loss - 0.01
+
+    adapted = load_file("run/adapter_model.safetensors")
+    assert adapted and not [name for name in adapted if "vision" in name]
 
     exec(sequel, names)
     assert load_model("run-full/checkpoint-1").recipe == Recipe()
@@ -185,14 +186,13 @@ def test_a_decoded_picture_is_turned_once(model, tmp_path):
         torch.testing.assert_close([tile["pixels"] for tile in tiles], [tile["pixels"] for tile in encoded])
 
 
-def test_rows_of_the_wrong_shape_are_explained(model, stripes, rows, tmp_path):
+def test_rows_of_the_wrong_shape_are_explained(model, rows, tmp_path):
     collator = CropCollator(model)
     with pytest.raises(InputError, match="set remove_unused_columns=False"):
         args = sft_config(tmp_path, remove_unused_columns=True)
         SFTTrainer(model, args, train_dataset=rows, data_collator=collator).train()
     for row, cause in [
-        (load_dataset(str(stripes / "conversations"))["train"][0], "give the default config"),
-        ({"image": ROWS[0]["image"], "question": "Why?"}, "lack the columns id, context"),
+        ({"image": ROWS[0]["image"], "question": "Why?"}, "or else the columns id, context"),
         ({**ROWS[1], "explanation": "", "steps": []}, "row 1 cannot be trained on: .*no explanation"),
         ({**ROWS[1], "questions": ["9" * 2100]}, r"row 1 needs 2\d+ tokens"),
         ({**ROWS[1], "format_version": 99}, "upgrade rivcot"),
