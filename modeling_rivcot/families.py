@@ -262,7 +262,8 @@ class Llava15(Llava):
             raise InputError("of the models of the type llava, only LLaVA-1.5 is supported: CLIP with Vicuna")
 
     def pixels(self, picture: Image.Image, shape: TileShape) -> Tensor:
-        return super().pixels(picture, self.tile_shape(picture.size, self.default_size))
+        is_pooled = shape.width < self.default_size
+        return super().pixels(picture, self.tile_shape(picture.size, self.default_size) if is_pooled else shape)
 
     def project(self, backbone: PreTrainedModel, features: Tensor, shape: TileShape) -> Tensor:
         grid = backbone.multi_modal_projector(features).mT.unflatten(2, (math.isqrt(features.shape[1]), -1))

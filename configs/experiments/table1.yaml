@@ -17,7 +17,7 @@ formats:
   - interleaved-labels
   - interleaved-boxes
   - {format: rivcot, global_batch_size: 8}
-judge: {model: gpt-4o-mini} # needs OPENAI_API_KEY, or another server in OPENAI_BASE_URL
+judge: {model: gpt-5.4-mini} # needs OPENAI_API_KEY, or another server in OPENAI_BASE_URL
 source: Corbière et al., Table 1
 published:
   direct: {exam_score: [0.530, 0.009], f1: [0.633, 0.006]}

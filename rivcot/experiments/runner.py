@@ -167,7 +167,7 @@ def run_experiment(schedule: Schedule, inputs: Sequence[Path] = (), overwrite: b
     paths = [path for source in map(Path, sources) for path in (source, *bases_of(source))]
     folder = WorkFolder(schedule.folder, [*inputs, *paths], overwrite)
     with ExitStack() as claims:
-        with folder.held(wait=True):  # only while it is checked: each run has a lock of its own
+        with folder.held(wait=not overwrite):  # only while it is checked: each run has a lock of its own
             split, settings = folder.opened(lambda: checked(schedule))
             _marker(schedule).record({})
             for path in result_files(schedule):

@@ -39,7 +39,7 @@ def openai(tmp_path, monkeypatch, judge_cache):
 
     def reply(request):
         requests.append(request)
-        return completion('Final Answer: "1"' if request["model"].endswith("mini") else "Answer: A")
+        return completion('Final Answer: "1"' if request["messages"][0]["role"] == "system" else "Answer: A")
 
     with stand_in(reply) as url:
         monkeypatch.setenv("OPENAI_BASE_URL", url)
@@ -62,10 +62,10 @@ def test_the_tables_of_riv_cot(stock, drivingvqa, openai):
         result = api.experiment(name, model=stock(), seeds=0, launcher="")
         assert len(result.comparison.systems) == count and not list(result.out.glob("*/*/model"))
     assert len(list(Path("runs/paper").glob("*/seed-0"))) == 8 + 3 + 1
-    published = "| rivcot in Corbière et al., Table 1 | 0.593 ± 0.010 |  | 0.688 ± 0.009 | 0.254 ± 0.008 |"
+    published = "| rivcot in Corbière et al., Table 1 | 0.593 ± 0.010 | 0.688 ± 0.009 | 0.254 ± 0.008 |"
     assert published in Path("runs/paper/results-table1.md").read_text()
     assert "0.842 ± 0.002" in Path("runs/paper-aokvqa/results-table3.md").read_text()
-    assert any(request["model"] == "gpt-4o-mini" for request in openai[1])
+    assert any(request["model"] == "gpt-5.4-mini" for request in openai[1])
 
 
 def test_figure_4(stock, drivingvqa, openai):
@@ -74,8 +74,8 @@ def test_figure_4(stock, drivingvqa, openai):
     Path("figure4.yaml").write_text(text)
     table = api.experiment("figure4.yaml", model=without_recipe(stock(), Path("stock"))).table
     ours = {row.method: row.figures["exam score"].value for row in table.rows if row.source == "measured here"}
-    assert len(ours) == 7 and ours["gpt-4o"] == 50 and ours["chance"] == pytest.approx(100 / 3 / 2)
-    seeing = ["image_url" in json.dumps(request) for request in openai[1] if request["model"] == "gpt-4o"]
+    assert len(ours) == 7 and ours["gpt"] == 50 and ours["chance"] == pytest.approx(100 / 3 / 2)
+    seeing = ["image_url" in json.dumps(request) for request in openai[1] if request["model"] == "gpt-5.4-mini"]
     assert seeing == [True, True, False, False]
 
 

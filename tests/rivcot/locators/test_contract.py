@@ -29,7 +29,8 @@ def test_tiles_gives_each_option_the_likelihood_that_plain_transformers_gives(un
 
     stock = AutoModelForImageTextToText.from_pretrained(untrained(family))
     processor, own = AutoProcessor.from_pretrained(untrained(family)), model.renderer.family
-    prompt = own.first_user + own.placeholder + own.after_scene + write_plainly(QUESTION) + own.end + own.assistant
+    prompt = own.first_user + own.picture_lead + own.placeholder + own.after_scene + write_plainly(QUESTION)
+    prompt += own.user_end + own.assistant
 
     def inputs(text):
         return processor(text=[text], images=[[PICTURE]], add_special_tokens=False, return_tensors="pt")
