@@ -11,6 +11,7 @@ import torch
 from transformers import GenerationMixin
 
 from modeling_rivcot.modeling_rivcot import RivCotModel
+from modeling_rivcot.pages import held_pictures
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.renderer import Tile
 from modeling_rivcot.retrieval import Decoding, Job, Retrieval, Stretch
@@ -39,8 +40,8 @@ def _following(script: list[int], start: int) -> Callable[[int, torch.Tensor], l
 
 def paper_loop(model: RivCotModel, job: Job, decoding: Decoding, script: list[list[int]] | None = None) -> Reply:
     renderer, picture = model.renderer, load_picture(job.picture)
-    retrieval = Retrieval(job, picture, renderer.recipe, decoding, renderer.notation(picture.size))
-    ids, tiles = renderer.first_turn(retrieval, [renderer.scene_tile(picture)])
+    retrieval = Retrieval(job, held_pictures([picture]), renderer.recipe, decoding, renderer.notation(picture.size))
+    ids, tiles = renderer.first_turn(retrieval, lambda _: renderer.scene_tile(picture))
     loop = retrieval.loop()
     next(loop)
     margins: dict[int, float] = {}

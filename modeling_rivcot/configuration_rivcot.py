@@ -6,7 +6,7 @@ from typing import Any, Literal, SupportsFloat
 
 from .boxes import Box, crop_region
 from .limits import InputError
-from .notation import NOTATIONS, Notation, PaperNotation, QwenNotation
+from .notation import NOTATIONS, Notation
 
 CHECKPOINT_VERSION = 4
 # The locators that a recipe can store, each with the modules that it adds to the stock model.
@@ -103,6 +103,8 @@ class Recipe:
             raise InputError(f"unknown format {self.format!r}; choose from {', '.join(FORMATS)}")
         if self.notation not in NOTATIONS:
             raise InputError(f"unknown notation {self.notation!r}; choose from {', '.join(NOTATIONS)}")
+        if self.box_notation.is_call and (self.format, self.locator) != ("rivcot", "written"):
+            raise InputError(f"the notation {self.notation} needs the format rivcot and the locator written")
         for name, needed in _PLACES:
             if needed not in getattr(self, name):
                 raise InputError(f"the {name} must contain {needed}")
@@ -145,7 +147,7 @@ class Recipe:
     @property
     def box_notation(self) -> Notation:
         """For a picture that fills its tile. `Renderer.notation` knows the model's tiles."""
-        return PaperNotation(self.box_digits) if self.notation == "paper" else QwenNotation()
+        return NOTATIONS[self.notation].of(self.box_digits)
 
     def changed(self, settings: Mapping[str, Any]) -> "Recipe":
         """With these settings in place of its own. One that is None stays as it is."""
@@ -176,3 +178,11 @@ class Recipe:
 
 # How a model that we have not trained is asked. If it is to write boxes, it has to be told their scale.
 UNTRAINED = Recipe("direct", DEFAULT_PROMPT + "\n{scale}", trained=False)
+
+
+def asked_as(recipe: Recipe, settings: Mapping[str, Any], stock_format: str = PLAIN) -> Recipe:
+    """The recipe of a model that we have not trained, in `stock_format` unless the settings imply another."""
+    given = {name: value for name, value in settings.items() if value is not None}
+    if given.get("notation") == "tool":  # it asks for the very region that it wants
+        return recipe.changed({"format": "rivcot", "crop_growth": 0.0, **given})
+    return recipe.changed({**({} if "prompt" in given else {"format": stock_format}), **given})

@@ -86,7 +86,7 @@ def write_instruction(recipe: Recipe, *, options: bool) -> str:
         boxes = f", each with its box {box}" if layout.boxes else ""
         task = f'After "{recipe.entities_mark}", name the things that matter{boxes}. Then explain what decides it'
     else:
-        boxes = f", giving a box {box} after each thing that you look at" if layout.writes_boxes else ""
+        boxes = f", {recipe.box_notation.request}" if layout.writes_boxes else ""
         task = f"Explain what decides it{boxes}"
     return f'{task}. Finish with "{ANSWER_MARK}" and {wanted}.'
 
@@ -202,10 +202,11 @@ def write_turns(question: Question, solution: Solution, recipe: Recipe, notation
         if passage.entity is None or not layout.boxes:
             continue
         entity = solution.entities[passage.entity]
-        text = text.rstrip() + notation.gap + notation.write(entity.box)
+        text = notation.mention(text, entity.label, entity.box)
         if layout.crops:
             turns.append(Turn(text, _regions([entity], recipe, notation), entity if recipe.heads else None))
             text = ""
     if len(turns) > MAX_CROPS:
         raise InputError(f"it has {len(turns)} crops; the limit is {MAX_CROPS}")
-    return [*turns, Turn(f"{text.rstrip()}\n{ending}")]
+    last = f"{text.rstrip()}\n{ending}"
+    return [*turns, Turn(last.lstrip() if notation.is_call else last)]  # after a tool's response, a turn starts afresh

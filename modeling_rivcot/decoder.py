@@ -10,11 +10,11 @@ import threading
 import time
 from bisect import bisect_right
 from collections import Counter, OrderedDict, deque
-from collections.abc import Hashable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cache, partial
 from itertools import accumulate, islice
 from typing import TYPE_CHECKING
 
@@ -30,7 +30,8 @@ from .likelihood import log_likelihoods
 from .limits import NOT_FINITE, InputError
 from .locator import Asked, Attempt, Search, as_given
 from .packed_attention import Span
-from .pictures import HeldPicture, PictureSource, blank, load_picture
+from .pages import HeldPicture, held_pictures
+from .pictures import blank, load_picture
 from .pointer import Maps
 from .pointing import Look
 from .renderer import Tile
@@ -63,8 +64,8 @@ class Task:
 
     index: int
     job: Job
-    picture: HeldPicture
-    scenes: list[Tile]
+    pictures: list[HeldPicture]
+    scene_of: Callable[[int], Tile]
     decoding: Decoding  # the decoder's, unless a server's client has asked for its own sampling or limits
     warper: Warper | None
     traces: dict[int, Trace] = field(default_factory=dict)
@@ -147,15 +148,12 @@ class Decoder:
 
     def load(self, job: Job, index: int = 0) -> Task:
         """Any thread may call this while the decoder runs."""
-        picture = self._load_picture(job.picture)
-        scenes, held = [self.renderer.scene_tile(picture)], HeldPicture(job.picture, picture, self._latest)
-        scenes += [self.renderer.scene_tile(self._load_picture(source)) for source in job.more_pictures]
-        return Task(index, job, held, scenes, self.decoding, self._warper)
-
-    def _load_picture(self, source: PictureSource) -> Image.Image:
         # Several jobs can hold one PIL image whose file has not been read yet.
-        with self._open_picture if isinstance(source, Image.Image) else nullcontext():
-            return load_picture(source)
+        with self._open_picture if any(isinstance(own, Image.Image) for own in job.sources) else nullcontext():
+            pictures, renderer = held_pictures(job.sources, self._latest), self.renderer
+        scene_of = cache(lambda index: renderer.scene_tile(pictures[index]()))
+        scene_of(0)
+        return Task(index, job, pictures, scene_of, self.decoding, self._warper)
 
     def _run(self, tasks: Iterator[tuple[int, Future[Task]]]) -> Iterator[tuple[int, Trace]]:
         yield from self._fill(tasks)
@@ -173,7 +171,7 @@ class Decoder:
 
     def _begin(self, task: Task) -> None:
         job = task.job
-        asked = Asked(task.picture, job.question, task.decoding, len(task.scenes) - 1)
+        asked = Asked(task.pictures, job.question, task.decoding)
         given = job.attempt or task.decoding.blind or job.examples or job.prompt
         task.search = as_given(job.attempt) if given else self._locator.search(asked)
         task.take_up(None)
@@ -228,15 +226,15 @@ class Decoder:
                 continue
             self._waiting.remove((task, sample))
             slot = min(set(range(self._backend.slots)) - {row.slot for row in self._rows})
-            notation = self.renderer.notation(task.picture.size)
+            notation = self.renderer.notation(task.pictures[task.attempt.picture].size)
             try:
                 job = replace(task.job, attempt=task.attempt)
-                retrieval = Retrieval(job, task.picture, self.renderer.recipe, task.decoding, notation)
-                state = GenerationState(self.renderer, retrieval, task.scenes, self._locator.places_boxes)
+                retrieval = Retrieval(job, task.pictures, self.renderer.recipe, task.decoding, notation)
+                state = GenerationState(self.renderer, retrieval, task.scene_of, self._locator.places_boxes)
             except InputError as error:
                 self._record(task, sample, failed(error))
                 continue
-            row = Row(task, sample, slot, state, seeded_generator(task.decoding, task.job, task.scenes[0], sample))
+            row = Row(task, sample, slot, state, seeded_generator(task.decoding, task.job, task.scene_of(0), sample))
             self._rows.append(row)
             if state.trace:
                 self._retire([row])
@@ -354,9 +352,14 @@ class Decoder:
         self._retire([row])
 
     def _place_box(self, row: Row, state: Tensor) -> None:
-        seen = [step.box for step in row.state.retrieval.steps if step.box]
-        picture = blank() if row.task.decoding.blind else row.task.picture()
-        row.state.place(self._locator.at_box(picture, state, seen, partial(self.pick_patch, row)))
+        """The box goes where the locator is surest, among the pictures that the model has been shown."""
+        retrieval, found = row.state.retrieval, []
+        for index in retrieval.scenes or [0]:
+            seen = [step.box for step in retrieval.steps if step.box and (step.page or 1) == index + 1]
+            picture = blank() if row.task.decoding.blind else row.task.pictures[index]()
+            region = self._locator.at_box(picture, state, seen, partial(self.pick_patch, row))
+            found.append(replace(region, picture=index))
+        row.state.place(max(found, key=lambda region: region.confidence or 0))
         self._retire([row])
 
     def _count(self, feeds: Sequence[Feed], vision: float, language: float) -> None:

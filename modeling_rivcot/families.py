@@ -48,6 +48,7 @@ class Family(ABC):
     pretrained_on_any_shape = True  # so that a stock model keeps aspect ratios by default
     native_tokens = 0  # up to this many tokens, a scene of no set size keeps its own resolution
     least_tokens = 0  # and below this many it is enlarged
+    tool_calls = ""  # how its chat template spells one, "json" or "elements", if the model has the zoom tool
     example_tokens = 0  # a side, of an example's picture; 0: those of a crop
     former: Mapping[str, object] = MappingProxyType({})  # what checkpoints before format version 4 were trained with
 
@@ -363,6 +364,8 @@ class Qwen25Vl(QwenVl):
 
 
 class Qwen3Vl(QwenVl):
+    tool_calls = "json"
+
     def picture_inputs(self, ids: Tensor, pictures: Sequence[Tensor], cached: int = 0) -> dict[str, object]:
         # Each further `hidden` columns are added to the picture's tokens after one more layer (DeepStack).
         first, *deep = torch.cat(list(pictures)).split(self.config.text_config.hidden_size, dim=-1)
@@ -371,6 +374,7 @@ class Qwen3Vl(QwenVl):
 
 
 class Qwen35(QwenVl):
+    tool_calls = "elements"
     assistant = "\n<|im_start|>assistant\n<think>\n\n</think>\n\n"  # the reasoning is the reply itself
 
 

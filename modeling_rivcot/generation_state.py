@@ -1,6 +1,6 @@
 """One conversation as it is written token by token: its constraints and its limits. It runs no model."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from .answers import read_ending
@@ -20,11 +20,11 @@ class GenerationState:
     `ids` grows by the model's choices and by every token that needs no choice. `trace` is set at the end.
     """
 
-    def __init__(self, renderer: Renderer, retrieval: Retrieval, scenes: Sequence[Tile], placed: bool) -> None:
+    def __init__(self, renderer: Renderer, retrieval: Retrieval, scene_of: Callable[[int], Tile], placed: bool) -> None:
         """If its boxes are `placed`, the model only opens each, and `place` completes it."""
         self.renderer, self.retrieval, self.notation = renderer, retrieval, retrieval.notation
         self.question, self.layout = retrieval.job.question, renderer.recipe.layout
-        self.ids, self.tiles = renderer.first_turn(retrieval, scenes)  # `tiles` wait to be encoded
+        self.ids, self.tiles = renderer.first_turn(retrieval, scene_of)  # `tiles` wait to be encoded
         self.prompt_length, self.all_tiles = len(self.ids), list(self.tiles)
         self.answer_at: int | None = None  # where in `ids` the answer starts, after its mark
         self.trace: Trace | None = None
@@ -35,7 +35,7 @@ class GenerationState:
         if len(self.ids) >= self._room:
             raise InputError(f"the question takes {len(self.ids)} tokens, and the model has room for {self._room}")
 
-        self._constrained = retrieval.decoding.constrained and not (retrieval.plain or renderer.recipe.own_wording)
+        self._constrained = retrieval.decoding.constrained and not (retrieval.plain or retrieval.is_free)
         self._confidence = 1.0
         self._written = 0
         self._turn: list[int] = []
@@ -111,7 +111,7 @@ class GenerationState:
         _, opener, in_box = self.text[self._reported :].partition(self.notation.opener)
         if self._answer_from is not None:
             self._consult_on_answer(self.text[self._answer_from :])
-        elif self._constrained and opener and self.retrieval.takes_boxes:
+        elif self._constrained and opener and self.retrieval.takes_boxes and not self.notation.is_call:
             self._offer(self._box_continuations(in_box, self.renderer.digits_in_a_token))
             if self._choices.keys() & self.notation.closers and not self.layout.crop_after_each_box:
                 self._choices = self.renderer.box_closers
@@ -209,7 +209,14 @@ class GenerationState:
         end = box.end if box else len(self.text)
         self._tell(end)
         room = not limit or self._fits(len(self.retrieval.waiting))
-        stretch = Stretch(self.text[self._reported : end], box.corners if box else None, limit, room, found)
+        stretch = Stretch(
+            self.text[self._reported : end],
+            box.corners if box else None,
+            limit,
+            room,
+            found,
+            box.picture if box else None,
+        )
         self._reported = end
         try:
             order = self._loop.send(stretch)

@@ -74,10 +74,16 @@ def read_jobs(image: Any, question: Any, options: Any, *, oracle: bool) -> Job |
 
 def recall(job: Job) -> Callable[[], Job]:
     """A way back to a job's picture and question, by which traces that are kept do not keep decoded pictures alive."""
-    if not isinstance(job.picture, Image.Image):
+    if not any(isinstance(source, Image.Image) for source in job.sources):
         return lambda: job
-    picture, question = weakref.ref(job.picture), job.question
-    return lambda: Job(picture() or b"", question)
+    kept = [weakref.ref(own) if isinstance(own, Image.Image) else own for own in job.sources]
+    question = job.question
+
+    def recalled() -> Job:
+        first, *more = (own() or b"" if isinstance(own, weakref.ref) else own for own in kept)
+        return Job(first, question, more_pictures=tuple(more))
+
+    return recalled
 
 
 def recall_at(rows: Any, jobs: Iterable[Job], index: int) -> Callable[[], Job | None]:

@@ -1,13 +1,13 @@
 """The interface through which the retrieval loop asks where to look."""
 
 from collections.abc import Callable, Generator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING
 
 from PIL import Image
 
 from .boxes import Box
-from .pictures import HeldPicture, decoded
+from .pages import HeldPicture
 from .question import Question
 
 if TYPE_CHECKING:
@@ -30,6 +30,7 @@ class Region:
     read: str = ""  # the text that was recognised there
     window: Box | None = None  # what its crop shows; None: the box with the recipe's margin
     more: bool = False  # there is another thing of the same name, which has not been looked at
+    picture: int | None = None  # which of the question's pictures it lies on; None: the attempt's
 
 
 @dataclass(frozen=True)
@@ -41,21 +42,25 @@ class Attempt:
     scene: bool = True  # without it, the crops are shown alone
     tiled: "Tile | None" = None  # in place of the scene
     last: bool = True  # its reply will be the answer, so it can be streamed
+    picture: int = 0  # which of the question's pictures it is about
+    alone: bool = False  # the other pictures' scenes are left out
 
 
 @dataclass(frozen=True)
 class Asked:
     """All that a locator may read. The gold boxes are not among it."""
 
-    held: Image.Image | HeldPicture
+    pictures: Sequence[HeldPicture]
     question: Question
     decoding: "Decoding"
-    more_pictures: int = 0
 
     @property
     def picture(self) -> Image.Image:
-        """Do not keep it across a `yield`, or every question of a batch holds its pixels."""
-        return decoded(self.held)
+        """The first. Do not keep it across a `yield`, or every question of a batch holds its pixels."""
+        return self.pictures[0]()
+
+    def about(self, picture: int) -> "Asked":
+        return replace(self, pictures=[self.pictures[picture]])
 
 
 Search = Generator[Attempt, "Trace", "Trace"]

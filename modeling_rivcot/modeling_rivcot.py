@@ -55,14 +55,13 @@ from .generation import generate
 from .inputs import read_jobs, recall, recall_at
 from .limits import InputError
 from .locator import Locator
-from .options import split_options, with_options
+from .options import typed_question
 from .packed_attention import AttentionSwitch
-from .pictures import load_picture
+from .pages import first_page
 from .pointer import Pointer
 from .pointing import PointerLocator
 from .processing_rivcot import Questions, jobs_in
 from .processing_rivcot import RivCotProcessor as RivCotProcessor  # `auto_map` names it here
-from .question import Question
 from .renderer import Renderer, recipe_of
 from .retrieval import Decoding, Job
 from .streaming import watch
@@ -188,13 +187,16 @@ class RivCotModel(_Stock):
 
     def locator_for(self, decoding: Decoding, tiles: TileEncoder) -> Locator:
         name = decoding.locator_for(self.recipe, self.default_locator)
-        if name == self.recipe.own_locator:
-            return PointerLocator(self) if self.recipe.heads else Locator()
-        if not self.more_locators:
+        if self.more_locators:
+            return self.more_locators(name, self, tiles)
+        if name != self.recipe.own_locator:
             raise InputError(
                 f"this model's locator is {self.recipe.own_locator}; for {name!r}, load it with `rivcot.load_model`"
             )
-        return self.more_locators(name, self, tiles)
+        return self.own_locator()
+
+    def own_locator(self) -> Locator:
+        return PointerLocator(self) if self.recipe.heads else Locator()
 
     def reason(
         self,
@@ -208,8 +210,9 @@ class RivCotModel(_Stock):
         """Answer a question about a picture, reading the crop of each box that is written on the way.
 
         Args:
-            image: A path, a URL, a PIL image, an array or bytes. Or, with no `question`, a row, a list of rows or a
-                dataset. For several pictures in one question, give a row whose `images` is a list.
+            image: A path, a URL, a PIL image, an array or bytes. A PDF or a TIFF is its pages. Or, with no
+                `question`, a row, a list of rows or a dataset. For several pictures in one question, give a row whose
+                `images` is a list.
             question: The question's text.
             options: The texts of the options, lettered from A. Without them the answer is free text.
             stream: For one question: called with each new piece of text, and with each `Step` that ends on a box.
@@ -243,16 +246,8 @@ class RivCotModel(_Stock):
                 logger.warning("Question %d was not answered: %s", index, trace.error)
         return [traces[index].about(recall_at(image, jobs, index)) for index in range(len(traces))]
 
-    load_picture = staticmethod(load_picture)  # for a page that has the model's code alone
-
-    @staticmethod
-    def typed_question(text: str, options: str = "") -> Question:
-        """A question as a person types it into a form, with its options in a field of their own or in its text."""
-        if not options.strip():
-            return with_options(text)
-        if len(listed := split_options(options, loosely=True)) < 2:
-            raise InputError("there is only one option; put each on a line of its own, or put commas between them")
-        return Question((text,), tuple(listed))
+    # For a web page that has the model's code alone.
+    typed_question, load_picture = staticmethod(typed_question), staticmethod(first_page)
 
     def watch(
         self, image: object, question: object = None, options: object = None, **decoding: object

@@ -1,14 +1,19 @@
 """What a box looks like in text. A notation writes a box, finds it again, and gives its grammar."""
 
+import json
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 from .boxes import Box, Size, round_box
 from .tiles import TileShape
 
-NOTATIONS = ("paper", "qwen")
+if TYPE_CHECKING:
+    from .families import Family
+
 DIGITS = "0123456789"
 _START, _END = "<|box_start|>", "<|box_end|>"
 _NUMBER = r"\s*-?(?:\d{1,9}(?:\.\d*)?|\.\d+)\s*"
@@ -16,6 +21,7 @@ _BRACKETED = rf"\[{_NUMBER},{_NUMBER},{_NUMBER},{_NUMBER}\]"
 _CORNERS = rf"\({_NUMBER},{_NUMBER}\), ?\({_NUMBER},{_NUMBER}\)"
 _TAGGED = re.escape(_START) + _CORNERS + re.escape(_END)
 _ANY_BOX = re.compile(f"{_BRACKETED}|{_TAGGED}")
+_CALL = r"<tool_call>(?:(?!<tool_call>)[\s\S]){0,2000}?</tool_call>"
 _COORDINATE = r"-?(?:\d{1,9}(?:\.\d{0,20})?|\.\d{1,20})"
 _PAIR = rf"[(\[]{_NUMBER},{_NUMBER}[)\]]"
 # Beside our two notations, the ways in which other models spell four numbers.
@@ -32,6 +38,7 @@ class WrittenBox:
     start: int
     end: int
     corners: Box
+    picture: int | None = None  # which of those that were shown, if it says
 
 
 def _numbers(written: str) -> Box:
@@ -46,6 +53,26 @@ class Notation(ABC):
     gap: str  # between a thing's name and its box
     tags: tuple[str, ...] = ()  # control tokens that the model may write
     example: str  # for the prompt
+    is_call = False  # of a tool, whose response brings the crop
+    response = ("", "")  # the markup around a crop, within its turn
+
+    @classmethod
+    @abstractmethod
+    def of(cls, digits: int, family: "Family | None" = None, scene: TileShape | None = None) -> "Notation":
+        """For a model that sees this scene, or else for a picture that fills its tile."""
+
+    def mention(self, text: str, label: str, box: Box) -> str:
+        """The model's text, which names a thing, and then the thing's box."""
+        return text.rstrip() + self.gap + self.write(box)
+
+    def spoken(self, text: str) -> str:
+        """A trace's text, for a client that would take a call of our tool for one of its own."""
+        return text
+
+    @property
+    def request(self) -> str:
+        """The words that ask a model for its boxes."""
+        return f"giving a box {self.example} after each thing that you look at"
 
     @property
     @abstractmethod
@@ -92,6 +119,10 @@ class PaperNotation(Notation):
     opener, closers, gap = "[", ("]",), " "
     example = "[x1, y1, x2, y2]"
 
+    @classmethod
+    def of(cls, digits: int, family: "Family | None" = None, scene: TileShape | None = None) -> Notation:
+        return cls(digits)
+
     @property
     def scale(self) -> str:
         return "A box's numbers are fractions of the picture's width and height, from 0 at the top left to 1."
@@ -137,6 +168,10 @@ class QwenNotation(Notation):
     tags = (_START, _END, "<|object_ref_start|>", "<|object_ref_end|>")
     example = f"{_START}(x1,y1),(x2,y2){_END}"
 
+    @classmethod
+    def of(cls, digits: int, family: "Family | None" = None, scene: TileShape | None = None) -> Notation:
+        return cls(family.box_grid(scene), scene) if family and scene else cls()
+
     @property
     def scale(self) -> str:
         return "A box's numbers run from (0,0) at the top left to ({},{}) at the bottom right.".format(*self.grid)
@@ -171,11 +206,103 @@ class QwenNotation(Notation):
         return re.sub(f"(?:{re.escape(_START)})?({_CORNERS})(?:{re.escape(_END)})?", rf"{_START}\1{_END}", text)
 
 
+_TOOL_NAME = "image_zoom_in_tool"
+ZOOM_TOOL = {
+    "type": "function",
+    "function": {
+        "name": _TOOL_NAME,
+        "description": "Shows a region of one of the user's images enlarged. Use it for whatever is too small to see.",
+        "parameters": {
+            "type": "object",
+            "properties": {
+                "bbox_2d": {
+                    "type": "array",
+                    "items": {"type": "number"},
+                    "description": "[x1, y1, x2, y2], from 0 at the image's top left to 1000 at its bottom right.",
+                },
+                "label": {"type": "string", "description": "What is in the region."},
+                "img_idx": {"type": "number", "description": "Which of the user's images, from 0."},
+            },
+            "required": ["bbox_2d", "label", "img_idx"],
+        },
+    },
+}
+
+
+@dataclass(frozen=True)
+class ToolNotation(QwenNotation):
+    """A call of Qwen3-VL's zoom tool: as JSON or, for Qwen3.5, as elements. Either is read, and neither is constrained.
+
+    >>> call = ToolNotation().mention("I zoom in.", "sign", (0.1, 0.1, 0.2, 0.25))
+    >>> call.splitlines()[2]
+    '{"name": "image_zoom_in_tool", "arguments": {"bbox_2d": [100, 100, 200, 250], "label": "sign", "img_idx": 0}}'
+    >>> ToolNotation().find(call).corners
+    (0.1, 0.1, 0.2, 0.25)
+    """
+
+    as_elements: bool = False
+
+    pattern = re.compile(_CALL)
+    opener, closers = "<tool_call>", ("</tool_call>",)  # type: ignore[assignment]
+    tags = (opener, *closers)  # type: ignore[assignment]
+    is_call, response = True, ("<tool_response>\n", "\n</tool_response>")
+
+    @classmethod
+    def of(cls, digits: int, family: "Family | None" = None, scene: TileShape | None = None) -> Notation:
+        return cls(as_elements=bool(family and family.tool_calls == "elements"))
+
+    @property
+    def scale(self) -> str:
+        return ""  # the tool's description has it
+
+    @property
+    def request(self) -> str:
+        return "zooming in on each thing that you need to see"
+
+    def spoken(self, text: str) -> str:
+        return re.sub(rf"\s*(?:{_CALL}|<tool_call>.*)\s*", "\n", text).strip()
+
+    def mention(self, text: str, label: str, box: Box) -> str:
+        gap = "\n" * (1 + self.as_elements) * bool(text.strip())
+        return text.strip() + gap + self.write(box, label)
+
+    def write(self, box: Box, label: str = "") -> str:
+        arguments = {
+            "bbox_2d": self._on_grid(box),
+            "label": " ".join(label.replace("<", " ").split())[:200],
+            "img_idx": 0,
+        }
+        call = json.dumps({"name": _TOOL_NAME, "arguments": arguments}, ensure_ascii=False)
+        if self.as_elements:
+            parameters = "".join(f"<parameter={name}>\n{value}\n</parameter>\n" for name, value in arguments.items())
+            call = f"<function={_TOOL_NAME}>\n{parameters}</function>"
+        return f"<tool_call>\n{call}\n</tool_call>"
+
+    def find(self, text: str, start: int = 0) -> WrittenBox | None:
+        """A call that cannot be read has corners that are no numbers."""
+        if not (call := self.pattern.search(text, start)):
+            return None
+        box = re.search(rf"bbox_2d\W{{0,9}}?({_BRACKETED})", call[0]) if _TOOL_NAME in call[0] else None
+        picture = re.search(r"img_idx\W{0,9}?(-?\d{1,9})", call[0])
+        corners = self._on_picture(_numbers(box[1])) if box else (math.nan,) * 4
+        return WrittenBox(call.start(), call.end(), corners, int(picture[1]) if picture else None)
+
+    def snap(self, box: Box) -> Box:
+        return QwenNotation().snap(box)
+
+    def retag(self, text: str) -> str:
+        return text
+
+
+NOTATIONS: dict[str, type[Notation]] = {"paper": PaperNotation, "qwen": QwenNotation, "tool": ToolNotation}
+
+
 def find_boxes(text: str) -> Iterator[WrittenBox]:
-    """The boxes in a text whose recipe is unknown: bracketed ones as fractions, tagged ones on a grid of 1000."""
-    for match in _ANY_BOX.finditer(text):
-        notation = QwenNotation() if match[0].startswith(_START) else PaperNotation()
-        yield WrittenBox(match.start(), match.end(), notation._on_picture(_numbers(match[0])))
+    """The boxes in a text whose recipe is unknown: bracketed ones as fractions, the others on a grid of 1000."""
+    for match in re.finditer(f"{_CALL}|{_ANY_BOX.pattern}", text):
+        kind = ToolNotation if match[0].startswith("<tool") else QwenNotation if match[0][0] == "<" else PaperNotation
+        if box := kind().find(match[0]):
+            yield WrittenBox(match.start(), match.end(), box.corners)
 
 
 def box_numbers(text: str) -> Iterator[tuple[Box, bool]]:
@@ -188,4 +315,8 @@ def box_numbers(text: str) -> Iterator[tuple[Box, bool]]:
 
 
 def without_boxes(text: str) -> str:
-    return re.sub(f" ?(?:{_FOREIGN_BOX.pattern})|</?(?:ref|b?box)>", "", text)
+    return re.sub(
+        rf"\n{{0,2}}{_CALL}| ?(?:{_FOREIGN_BOX.pattern})|</?(?:ref|b?box)>",
+        lambda box: " " * box[0].endswith("call>"),
+        text,
+    )

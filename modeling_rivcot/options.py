@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from itertools import islice, pairwise
 from string import ascii_uppercase
 
+from .limits import InputError
 from .question import Question
 
 _MARK = re.compile(
@@ -177,3 +178,12 @@ def with_options(text: str, context: str = "") -> Question:
     if not listed or not all(listed.parts):
         return Question((text,), context=context)
     return Question(listed.parts, listed.options, listed.counts, context)
+
+
+def typed_question(text: str, options: str = "") -> Question:
+    """A question as a person types it into a form, with its options in a field of their own or in its text."""
+    if not options.strip():
+        return with_options(text)
+    if len(listed := split_options(options, loosely=True)) < 2:
+        raise InputError("there is only one option; put each on a line of its own, or put commas between them")
+    return Question((text,), tuple(listed))

@@ -20,9 +20,8 @@ from .limits import MAX_DOWNLOAD_BYTES, MAX_PIXELS, MAX_SIDE, InputError
 
 PictureSource = Image.Image | str | os.PathLike[str] | bytes | Mapping[str, object] | ArrayLike
 GREY = (127, 127, 127)
-_URL = re.compile(r"(?:https?|file)://|data:[\w/+*;=-]*,", re.IGNORECASE)
+is_url = re.compile(r"(?:https?|file)://|data:[\w/+*;=-]*,", re.IGNORECASE).match
 _TIMEOUT = 30  # seconds without a byte
-_SMALL = 1_500_000  # pixels, which take the memory of two tiles
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -62,7 +61,7 @@ def file_of(source: bytes | str | os.PathLike[str]) -> bytes:
         return source
     name = f"the picture {os.fspath(source)!r:.300}"
     try:
-        return _download(source, name) if isinstance(source, str) and _URL.match(source) else Path(source).read_bytes()
+        return _download(source, name) if isinstance(source, str) and is_url(source) else Path(source).read_bytes()
     except InputError:
         raise
     except (OSError, ValueError, HTTPException) as error:
@@ -96,7 +95,7 @@ def opened(given: PictureSource) -> Iterator[Image.Image]:
     too_large = f"{name} is past the limit of {MAX_PIXELS // 10**6} megapixels"
     image, heic = None, "" if _reads_heic() else " (for HEIC, install pillow-heif, which is the extra `heic`)"
     try:
-        if isinstance(source, str) and _URL.match(source):
+        if isinstance(source, str) and is_url(source):
             source = file_of(source)
         if isinstance(source, Image.Image):
             image = source
@@ -184,30 +183,6 @@ def load_picture(source: PictureSource) -> Image.Image:
             )
             image.paste(above, mask=above)
         return image if image.mode == "RGB" else image.convert("RGB")
-
-
-class HeldPicture:
-    """A picture of a batch. A large one is kept as its file, and decoded again for each look."""
-
-    def __init__(self, source: PictureSource, decoded: Image.Image, latest: dict[object, Image.Image]) -> None:
-        """`latest` is shared by the batch, and holds the one large picture that stays decoded."""
-        self.size, self._source, self._latest, self._key = decoded.size, source, latest, object()
-        stays = decoded.width * decoded.height <= _SMALL or (isinstance(source, str) and _URL.match(source))
-        self._decoded = decoded if stays else None
-        if not stays:
-            latest.clear()
-            latest[self._key] = decoded
-
-    def __call__(self) -> Image.Image:
-        if picture := self._decoded or self._latest.get(self._key):
-            return picture
-        self._latest.clear()
-        self._latest[self._key] = picture = load_picture(self._source)
-        return picture
-
-
-def decoded(picture: Image.Image | HeldPicture) -> Image.Image:
-    return picture if isinstance(picture, Image.Image) else picture()
 
 
 def _to_8_bits(image: Image.Image) -> Image.Image:

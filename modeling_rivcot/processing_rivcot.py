@@ -17,7 +17,6 @@ from transformers import (
     ProcessorMixin,
 )
 
-from .chat_template import chat_template
 from .chats import Message, read_chat, read_question, read_rendered
 from .checkpoint_files import HUB_ARGUMENTS, copy_code
 from .inputs import job_of
@@ -60,7 +59,7 @@ class RivCotProcessor(ProcessorMixin):
         source = str(pretrained_model_name_or_path)
         hub = {key: kwargs[key] for key in HUB_ARGUMENTS if kwargs.get(key) is not None}
         renderer = Renderer.from_pretrained(source, AutoConfig.from_pretrained(source, **hub), **hub)
-        processor = cls(renderer.tokenizer, chat_template(renderer.family))
+        processor = cls(renderer.tokenizer, renderer.chat_template)
         processor.renderer, processor._source = renderer, (source, {**kwargs, "trust_remote_code": False})
         return processor
 

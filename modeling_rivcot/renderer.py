@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -21,8 +21,8 @@ from .configuration_rivcot import UNTRAINED, Recipe
 from .conversation import ANOTHER, PICTURE, Turn, alike_after
 from .families import FAMILIES, Family
 from .limits import ANSWER_TOKENS, InputError
-from .notation import Notation, QwenNotation
-from .pictures import load_picture
+from .notation import NOTATIONS, ZOOM_TOOL, Notation
+from .pages import held_pictures
 from .retrieval import Decoding, Examples, Job, Retrieval
 from .tiles import TileShape
 
@@ -32,6 +32,7 @@ PROCESSOR_FILE = "processor_config.json"
 _STOCK_FILES = (PROCESSOR_FILE, "preprocessor_config.json", "video_preprocessor_config.json")
 _THINKING_TAGS = ("<think>", "</think>")
 _SQUARE = (1, 1)
+_ZOOMED_TOKENS = 16  # a side, of a crop that Qwen's own zoom tool gives
 Settings = Mapping[str, object]
 
 
@@ -61,7 +62,9 @@ class Renderer:
     ) -> None:
         self.tokenizer, self.family, self.recipe, self.stock_files = tokenizer, family, recipe, stock_files
         self.scene_size = family.default_size if recipe.scene_size is None else recipe.scene_size
-        self.crop_size = self.scene_size if recipe.crop_size is None else recipe.crop_size
+        notation = recipe.box_notation
+        unset = _ZOOMED_TOKENS * family.token_side if notation.is_call else self.scene_size
+        self.crop_size = unset if recipe.crop_size is None else recipe.crop_size
         self.image_id, self.end_id = self._single(family.image_token), self._single(family.end)
         self.scene_shape(_SQUARE)  # a size that the family cannot read is refused now
         self.largest_crop = self.crop_shape(_SQUARE)
@@ -74,7 +77,8 @@ class Renderer:
         line_break = self._plain.encode("\n", add_special_tokens=False).ids
         self._guard, self._guard_ids = ("\n", line_break) if len(line_break) > 1 else ("", [])
 
-        added, notation = tokenizer.get_added_vocab(), recipe.box_notation
+        self._first_user = self._offering_the_tool() if notation.is_call else family.first_user
+        added = tokenizer.get_added_vocab()
         if notation.opener in notation.tags and notation.opener not in added:
             raise InputError(f"the notation {recipe.notation} needs a model with the token {notation.opener}")
         self._tags = {tag: added[tag] for tag in (*notation.tags, *_THINKING_TAGS) if tag in added}
@@ -91,9 +95,26 @@ class Renderer:
         recipe = recipe_of(config)
         return cls(tokenizer, FAMILIES[config.model_type](config, recipe.former_markup), recipe, files)
 
+    def _offering_the_tool(self) -> str:
+        """A chat up to the user's first words, as the model's own template writes it."""
+        offered = ""
+        if self.family.tool_calls and self.tokenizer.chat_template:
+            chat = [{"role": "user", "content": "\0"}]
+            offered = str(self.tokenizer.apply_chat_template(chat, [ZOOM_TOOL], tokenize=False)).partition("\0")[0]
+        if "<tools>" not in offered:
+            raise InputError(
+                f"the notation {self.recipe.notation} needs Qwen3-VL or Qwen3.5, with its own chat template"
+            )
+        return offered
+
+    @property
+    def chat_template(self) -> str:
+        """A model that calls the tool keeps its own, so that a stock server offers the tool and reads its calls."""
+        return str(self.tokenizer.chat_template) if self.recipe.box_notation.is_call else chat_template(self.family)
+
     def save_pretrained(self, folder: Path) -> None:
         """Write the tokenizer, our processor's name, and settings with which the stock one cuts the same tiles."""
-        self.tokenizer.chat_template = chat_template(self.family)
+        self.tokenizer.chat_template = self.chat_template
         self.tokenizer.save_pretrained(folder)
         settings = self.family.processor_settings(self.scene_size, self.crop_size)
         files = {name: _updated(stored, settings) for name, stored in self.stock_files.items()}
@@ -130,10 +151,7 @@ class Renderer:
 
     def notation(self, picture: Size) -> Notation:
         """How boxes are written on a picture of this size."""
-        if self.recipe.notation == "paper":
-            return self.recipe.box_notation
-        scene = self.scene_shape(picture)
-        return QwenNotation(self.family.box_grid(scene), scene)
+        return NOTATIONS[self.recipe.notation].of(self.recipe.box_digits, self.family, self.scene_shape(picture))
 
     def _single(self, token: str) -> int:
         ids = self.tokenizer.encode(token, add_special_tokens=False)
@@ -198,13 +216,13 @@ class Renderer:
 
     def preamble(self, examples: Examples) -> list[int]:
         """The start of a first turn that has examples, up to its scene."""
-        ids = [*self._markup(self.family.first_user + self.family.picture_lead)]
+        ids = [*self._markup(self._first_user + self.family.picture_lead)]
         picture = self._pictures("", [self.example_shape(examples)])
         for part in examples.parts:
             ids += self.encode(part) if isinstance(part, str) else picture
         return ids
 
-    def _user_turn(self, header: str, text: str, shapes: Sequence[TileShape]) -> list[int]:
+    def _user_turn(self, header: str, text: str, shapes: Sequence[TileShape], tail: str = "") -> list[int]:
         """Its parts as `in_order` has them, and the start of the model's turn."""
         family, (first, *later) = self.family, text.split(PICTURE)
         if leading := len(shapes) - len(later):
@@ -214,29 +232,31 @@ class Renderer:
             ids = self._markup(header) + self.encode(family.reply_lead + first)
         for shape, piece in zip(shapes[leading:], later, strict=True):
             ids += self._pictures("", [shape]) + self.encode(piece)
-        return ids + self._markup(family.user_end + family.assistant)
+        return ids + self._markup(tail + family.user_end + family.assistant)
 
     def opening(self, prompt: str, shapes: Sequence[TileShape], examples: Examples | None = None) -> list[int]:
         """Any examples, the scene with any tiles beside it, the prompt, and the start of the model's first turn."""
         if examples and shapes:
             return self.preamble(examples) + self._user_turn("", prompt, shapes)
-        return self._user_turn(self.family.first_user, prompt, shapes)
+        return self._user_turn(self._first_user, prompt, shapes)
 
-    def first_turn(self, retrieval: Retrieval, scenes: Sequence[Tile]) -> tuple[list[int], list[Tile]]:
+    def first_turn(self, retrieval: Retrieval, scene_of: Callable[[int], Tile]) -> tuple[list[int], list[Tile]]:
         """The tokens with which a job starts, and their tiles apart from those of its examples."""
-        shown = [retrieval.attempt.tiled or scenes[0], *scenes[1:]] if retrieval.shows_scene else []
+        attempt = retrieval.attempt
+        shown = [(index == attempt.picture and attempt.tiled) or scene_of(index) for index in retrieval.scenes]
         tiles = [*shown, *map(self.crop_tile, retrieval.first_crops())]
         return self.opening(retrieval.prompt, [tile.shape for tile in tiles], retrieval.job.examples), tiles
 
     def first_turn_of(self, job: Job) -> tuple[list[int], list[Tile]]:
         """The same for a job whose pictures are still to be loaded."""
-        pictures = [load_picture(source) for source in (job.picture, *job.more_pictures)]
-        retrieval = Retrieval(job, pictures[0], self.recipe, Decoding(), self.notation(pictures[0].size))
-        return self.first_turn(retrieval, [self.scene_tile(picture) for picture in pictures])
+        pictures = held_pictures(job.sources)
+        retrieval = Retrieval(job, pictures, self.recipe, Decoding(), self.notation(pictures[0].size))
+        return self.first_turn(retrieval, lambda index: self.scene_tile(pictures[index]()))
 
     def crop_turn(self, shapes: Sequence[TileShape], note: str = "") -> list[int]:
         """From the end of one turn of the model to the start of its next."""
-        return [self.end_id, *self._user_turn(self.family.next_user, note, shapes)]
+        before, after = self.recipe.box_notation.response if shapes else ("", "")
+        return [self.end_id, *self._user_turn(self.family.next_user + before, note, shapes, after)]
 
     def conversation(
         self, prompt: str, turns: Sequence[Turn], shapes: Sequence[TileShape]

@@ -1,8 +1,9 @@
 """The one retrieval loop: the method at the level of text. It runs no model, and any backend can write for it."""
 
 import math
-from collections.abc import Callable, Generator, Iterator
+from collections.abc import Callable, Generator, Iterator, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from random import Random
 
 from PIL import Image
@@ -11,10 +12,11 @@ from .answers import read_ending
 from .boxes import Box, clean_box, shifted
 from .configuration_rivcot import Recipe
 from .conversation import ANSWER_MARK, PICTURE, QUARTERS, crops_note, prompt_regions, write_plainly, write_prompt
-from .limits import MAX_CROPS, InputError
+from .limits import MAX_CROPS, MAX_PICTURES, InputError
 from .locator import Attempt, Region
 from .notation import Notation
-from .pictures import HeldPicture, PictureSource, blank, cut, decoded, load_picture
+from .pages import HeldPicture
+from .pictures import PictureSource, blank, cut, load_picture
 from .question import Entity, Question
 from .trace import Crop, Step, Trace
 
@@ -96,10 +98,14 @@ class Job:
     listener: Listener | None = None
     other: "Job | None" = None  # whose picture the crops come from, if they are to be another's
     examples: Examples | None = None
-    more_pictures: tuple[PictureSource, ...] = ()  # shown after `picture`, to which the boxes refer
+    more_pictures: tuple[PictureSource, ...] = ()
     attempt: Attempt | None = None  # what is to be shown, in place of what the locator would choose
     draw: int = 0  # jobs that are otherwise the same sample differently if this differs
     prompt: str | None = None  # asked in place of the recipe's prompt, for a text that need not end on an answer
+
+    @property
+    def sources(self) -> tuple[PictureSource, ...]:
+        return self.picture, *self.more_pictures
 
 
 @dataclass(frozen=True)
@@ -111,6 +117,7 @@ class Stretch:
     limit: str | None = None  # the stop reason, if a limit has cut it off
     room_for_crops: bool = True
     found: Region | None = None  # if a locator has placed the box
+    picture: int | None = None  # which of the scenes the box names, if any
 
 
 @dataclass(frozen=True)
@@ -126,9 +133,9 @@ class Retrieval:
     """One conversation: its steps so far, and the crops that answer its boxes."""
 
     def __init__(
-        self, job: Job, picture: Image.Image | HeldPicture, recipe: Recipe, decoding: Decoding, notation: Notation
+        self, job: Job, pictures: Sequence[HeldPicture], recipe: Recipe, decoding: Decoding, notation: Notation
     ) -> None:
-        self.job, self.picture, self.recipe, self.decoding, self.notation = job, picture, recipe, decoding, notation
+        self.job, self.pictures, self.recipe, self.decoding, self.notation = job, pictures, recipe, decoding, notation
         self.steps: list[Step] = []
         self.turn = 0
         self.turn_text = ""
@@ -140,15 +147,21 @@ class Retrieval:
 
         self.attempt, examples = job.attempt or Attempt(), job.examples or Examples(())
         self.plain = recipe.layout.plain and not (job.prompt or job.examples)  # examples show how to end an answer
+        # It has learnt none of our marks, or is a stock model that zooms by itself and needs no letters.
+        self.is_free = recipe.own_wording or (notation.is_call and not (recipe.trained or job.question.options))
         note = self.attempt.note if decoding.true_crops else ""  # it would give away what a control hides
         if self.plain:
             asked = write_plainly(job.question, after_note=bool(note))
         else:
-            asked = write_prompt(job.question, recipe, job.gold, notation)
+            asked = write_prompt(job.question, replace(recipe, own_wording=self.is_free), job.gold, notation)
             asked = asked.replace(f" {PICTURE}", "") if decoding.blind else asked
         self.prompt = examples.lead + note + (job.prompt or asked) + examples.tail
         self._beside_scene = () if decoding.blind else self._first_crops()
-        self.shows_scene = not decoding.blind and (self.attempt.scene or not self._beside_scene)
+        self.scenes: Sequence[int] = [self.attempt.picture] if self.attempt.alone else range(len(pictures))
+        if decoding.blind or (self._beside_scene and not self.attempt.scene):
+            self.scenes = []
+        if len(self.scenes) > MAX_PICTURES:
+            raise InputError(f"a model can be shown {MAX_PICTURES} pages at once, so {len(pictures)} need a locator")
 
     def first_crops(self) -> Iterator[Image.Image]:
         """What the first turn shows after the scene."""
@@ -161,11 +174,19 @@ class Retrieval:
 
     @property
     def out_of_crops(self) -> bool:
-        return self.recipe.layout.crops and len(self.steps) >= self.decoding.max_crops
+        return self.recipe.layout.crops and (len(self.steps) >= self.decoding.max_crops or self._has_repeated)
+
+    @property
+    def _has_repeated(self) -> bool:
+        """Whether the last call of the tool was one that had been made before."""
+        calls = [(step.box, step.page) for step in self.steps if step.box or step.fault]
+        return self.notation.is_call and len(calls) > 1 and calls[-1] in calls[:-1]
 
     @property
     def note(self) -> str:
         """The text of the turn that brings the waiting crops."""
+        if self.notation.is_call and self.steps and (fault := self.steps[-1].fault):
+            return f"That call cannot be used: {fault}."
         return crops_note(self.turn_text, len(self.waiting), self.recipe)
 
     def loop(self) -> Generator[Order, Stretch, Trace]:
@@ -181,7 +202,11 @@ class Retrieval:
             else:
                 break
         answered = read_ending(self.turn_text, self.job.question)
-        if stretch.limit and not answered and not (self.job.prompt or self.plain or self.recipe.own_wording):
+        is_call = self.notation.is_call
+        if is_call and self.notation.opener in self.turn_text and not stretch.limit and not answered:  # never closed
+            self._take(stretch := Stretch("", limit="early_end"))
+        has_own_ending = self.job.prompt or self.plain or (self.is_free and not is_call)
+        if stretch.limit and not answered and not has_own_ending:
             self._take((yield Order(answer=True)))
         return self._trace()
 
@@ -190,7 +215,8 @@ class Retrieval:
         if stretch.limit and self._stop_reason == "end":
             self._stop_reason = stretch.limit
         if stretch.box:
-            self._take_box(stretch.box, stretch.found or Region(stretch.box, "written"))
+            named = None if stretch.picture is None else dict(enumerate(self.scenes or [0])).get(stretch.picture, -1)
+            self._take_box(stretch.box, stretch.found or Region(stretch.box, "written", picture=named))
 
     def _add(self, text: str) -> None:
         self._text += text
@@ -200,16 +226,20 @@ class Retrieval:
     def _take_box(self, corners: Box, found: Region) -> None:
         """End a step on this box. If the format has crops, the box's crop waits."""
         try:
+            if any(map(math.isnan, corners)):
+                raise InputError("it must be of image_zoom_in_tool, with four numbers as bbox_2d")
+            if found.picture == -1:
+                raise InputError(f"img_idx must be from 0 to {max(len(self.scenes) - 1, 0)}")
             box, fault = clean_box(corners), None
         except InputError as error:
             box, fault = None, str(error)
-        region, cropped = None, self.recipe.layout.crops
+        region, cropped, page = None, self.recipe.layout.crops, self._page(found.picture) if box else None
         if cropped:
             shown = self._gold_for(box) or box
-            crop, pixels = self._cut(shown and self.recipe.region(shown))
+            crop, pixels = self._cut(shown and self.recipe.region(shown), found.picture)
             self.waiting.append((_marked(crop, found), pixels))
             region = crop.region
-        self.steps.append(Step(self._untaken, box, region, fault, cropped, found.confidence, found.locator))
+        self.steps.append(Step(self._untaken, box, region, fault, cropped, found.confidence, found.locator, page=page))
         self._untaken = ""
         self.tell(self.steps[-1])
 
@@ -229,10 +259,11 @@ class Retrieval:
             quarter = self.recipe.anyres and index < len(QUARTERS)  # part of the scene, whatever the crops are
             self.waiting.append((Crop(0, region), self._cutting(region)) if quarter else self._cut(region))
         for found in self.attempt.regions[: self.decoding.max_crops]:
-            crop, pixels = self._cut(found.window or self.recipe.region(found.box))
+            crop, pixels = self._cut(found.window or self.recipe.region(found.box), found.picture)
             crop = _marked(crop, found if self.decoding.true_crops else replace(found, read=""))
             self.waiting.append((crop, pixels))
-            self.steps.append(Step("", found.box, crop.region, None, True, crop.confidence, crop.locator, crop.read))
+            said = crop.confidence, crop.locator, crop.read, self._page(found.picture)
+            self.steps.append(Step("", found.box, crop.region, None, True, *said))
             self.tell(self.steps[-1])
         return self._release()
 
@@ -241,7 +272,10 @@ class Retrieval:
         self._crops += [replace(crop, at=len(self._text.strip())) for crop, _ in waiting]
         return tuple(pixels for _, pixels in waiting)
 
-    def _cut(self, region: Box | None) -> tuple[Crop, Cutting]:
+    def _page(self, picture: int | None = None) -> int | None:
+        return None if len(self.pictures) == 1 else 1 + (self.attempt.picture if picture is None else picture)
+
+    def _cut(self, region: Box | None, picture: int | None = None) -> tuple[Crop, Cutting]:
         decoding, index = self.decoding, len(self._crops) + len(self.waiting)
         if region is None or decoding.crops == "blank" or decoding.blind:
             return Crop(0, None), blank
@@ -251,11 +285,10 @@ class Retrieval:
             return Crop(0, None, foreign=True), lambda: cut(load_picture(other.picture), shown)
         if decoding.shift:
             region = shifted(region, decoding.shift, Random(repr((decoding.seed, self.job.question, region, index))))
-        return Crop(0, region), self._cutting(region)
+        return Crop(0, region, page=self._page(picture)), self._cutting(region, picture)
 
-    def _cutting(self, region: Box) -> Cutting:
-        picture = self.picture  # and not `self`, which a cycle would keep alive
-        return lambda: cut(decoded(picture), region)
+    def _cutting(self, region: Box, picture: int | None = None) -> Cutting:
+        return partial(self.pictures[self.attempt.picture if picture is None else picture].crop, region)
 
     def _gold_for(self, box: Box | None) -> Box | None:
         # The nearest one, because the model need not mention things in the gold explanation's order.
@@ -271,9 +304,11 @@ class Retrieval:
         steps = (*self.steps[:served], *unserved, Step(self._untaken))
         text = self._text.strip()
         answer = read_ending(text, self.job.question) or (self.plain and text.removesuffix(".")) or None
-        if self.recipe.own_wording and ANSWER_MARK not in text:
+        if self.is_free and ANSWER_MARK not in text:
             answer = read_ending(ANSWER_MARK + self.turn_text, self.job.question)
-        return Trace(text, answer, steps, self._stop_reason, crops=tuple(self._crops), tiled=bool(self.attempt.tiled))
+        page = self._page() if self.attempt.alone else next((step.page for step in steps if step.page), None)
+        crops, tiled = tuple(self._crops), bool(self.attempt.tiled)
+        return Trace(text, answer, steps, self._stop_reason, crops=crops, tiled=tiled, page=page)
 
 
 def _marked(crop: Crop, found: Region) -> Crop:

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, cast
 
 from .inputs import read_jobs
 from .limits import InputError
-from .pictures import load_picture
+from .pages import held_pictures
 from .retrieval import Job
 from .trace import Crop, Step, Trace
 
@@ -22,7 +22,8 @@ class _LeftError(Exception):
 def watch(model: "RivCotModel", image: object, question: object, options: object, **decoding: Any) -> Iterator[Trace]:
     if not isinstance(job := read_jobs(image, question, options, oracle=False), Job):
         raise InputError("only one question can be watched")
-    shown = Job(load_picture(job.picture), job.question)
+    first = held_pictures(job.sources)[0]
+    shown = job if first.page or job.more_pictures else Job(first(), job.question)
     events: SimpleQueue[str | Step | Trace | Exception] = SimpleQueue()
     left = threading.Event()
 

@@ -11,11 +11,17 @@ from .answers import Answer
 from .boxes import Box
 from .conversation import write_question
 from .limits import InputError
-from .pictures import PictureSource, blank, cut, load_picture
+from .pages import HeldPicture, pages_of
+from .pictures import blank
 from .trace_html import STYLE, as_text, trace_html
 
 if TYPE_CHECKING:
     from .retrieval import Job
+
+
+def picture_of(image: object, page: int | None) -> HeldPicture:
+    pages = [own for source in (image if isinstance(image, list | tuple) else [image]) for own in pages_of(source)]
+    return HeldPicture(pages[(page or 1) - 1], {})
 
 
 @dataclass(frozen=True)
@@ -30,15 +36,16 @@ class Step:
     confidence: float | None = None  # from 0 to 1, if the locator that placed the box gives one
     locator: str | None = None
     read: str = ""  # the text that the locator recognised there
+    page: int | None = None  # which of several pictures or pages its box is on, from 1
 
     def crops(self, at: int) -> list["Crop"]:
         """Its crop, if it has one, as it stands in a trace whose text so far has `at` characters."""
-        return [Crop(at, self.region, False, self.locator, self.confidence, self.read)] * self.cropped
+        return [Crop(at, self.region, False, self.locator, self.confidence, self.read, self.page)] * self.cropped
 
-    def crop(self, image: PictureSource) -> Image.Image | None:
-        """The crop of this box, cut again from `image`. Traces hold no pixels, to stay small."""
+    def crop(self, image: object) -> Image.Image | None:
+        """The crop of this box, cut again from `image`, which may be a list. Traces hold no pixels."""
         if self.region is not None:
-            return cut(load_picture(image), self.region)
+            return picture_of(image, self.page).crop(self.region)
         return blank() if self.cropped and (self.box or self.fault) else None
 
 
@@ -52,10 +59,11 @@ class Crop:
     locator: str | None = None  # None: the format or the dataset gave it
     confidence: float | None = None
     read: str = ""
+    page: int | None = None
 
     def to_dict(self) -> dict[str, object]:
         region = self.region and [round(value, 5) for value in self.region]
-        found = {"foreign": self.foreign, "locator": self.locator, "read": self.read}
+        found = {"foreign": self.foreign, "locator": self.locator, "read": self.read, "page": self.page}
         sure = {} if self.confidence is None else {"confidence": round(self.confidence, 3)}
         return {"at": self.at, "region": region, **{key: value for key, value in found.items() if value}, **sure}
 
@@ -65,7 +73,7 @@ class Trace:
     text: str
     answer: Answer  # sorted letters; text if the question has no options; None if there is no answer
     steps: tuple[Step, ...]
-    stop_reason: str  # end, early_end, max_crops, max_new_tokens, context or error; writing while it is watched
+    stop_reason: str  # end, early_end, max_crops, max_new_tokens, context, no_match or error; while watched, writing
     probabilities: dict[str, float] | None = None
     votes: dict[str, int] | None = None
     error: str | None = None
@@ -74,6 +82,8 @@ class Trace:
     # In the format `plain`: the probability of the least sure token, or of the least sure option that was chosen.
     confidence: float | None = field(default=None, compare=False)
     tiled: bool = False  # whether the answer came from the model's own tiling
+    page: int | None = None  # of several pictures or pages, the one that the answer rests on, from 1
+    usage: dict[str, int] | None = field(default=None, compare=False)  # of a server's tokens
 
     @property
     def boxes(self) -> list[Box]:
@@ -89,12 +99,17 @@ class Trace:
 
     def _repr_html_(self) -> str:
         job = vars(self)["_job"]() if "_job" in vars(self) else None
-        try:
-            picture = load_picture(job.picture) if job else None
-        except InputError:  # it never was readable, or its file has gone since
-            picture = None
-        asked = f'<p class="rv-asked">{as_text(write_question(job.question))}</p>' if job else ""
-        return f"<style>{STYLE}</style>{asked}" + trace_html(picture, self.error or self.text, self.boxes, self.crops)
+        blocks = [f'<p class="rv-asked">{as_text(write_question(job.question))}</p>'] if job else []
+        for page in dict.fromkeys(filter(None, [self.page, *(step.page for step in self.steps)])) or [None]:
+            try:
+                picture = picture_of(job.sources, page)() if job else None
+            except InputError:  # it never was readable, or its file has gone since
+                picture = None
+            text = "" if len(blocks) > bool(job) else self.error or self.text
+            boxes = [step.box for step in self.steps if step.box and step.page == page]
+            crops = [crop for crop in self.crops if crop.page in (page, None)]
+            blocks.append((f"<p>Page {page}</p>" if page else "") + trace_html(picture, text, boxes, crops))
+        return f"<style>{STYLE}</style>{''.join(blocks)}"
 
     def to_dict(self) -> dict[str, object]:
         """The trace as JSON values, as a prediction row and `ask --json` hold it."""
@@ -103,6 +118,9 @@ class Trace:
             "confidences": [round(step.confidence, 3) for step in self.steps if step.confidence is not None],
             "confidence": self.confidence and round(self.confidence, 3),
             "tiled": self.tiled,
+            "page": self.page,
+            "box_pages": [step.page for step in self.steps if step.box and step.page],
+            "usage": self.usage,
             "votes": self.votes,
             "error": self.error,
         }

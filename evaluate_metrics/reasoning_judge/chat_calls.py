@@ -129,8 +129,21 @@ class ChatClient:
     def masked(self, text: str) -> str:
         return _masked(text, self._secrets)
 
-    def complete(self, *, max_tokens: int, **request: Any) -> Reply:
-        """`max_tokens` is for the text, apart from thinking. Raises `CallError` once the retries are used up."""
+    def models(self) -> list[str]:
+        """The names that the server lists."""
+        try:
+            return [str(model.id) for model in self._client.models.list()]
+        except openai.APIStatusError as error:
+            raise self._failure(error.status_code, error.response.text) from None
+        except openai.APIConnectionError:
+            raise CallError("could not be reached") from None
+        except (AttributeError, TypeError, ValueError):
+            raise CallError("sent something that is not a list of models") from None
+
+    def complete(self, *, max_tokens: int | None, thinks: bool = True, **request: Any) -> Reply:
+        """`max_tokens` is for the text, apart from what it `thinks`. Raises `CallError` after the last retry."""
+        if max_tokens is None or not thinks:
+            return self._adapted(request, max_tokens)
         room = self._room
         try:
             return self._with_room(request, max_tokens, room)
@@ -164,12 +177,12 @@ class ChatClient:
             self._note("The server put a whole reply in its reasoning field, so that is read as the reply.")
         return reply
 
-    def _adapted(self, request: dict[str, Any], limit: int) -> Reply:
+    def _adapted(self, request: dict[str, Any], limit: int | None) -> Reply:
         """Ask again without each setting that is refused."""
         lacks = set(self._lacks)
         while True:
-            settings = {**request, "max_tokens": limit}
-            if "max_tokens" in lacks:
+            settings = {name: value for name, value in {**request, "max_tokens": limit}.items() if value is not None}
+            if "max_tokens" in lacks and limit:
                 settings["max_completion_tokens"] = settings.pop("max_tokens")
             if "temperature" in lacks:
                 settings.pop("temperature", None)

@@ -27,6 +27,7 @@ class Reply:
     thought: bool = False
     from_thinking: bool = False  # the model ended with no text, so its thinking stands in
     fault: str | None = None  # why there is no text, in the same few words for each kind
+    calls: tuple[dict[str, Any], ...] = ()  # of tools
 
 
 def read_reply(completion: Any) -> Reply:
@@ -50,6 +51,8 @@ def read_reply(completion: Any) -> Reply:
     thought = bool(
         thinking.strip() or _count(usage.get("completion_tokens_details"), "reasoning_tokens") or unexplained
     )
+    if calls := tuple(call for call in message.get("tool_calls") or () if isinstance(call.get("function"), dict)):
+        return Reply(text, prompt, billed, _estimate(text + str(calls[0]["function"])), cut_short, thought, calls=calls)
     if not text.strip():
         if declined:
             return Reply("", prompt, billed, fault="the model declined to answer")

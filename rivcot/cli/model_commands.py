@@ -9,6 +9,8 @@ import rivcot
 from modeling_rivcot.question import Question
 from modeling_rivcot.trace import Step, Trace
 
+from ..inference.fields import Filled
+from ..inference.remote.usage import usage_in_words
 from .terminal import printable, quiet_libraries
 
 logger = logging.getLogger(__name__)
@@ -25,12 +27,15 @@ class _Printer:
             self.started = True
         elif event.fault:
             logger.warning("\nThe model was given a blank crop: %s.", event.fault)
-        elif event.box and not event.text:  # a locator's, which the model's text will not show
+        elif (
+            event.box and event.confidence is not None and not event.text
+        ):  # a locator's, which the model's text will not show
             box = ", ".join(f"{value:.3f}" for value in event.box)
             read = textwrap.shorten(event.read.replace("\n", " / "), _READ_SHOWN, placeholder=" ...")
             reading = f": {read}" if read else ""
+            place = f"page {event.page}, [{box}]" if event.page else f"[{box}]"
             logger.info(
-                "Looking at [%s] (%s locator, its confidence %.2f)%s", box, event.locator, event.confidence, reading
+                "Looking at %s (%s locator, its confidence %.2f)%s", place, event.locator, event.confidence, reading
             )
 
 
@@ -44,22 +49,37 @@ def _print_answer(question: Question, trace: Trace) -> None:
         logger.info("The answer comes from the whole picture, in the model's own tiles.")
     if trace.votes:
         print("Votes: " + printable("; ".join(f"{answer}: {count}" for answer, count in trace.votes.items())))
-    if trace.stop_reason != "end":
+    if trace.page:
+        logger.info("The answer rests on page %d.", trace.page)
+    if trace.stop_reason == "no_match":
+        logger.warning("No line of these pages matches the question, so nothing is cited.")
+    elif trace.stop_reason != "end":
         logger.warning("The reasoning stopped early: %s.", trace.stop_reason)
-    if trace.answer is None:
+    if trace.answer is None and trace.stop_reason != "no_match":
         logger.warning("The model gave no answer that can be parsed.")
+
+
+def _print_fields(filled: Filled) -> None:
+    print(json.dumps(filled.values, ensure_ascii=False, indent=2))
+    for name, found in filled.fields.items():
+        box = found.box and f"[{', '.join(f'{value:.3f}' for value in found.box)}]"
+        logger.info("%s: %s%s", name, f"page {found.page}, " * bool(found.page), box or "no box")
 
 
 def ask(args: Namespace) -> None:
     settings = args.settings
-    stream = None if args.style == "json" or settings.samples > 1 else _Printer()
+    stream = None if args.style == "json" or settings.samples > 1 or settings.schema else _Printer()
     quiet_libraries()
     trace = rivcot.ask(**{**vars(settings), "stream": stream})
     if args.style == "json":
         print(json.dumps(trace.to_dict()))
+    elif isinstance(trace, Filled):
+        _print_fields(trace)
     else:
         print("" if stream else printable(trace.text))
         _print_answer(settings.asked(), trace)
+    if args.style != "json" and (used := usage_in_words(trace.usage)):
+        logger.info(used)
     if settings.save:
         logger.info("Saved %s.", settings.save)
 
@@ -74,7 +94,7 @@ def app(args: Namespace) -> None:
 def serve(args: Namespace) -> None:
     quiet_libraries()
     running = rivcot.serve(**vars(args.settings))
-    print(f"Serving {printable(running.name)} at {running.url}", flush=True)
+    print(f"Serving {printable(running.name or 'any model of that server')} at {running.url}", flush=True)
     try:
         running.wait()
     finally:

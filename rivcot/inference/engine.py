@@ -3,12 +3,13 @@
 import os
 from collections import Counter
 from collections.abc import Iterable
-from dataclasses import dataclass, replace
+from contextlib import closing
+from dataclasses import dataclass
 from functools import cached_property, partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from modeling_rivcot.configuration_rivcot import PLAIN, UNTRAINED, Recipe
+from modeling_rivcot.configuration_rivcot import PLAIN, UNTRAINED, Recipe, asked_as
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
@@ -23,7 +24,8 @@ if TYPE_CHECKING:
     from modeling_rivcot.renderer import Renderer
     from modeling_rivcot.tile_encoder import TileEncoder
 
-    from .endpoint import Endpoint
+    from ..client.chat_client import ChatClient
+    from .remote.model import RemoteModel
 
 
 def _without_secrets(url: str) -> str:
@@ -54,18 +56,16 @@ class Engine:
     fast: bool = False
     detector: str | None = None  # for that locator, as is the threshold
     threshold: float | None = None
+    locator_model: str | None = None  # beside a server, the one that places the crops
     written_answer: bool = False  # a stock model is then asked in the format direct, and not plainly
     keeps_merged: bool = False  # for short runs, of which merging an adapter would be a large part
 
     def __post_init__(self) -> None:
         if self.fast and self.dtype:
             raise InputError("--fast chooses the precision, so it takes no --dtype")
-        if (self.served_model or self.api_key_env) and not self.base_url:
-            raise InputError(f"--{'served-model' if self.served_model else 'api-key-env'} needs --base-url")
-        if self.base_url and not (self.served_model or self.model):
-            raise InputError("--base-url needs --model, the folder that the server loaded, or --served-model")
-        if self.base_url and not self.model and (self.scene_size, self.crop_size) != (None, None):
-            raise InputError("--scene-size and --crop-size need --model, whose tiles they set")
+        for name in ("served_model", "api_key_env", "locator_model"):
+            if getattr(self, name) and not self.base_url:
+                raise InputError(f"--{name.replace('_', '-')} needs --base-url")
         # A server's model that we know only by name has no files here.
         self._source = None if self.base_url and not self.model else model_source(self.model)
         self.served_model = self.served_model or self.model if self.base_url else None
@@ -74,7 +74,7 @@ class Engine:
     def identity(self) -> dict[str, object]:
         """All that the answers depend on, apart from the questions and the decoding."""
         model = self._source and model_identity(self._source)
-        server = {"base_url": self.base_url and _without_secrets(self.base_url), "served_model": self.served_model}
+        server = {"base_url": self.base_url and _without_secrets(self.base_url), "served_model": self.served_name}
         fast = {"fast": True} if self.fast and not self.base_url else {}
         plain = {"format": PLAIN} if self.recipe.layout.plain else {}
         return {"model": model, **server, "dtype": self.dtype, **fast, **self._asking, **plain}
@@ -104,14 +104,17 @@ class Engine:
         from .loading import load_config, set_recipe
 
         config = load_config(str(self._source))
-        # A server does not say how likely an option is.
-        set_recipe(config, self._asking, UNTRAINED.format if self.written_answer or self.base_url else PLAIN)
+        set_recipe(config, self._asking, self._stock_format)
         return config
+
+    @property
+    def _stock_format(self) -> str:
+        return UNTRAINED.format if self.written_answer else PLAIN
 
     @property
     def recipe(self) -> Recipe:
         if not self._source:
-            return UNTRAINED.changed(self._asking)
+            return asked_as(UNTRAINED, self._asking, self._stock_format)
         from modeling_rivcot.renderer import recipe_of
 
         return recipe_of(self._config)
@@ -147,7 +150,8 @@ class Engine:
         """What the answers owe to a locator other than the model's own. One that cannot serve it is refused."""
         name = decoding.locator_for(self.recipe)
         check_locator(name, self.recipe, remote=bool(self.base_url))
-        return {"locator": None if name == self.recipe.own_locator else name, **self._locators.identity(name)}
+        helper = {"locator_model": model_identity(model_source(self.locator_model))} if self.locator_model else {}
+        return {"locator": None if name == self.recipe.own_locator else name, **self._locators.identity(name), **helper}
 
     @cached_property
     def renderer(self) -> "Renderer | None":
@@ -161,7 +165,9 @@ class Engine:
     def refusal(self, job: Job, decoding: Decoding) -> str | None:
         """Why the job's prompt does not fit, if it does not. A server has to be asked the question."""
         if self.base_url or not self.renderer:
-            return self._endpoint(decoding).refusal(job)
+            from .remote.runs import RemoteRun
+
+            return RemoteRun(self.remote(decoding)).refusal(job)
         if job.examples:
             self.renderer.example_shape(job.examples)  # raises for a size that the model cannot read
         try:
@@ -178,13 +184,44 @@ class Engine:
 
             model, tiles = self.loaded
             return Decoder(model, decoding, tiles).run(jobs)
-        return self._endpoint(decoding).run(jobs, retrying=retrying)
+        from .remote.runs import RemoteRun
 
-    def _endpoint(self, decoding: Decoding) -> "Endpoint":
+        return RemoteRun(self.remote(decoding)).run(jobs, retrying=retrying)
+
+    def _client(self) -> "ChatClient":
         from ..client.chat_client import ChatClient
-        from .endpoint import Endpoint
 
-        name, free = str(self.served_model), replace(decoding, constrained=False)
-        locator = self._locators.without_the_model(str(self.locating(decoding)["locator"]), self.recipe)
-        client = ChatClient(self.base_url, self.timeout, self.retries, api_key_env=self.api_key_env)
-        return Endpoint(client, name, self.recipe, self.renderer, free, locator)
+        return ChatClient(self.base_url, self.timeout, self.retries, api_key_env=self.api_key_env)
+
+    @cached_property
+    def served_name(self) -> str | None:
+        """The name that was given, or else that of the server's only model."""
+        if self.served_model or not self.base_url:
+            return self.served_model
+        from ..client.chat_client import CallError
+
+        with closing(self._client()) as client:
+            try:
+                names = client.models()
+            except CallError as error:
+                raise InputError(f"--served-model is not given, and the server at {client.host} {error}") from None
+        if len(names) != 1:
+            listed = ", ".join(names[:20]) + ", ..." * (len(names) > 20)
+            raise InputError(f"name the model with --served-model; the server has {listed or 'none'}")
+        return names[0]
+
+    @cached_property
+    def _helper(self) -> "Engine":
+        """The small model that places a server's crops."""
+        return Engine(self.locator_model, device=self.device, dtype=self.dtype, fast=self.fast)
+
+    def remote(self, decoding: Decoding, *, any_model: bool = False) -> "RemoteModel":
+        """With `any_model`, the name may be left to each request."""
+        from .remote.model import RemoteModel, check_servable
+
+        check_servable(self.recipe, self.renderer)
+        name = str(self.locating(decoding)["locator"] or self.recipe.own_locator)
+        scene_size = self.renderer.scene_size if self.renderer else self.scene_size
+        locator = self._locators.locator(name, self.recipe, lambda: self._helper.loaded, scene_size)
+        served = self.served_model if any_model else self.served_name
+        return RemoteModel(self._client(), served, self.recipe, self.renderer, decoding, locator)

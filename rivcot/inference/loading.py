@@ -9,7 +9,7 @@ from safetensors import SafetensorError
 from transformers import AutoConfig, PreTrainedConfig
 
 from modeling_rivcot.adapters import ADAPTER_CONFIG, holder_of
-from modeling_rivcot.configuration_rivcot import LOCATORS, PLAIN
+from modeling_rivcot.configuration_rivcot import LOCATORS, PLAIN, asked_as
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import MODEL_CLASSES, RivCotModel
 from modeling_rivcot.renderer import recipe_of
@@ -41,11 +41,9 @@ def load_config(source: str, revision: str | None = None) -> PreTrainedConfig:
 def set_recipe(config: PreTrainedConfig, settings: Mapping[str, object], stock_format: str = PLAIN) -> None:
     """Give a stock model a recipe, in `stock_format` unless it names a format or a prompt. A trained one has one."""
     recipe = recipe_of(config)
-    wanted = recipe.changed(settings)
     if not getattr(config, "rivcot", None):
-        named = settings.get("format") or settings.get("prompt")
-        config.rivcot = wanted.changed({} if named else {"format": stock_format}).to_dict()
-    elif other := [name for name in settings if getattr(wanted, name) != getattr(recipe, name)]:
+        config.rivcot = asked_as(recipe, settings, stock_format).to_dict()
+    elif other := [name for name in settings if getattr(recipe.changed(settings), name) != getattr(recipe, name)]:
         name = other[0]
         own = getattr(recipe, name)
         how = f"in the {name} {own}" if name in ("format", "notation") else f"with {name}={own!r}"

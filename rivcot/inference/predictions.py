@@ -2,9 +2,10 @@
 
 import logging
 import os
+from collections import Counter
 from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from contextlib import contextmanager
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, field
 from datetime import timedelta
 from functools import partial
 from itertools import chain
@@ -24,6 +25,7 @@ from ..storage.journal import Journal
 from ..storage.prediction_files import PredictionRow, awaits_retry, made_by, prediction_row, read_predictions
 from .controls import moved_order, with_strangers
 from .engine import Engine
+from .remote.usage import usage_in_words
 
 logger = logging.getLogger(__name__)
 Row = Mapping[str, Any]
@@ -49,10 +51,11 @@ class Predictions:
     rows: int
     unanswered: int
     errors: dict[str, str]  # by id, for the unanswered rows that could not be asked
+    usage: dict[str, int] = field(default_factory=dict)  # of a server's tokens, in all
 
     def __str__(self) -> str:
         lacking = f"{self.unanswered} have no answer, {len(self.errors)} after an error"
-        return f"Wrote {self.rows} predictions to {self.out}; {lacking}."
+        return f"Wrote {self.rows} predictions to {self.out}; {lacking}. {usage_in_words(self.usage)}".strip()
 
 
 @contextmanager
@@ -170,4 +173,5 @@ def predict(
         logger.warning("Row %s was not answered: %s", id_, error)
     if errors and engine.base_url:
         logger.warning("Run the same command again to ask only these rows again.")
-    return Predictions(out, len(ids), unanswered, errors)
+    usages = (Counter(row.get("usage")) for row in read_predictions(out)) if engine.base_url else ()
+    return Predictions(out, len(ids), unanswered, errors, dict(sum(usages, Counter())))

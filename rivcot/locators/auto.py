@@ -1,60 +1,71 @@
 """The locator `auto`: it chooses where to look and whether to, looks again if unsure, and last of all tiles."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from statistics import median
 
 from modeling_rivcot.locator import Asked, Attempt, Locator, Search
-from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.trace import Trace
 
 from .attention import AttentionLocator
 from .recognition import as_text
-from .text import Page, note
+from .text import DOCUMENT, Page, note, printed_share
 from .tiles import TilesLocator
 
 # The thresholds are chosen on validation questions, which docs/locators.md names.
-_DOCUMENT = 15  # lines
-_MATCH = 0.5, 1.5  # a line bears on the question from this score for its words, or from this in all
 _LEGIBLE = 20  # pixels of a line's height in the scene
 _FOCUSED = 0.3, 0.2  # the shares of the attention that earn a first crop and a second
-_SURE, _LOST = 0.6, 0.3  # a reply's confidence: below the first it gets another look, and below the second the tiling
+SURE, LOST = 0.6, 0.3  # a reply's confidence: below the first it gets another look, and below the second the tiling
 _BRIEF = 6  # words; in a longer reply the least sure token shows a choice of wording, and no doubt
 
 
 class AutoLocator(Locator):
-    def __init__(self, renderer: Renderer, attention: AttentionLocator, tiles: TilesLocator) -> None:
-        self._renderer, self._attention, self._tiles = renderer, attention, tiles
+    def __init__(
+        self, scene_size: int, plain: bool, attention: Callable[[], AttentionLocator], tiles: TilesLocator | None
+    ) -> None:
+        """Only a model that is asked `plain`ly gets a second look. A server's model has no `tiles`."""
+        self._scene_size, self._plain, self._attention, self._tiles = scene_size, plain, attention, tiles
 
     def search(self, asked: Asked) -> Search:
-        if asked.more_pictures or not asked.decoding.max_crops:  # crops would favour the first picture
+        if not asked.decoding.max_crops:
             return (yield Attempt())
-        attempts, traces = self._attempts(asked), list[Trace]()
-        if not (asked.decoding.true_crops and self._renderer.recipe.layout.plain):
+        page, traces = Page(asked), list[Trace]()
+        attempts = self._attempts(asked, page)
+        if not (asked.decoding.true_crops and self._plain):
             return (yield attempts[0])  # a control must not see more, and a trained format gives no confidence
+
+        def confidence(trace: Trace) -> float:
+            """A server does not say how sure it is, so a short reply is as sure as its words are printed."""
+            if trace.confidence is not None:
+                return trace.confidence
+            if len(trace.text.split()) > 2 * _BRIEF and not asked.question.options:
+                return 0  # it may have needed more than a crop shows
+            options = [asked.question.lettered[letter] for letter in trace.answer or () if asked.question.options]
+            return printed_share(" ".join(options) or trace.text, asked.question, page.lines)
+
         for attempt in attempts:
             if len(_crops_of(traces, attempt)) > asked.decoding.max_crops and traces:
                 break
             trace = yield replace(attempt, last=False)
             if trace.error:
-                return _with_all_crops(max(traces, key=_confidence), traces) if traces else trace
+                return _with_all_crops(max(traces, key=confidence), traces) if traces else trace
             traces.append(trace)
-            if _confidence(trace) >= _SURE or (attempt.scene and not _is_brief(trace)):
+            if confidence(trace) >= SURE or (attempt.scene and not _is_brief(trace)):
                 return _with_all_crops(trace, traces)
-        best = max(traces, key=_confidence)
-        if _confidence(best) < _LOST and (tiled := self._tiles.if_it_can(asked.picture)):
+        best = max(traces, key=confidence) if self._tiles else traces[-1]  # a server's last look showed it the most
+        if self._tiles and confidence(best) < LOST and (tiled := self._tiles.if_it_can(asked.picture)):
             trace = yield Attempt(tiled=tiled, last=False)
             best = best if trace.error else trace
         return _with_all_crops(best, traces)
 
-    def _attempts(self, asked: Asked) -> list[Attempt]:
+    def _attempts(self, asked: Asked, page: Page) -> list[Attempt]:
         """The looks that are worth making, in order."""
-        page = Page(asked)
-        found, text, is_document = page.regions(), note(page.best_text()), len(page.lines) >= _DOCUMENT
-        if not page.matches(*_MATCH):
+        found, text, is_document = page.regions(), note(page.best_text()), len(page.lines) >= DOCUMENT
+        if not page.matches:
             looking = self._by_attention(asked, page)
             return [replace(looking, note=text), Attempt((next(found),), text)] if is_document else [looking]
         height = min(page.ranked[0].height, median(line.height for line in page.lines))
-        if height * self._renderer.scene_size / max(page.size) >= _LEGIBLE:
+        if height * self._scene_size / max(page.size) >= _LEGIBLE:
             return [Attempt(), Attempt(note=text)]
         first = next(found)
         if is_document:
@@ -63,15 +74,11 @@ class AutoLocator(Locator):
 
     def _by_attention(self, asked: Asked, page: Page) -> Attempt:
         regions = []
-        for least, region in zip(_FOCUSED, self._attention.regions(asked), strict=False):
+        for least, region in zip(_FOCUSED, self._attention().regions(asked), strict=False):
             if (region.confidence or 0) < least:
                 break
             regions.append(replace(region, read=as_text(page.within(region.box))))
         return Attempt(tuple(regions))
-
-
-def _confidence(trace: Trace) -> float:
-    return trace.confidence or 0
 
 
 def _is_brief(trace: Trace) -> bool:

@@ -1,4 +1,4 @@
-"""The lines of text in a picture, as RapidOCR finds and reads them."""
+"""The lines of text in a picture, as a PDF's text layer has them, or as RapidOCR finds and reads them."""
 
 import hashlib
 import math
@@ -16,7 +16,11 @@ from rapidocr import RapidOCR
 from rapidocr.utils.process_img import get_rotate_crop_image
 
 from modeling_rivcot.boxes import Box, shared_area
+from modeling_rivcot.limits import MAX_PAGES
+from modeling_rivcot.pages import HeldPicture
 from modeling_rivcot.pictures import shrunk
+
+from .relevance import embeddings
 
 _SIDE, _LEAST_SIDE = 1600, 736  # of what the text detector is shown at once
 _OVERLAP = 96  # of the windows in which a large picture is searched
@@ -25,7 +29,8 @@ _MOST_PIXELS = 32_000_000  # of those windows together
 _CLEAR = 20  # a line of this height in the reduced picture has been found whole
 _MOST_LINES = 1000
 _SURE = 0.5  # the least confidence of a reading
-_KEPT = 8  # pictures, for the next questions about them
+_KEPT = 2 * MAX_PAGES  # pictures, for the next questions about them
+_MARGIN = 0.2  # that the recogniser leaves above and below a line, in heights of its letters
 Corners = NDArray[np.float32]  # [4, 2], clockwise from the top left
 
 
@@ -140,10 +145,38 @@ def read_lines(picture: Image.Image) -> list[Line]:
         return _kept[key]
 
 
+def _joined(runs: Sequence[tuple[str, Box]]) -> list[Line]:
+    """A text layer can have a run for each word or letter."""
+    rows: list[tuple[str, Box]] = []
+    for text, box in runs:
+        before, (x1, y1, x2, y2) = rows[-1] if rows else ("", box)
+        gap = (box[0] - x2) / max(y2 - y1, box[3] - box[1], 1)
+        if rows and -0.5 < gap < 1 and box[1] < y2 and y1 < box[3]:
+            rows[-1] = before + " " * (gap > 0.3) + text, (x1, min(y1, box[1]), box[2], max(y2, box[3]))
+        else:
+            rows.append((text, box))
+    lines = []
+    for text, (x1, y1, x2, y2) in rows:
+        if text.strip() and x1 < x2 and (margin := _MARGIN * (y2 - y1)):
+            lines.append(Line(" ".join(text.split()), (x1, y1 - margin, x2, y2 + margin), y2 - y1 + 2 * margin))
+    return lines
+
+
+def lines_of(picture: HeldPicture) -> list[Line]:
+    """From the top down. A text layer is passed over if its fonts do not say which letters they draw."""
+    (width, height), runs = picture.size, picture.page.text() if picture.page else []
+    lines = [line for line in _joined(runs) if 0 <= line.centre[0] <= width and 0 <= line.centre[1] <= height]
+    legible = [line for line in lines if line.text.isprintable() and "\ufffd" not in line.text]
+    if len(legible) <= 0.9 * len(lines):
+        return read_lines(picture())
+    return sorted(legible[:_MOST_LINES], key=lambda line: line.centre[::-1])
+
+
 def forget_lines() -> None:
     """For a timing, in which every picture must be new."""
     with _lock:
         _kept.clear()
+    embeddings.clear()
 
 
 def as_text(lines: Sequence[Line]) -> str:

@@ -18,12 +18,14 @@ _UNSPACED = "\u3040-\u30ff\u3400-\u9fff"  # Japanese and Chinese, in which each 
 _WORD = re.compile(rf"(?=([{_UNSPACED}]{{2}}))|([^\W\d_{_UNSPACED}]+|\d+)")
 _ACCENT = re.compile("[\u0300-\u036f]")
 # In other languages, such words are only as weak as they are common on the page.
-_COMMON = frozenset(
+COMMON = frozenset(
     """a an and are as at be by did do does for from has have here how i in is it its me my of on or that the there
     this to was were what when where which who with you""".split()  # noqa: SIM905 (a list would take forty lines)
 )
 _STEM = 5  # pieces: so long a part of a compound word counts, however long the rest
 _BATCH, _TOKENS = 32, 48
+_KEPT = 20_000  # embeddings, for the next questions about the same pages
+embeddings: dict[str, torch.Tensor] = {}
 
 
 def words(text: str) -> list[str]:
@@ -44,7 +46,7 @@ def _pieces(word: str) -> set[str]:
 
 def shared_words(question: str, lines: Sequence[str]) -> Scores:
     """About 1 for each word of the question that this line alone has. A line with little else in it scores higher."""
-    asked = [_pieces(word) for word in dict.fromkeys(words(question)) if word not in _COMMON]
+    asked = [_pieces(word) for word in dict.fromkeys(words(question)) if word not in COMMON]
     if not asked:
         return np.zeros(len(lines))
     printed = [set[str]().union(*map(_pieces, words(line))) for line in lines]
@@ -72,11 +74,15 @@ def shared_meaning(question: str, lines: Sequence[str]) -> Scores:
     """The cosine between the question's sentence embedding and each line's."""
     if not (loaded := _sentence_model()):
         return np.zeros(len(lines))
-    (tokenizer, model), embedded = loaded, dict[str, torch.Tensor]()
-    texts = sorted({question, *lines}, key=lambda text: (len(text), text))  # so that a batch has little padding
+    (tokenizer, model), texts = loaded, [question, *lines]
+    embedded = {text: kept for text in texts if (kept := embeddings.get(text)) is not None}
+    texts = sorted({*texts} - embedded.keys(), key=lambda text: (len(text), text))  # so that a batch has little padding
     for start in range(0, len(texts), _BATCH):
         batch = texts[start : start + _BATCH]
         tokens = tokenizer(batch, padding=True, truncation=True, max_length=_TOKENS, return_tensors="pt")
         states = model(**tokens).last_hidden_state * tokens["attention_mask"][..., None]
         embedded.update(zip(batch, torch.nn.functional.normalize(states.sum(1)), strict=True))
+    if len(embeddings) > _KEPT:
+        embeddings.clear()
+    embeddings.update(embedded)
     return (torch.stack([embedded[line] for line in lines]) @ embedded[question]).double().numpy()

@@ -1,7 +1,8 @@
 """Making a locator from its name."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property
 from typing import TYPE_CHECKING
 
 from modeling_rivcot.configuration_rivcot import LOCATORS, Recipe
@@ -9,14 +10,19 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.locator import Locator
 
 from . import DEFAULT_DETECTOR, NAMES
+from .page_search import PageSearch
 
 if TYPE_CHECKING:
+    from PIL import Image
+
     from modeling_rivcot.modeling_rivcot import RivCotModel
     from modeling_rivcot.tile_encoder import TileEncoder
 
+    from .attention import AttentionLocator
     from .detectors import Detector
 
-_WITHOUT_THE_MODEL = ("text", "detector")
+Loaded = Callable[[], tuple["RivCotModel", "TileEncoder"]]
+_UNKNOWN_SCENE = 512  # pixels; a server's model may see no more than this
 
 
 def check_locator(name: str, recipe: Recipe, *, remote: bool = False) -> None:
@@ -36,9 +42,9 @@ def check_locator(name: str, recipe: Recipe, *, remote: bool = False) -> None:
         raise InputError(
             f"--locator {name} needs a model that was trained with it, and the format {recipe.format} has no boxes"
         )
-    if remote and name not in _WITHOUT_THE_MODEL:
+    if remote and name == "tiles":
         raise InputError(
-            f"--locator {name} needs the model in this process; a server takes {' and '.join(_WITHOUT_THE_MODEL)}"
+            "--locator tiles needs the model in this process; with none, a server tiles the picture itself"
         )
 
 
@@ -66,24 +72,41 @@ class Supply:
 
     def __call__(self, name: str, model: "RivCotModel", tiles: "TileEncoder") -> Locator:
         check_locator(name, model.recipe)
-        if name in _WITHOUT_THE_MODEL:
-            return self.without_the_model(name, model.recipe)
-        from .attention import AttentionLocator
-        from .auto import AutoLocator
-        from .tiles import TilesLocator
+        return self.locator(name, model.recipe, lambda: (model, tiles), model.renderer.scene_size, model)
 
-        if name == "tiles":
-            return TilesLocator(model)
-        attention = AttentionLocator(model, tiles)
-        return attention if name == "attention" else AutoLocator(model.renderer, attention, TilesLocator(model))
+    def locator(
+        self, name: str, recipe: Recipe, local: Loaded, scene_size: int | None, answering: "RivCotModel | None" = None
+    ) -> Locator:
+        """`local` gives the model in this process. If it is not the one that is `answering`, it may never be needed."""
 
-    def without_the_model(self, name: str, recipe: Recipe) -> Locator:
+        @cache
+        def attention() -> "AttentionLocator":
+            from .attention import AttentionLocator
+
+            return AttentionLocator(*local())
+
+        def fit(picture: "Image.Image", question: str) -> float:
+            from .question_likelihood import question_likelihood
+
+            return question_likelihood(*local(), picture, question)
+
         if name == "text":
             from .text import TextLocator
 
-            return TextLocator()
-        if name == "detector":
+            inner: Locator = TextLocator()
+        elif name == "detector":
             from .detector import DetectorLocator
 
-            return DetectorLocator(recipe, self._detector, self.threshold)
-        return Locator()
+            inner = DetectorLocator(recipe, self._detector, self.threshold)
+        elif name == "attention":
+            inner = attention()
+        elif name in ("auto", "tiles"):
+            from .auto import AutoLocator
+            from .tiles import TilesLocator
+
+            tiles = TilesLocator(answering) if answering else None
+            auto = AutoLocator(scene_size or _UNKNOWN_SCENE, recipe.layout.plain, attention, tiles)
+            inner = tiles if tiles and name == "tiles" else auto
+        else:
+            inner = answering.own_locator() if answering else Locator()
+        return PageSearch(name, inner, recipe, fit)

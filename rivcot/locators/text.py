@@ -7,33 +7,48 @@ import numpy as np
 
 from modeling_rivcot.boxes import Box, clean_box
 from modeling_rivcot.locator import Asked, Attempt, Locator, Region, Search
+from modeling_rivcot.question import Question
 
-from .recognition import Line, as_text, read_lines
-from .relevance import shared_meaning, shared_words
+from .recognition import Line, as_text, lines_of
+from .relevance import COMMON, Scores, shared_meaning, shared_words, words
 from .windows import LARGEST, shows, window
 
 _MEANING = 4.0  # the weight of the cosine, beside one shared word
 _SIDE = 24  # of a crop, in heights of its line
 _NOTE_CHARACTERS = 300
+# These are chosen on validation questions, which docs/locators.md names.
+DOCUMENT = 15  # lines
+_MATCH = 0.5, 1.5  # a line bears on the question from this score for its words, or from this in all
 
 
 def note(text: str) -> str:
     return f"Text in the picture:\n{text}\nQuestion: " if text else ""
 
 
+def line_scores(question: Question, lines: Sequence[Line]) -> tuple[Scores, Scores]:
+    """How much each line bears on the question, and whether that makes it a match."""
+    if not lines:
+        return np.zeros(0), np.zeros(0)
+    asked, texts = " ".join(question.parts), [line.text for line in lines]
+    by_words = shared_words(asked, texts)
+    scores = by_words + _MEANING * shared_meaning(asked, texts)
+    return scores, ((by_words >= _MATCH[0]) | (scores >= _MATCH[1])).astype(float)
+
+
+def printed_share(reply: str, question: Question, lines: Sequence[Line]) -> float:
+    """Of the words that a reply adds to the question's, the share that the lines hold."""
+    new = set(words(reply)) - set(words(" ".join(question.parts))) - COMMON
+    return len(new & {word for line in lines for word in words(line.text)}) / max(len(new), 1)
+
+
 class Page:
     """A picture's lines, ranked for one question."""
 
     def __init__(self, asked: Asked) -> None:
-        self.size, self.lines = asked.picture.size, read_lines(asked.picture)
-        question, texts = " ".join(asked.question.parts), [line.text for line in self.lines]
-        self.words = shared_words(question, texts) if texts else np.zeros(0)
-        self.scores = self.words + _MEANING * shared_meaning(question, texts) if texts else self.words
+        self.size, self.lines = asked.pictures[0].size, lines_of(asked.pictures[0])
+        self.scores, matching = line_scores(asked.question, self.lines)
+        self.matches = bool(matching.any())
         self.ranked = [self.lines[index] for index in np.argsort(-self.scores, kind="stable")]
-
-    def matches(self, by_words: float, in_all: float) -> bool:
-        """Whether some line reaches one of these scores."""
-        return bool((self.words >= by_words).any() or (self.scores >= in_all).any())
 
     def regions(self) -> Iterator[Region]:
         """The best line first, and then the best that no earlier crop shows."""
@@ -84,4 +99,4 @@ class TextLocator(Locator):
         page = Page(asked)
         if not page.lines or not asked.decoding.max_crops:
             return (yield Attempt())
-        return (yield Attempt((next(page.regions()),), note(page.best_text()), scene=bool(asked.more_pictures)))
+        return (yield Attempt((next(page.regions()),), note(page.best_text()), scene=False))

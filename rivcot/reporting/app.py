@@ -36,7 +36,8 @@ LAUNCH = {
 }
 Upload = Mapping[str, str | None] | None
 _UPLOADS = "rivcot-uploads-"
-_UNSHOWN = (".heic", ".heif", ".tif", ".tiff")  # by most browsers
+_PREVIEW = ".first-page.jpg"  # after the name of such a file
+_UNSHOWN = (".heic", ".heif", ".tif", ".tiff", ".pdf")  # as a picture, by most browsers
 # These run in the browser, so that they show at once, also while the question waits behind another.
 _SHOW_WORK = """() => {
     document.activeElement.blur();  // closes a phone's keyboard
@@ -81,10 +82,10 @@ def _picture(upload: Upload) -> bytes | str | Path:
         raise ValueError("add a picture first")
     if (url := upload.get("url") or "").startswith("data:"):
         return url
-    path = Path(upload.get("path") or "").resolve()
+    path = Path((upload.get("path") or "").removesuffix(_PREVIEW)).resolve()
     if not path.is_relative_to(_upload_folder()) or not path.is_file():
         raise ValueError("the picture is no longer on the server; add it again")
-    return path if path.suffix.lower() in _UNSHOWN else path.read_bytes()  # by its path, a TIFF's pages are counted
+    return path if path.suffix.lower() in _UNSHOWN else path.read_bytes()
 
 
 def _conclusion(trace: "Trace", options: Sequence[str]) -> str:
@@ -95,12 +96,16 @@ def _conclusion(trace: "Trace", options: Sequence[str]) -> str:
         chance = f" · {trace.probabilities[letter]:.0%}" if trace.probabilities else ""
         line = f"({letter}) {escape(option)}{chance}"
         lines.append(f"<b>✓ {line}</b>" if letter in (trace.answer or ()) else line)
-    if trace.answer is None:
+    if trace.stop_reason == "no_match":
+        lines.append("No line of these pages matches the question, so nothing is cited.")
+    elif trace.answer is None:
         lines.append("The model gave no answer that can be parsed.")
-    if trace.stop_reason != "end":
+    if trace.stop_reason not in ("end", "no_match"):
         lines.append(f"The reasoning stopped early: {trace.stop_reason}.")
     if trace.tiled:
         lines.append("<small>From the whole picture, in the model's own tiles.</small>")
+    if trace.usage and (whole := trace.usage.get("whole_prompt_tokens")):
+        lines.append(f"<small>{trace.usage['prompt_tokens']:,} tokens read; whole, about {whole:,}.</small>")
     style = "margin:0 0 12px;font-size:1.3em;white-space:pre-wrap;overflow-wrap:anywhere"
     return f'<p id="conclusion" style="{style}">{"<br>".join(lines)}</p>'
 
@@ -112,7 +117,7 @@ def _introduction(name: str, stock: bool) -> str:
         if stock
         else "It answers as it was trained to, and can be confidently wrong about any other kind of picture."
     )
-    limits = "One picture a question, of up to 200 MB and 170 megapixels."
+    limits = "One picture a question, of up to 200 MB and 170 megapixels, or a PDF or TIFF of up to 100 pages."
     return f'<h1>rivcot</h1><p id="about">The model is <b>{escape(name)}</b>. {does} {limits}</p>'
 
 
@@ -171,9 +176,20 @@ class _Answers:
     def preview(self, picture: Upload) -> object:
         with suppress(ValueError):  # Ask says what is wrong with it
             if isinstance(source := _picture(picture), Path):
-                self._model.load_picture(source).save(shown := source.with_suffix(".jpg"), quality=95, subsampling=0)
-                return str(shown)
+                return self._previewed(source)
         return gradio.skip()
+
+    def _previewed(self, source: Path) -> str:
+        self._model.load_picture(source).save(shown := f"{source}{_PREVIEW}", quality=95, subsampling=0)
+        return shown
+
+    def document(self, upload: Upload) -> tuple[object, object]:
+        """Its first page stands for it."""
+        try:
+            source = _picture(upload)
+            return (self._previewed(source) if isinstance(source, Path) else None), ""
+        except ValueError as error:
+            return gradio.skip(), f'<p role="alert">That cannot be read: {escape(str(error))}.</p>'
 
 
 def build_app(model: "RivCotModel", name: str, examples: Sequence[tuple[bytes, str, str]] = ()) -> gradio.Blocks:
@@ -181,11 +197,12 @@ def build_app(model: "RivCotModel", name: str, examples: Sequence[tuple[bytes, s
     answers = _Answers(model)
     _upload_folder()
     with gradio.Blocks(title="rivcot", analytics_enabled=False, delete_cache=(600, 3600)) as app:
-        gradio.HTML(_introduction(name, model.recipe.layout.plain))
+        gradio.HTML(_introduction(name, not model.recipe.trained))
         offered = gradio.Row()
         with gradio.Row():
             with gradio.Column(scale=2):
                 picture = gradio.Image(sources=["upload", "clipboard"], label="Picture", height=280)
+                document = gradio.UploadButton("Or a PDF", file_types=[".pdf"], size="sm", elem_id="document")
                 question = gradio.Textbox(label="Question", placeholder="Ask about the picture")
                 options = gradio.Textbox(
                     label="Options",
@@ -222,6 +239,7 @@ def build_app(model: "RivCotModel", name: str, examples: Sequence[tuple[bytes, s
         gradio.on([stop.click, picture.change], answers.stop, None, status, queue=False, **quiet)
         picture.change(None, None, shown, js="() => ''")
         picture.upload(answers.preview, picture, picture, preprocess=False, **quiet)
+        document.upload(answers.document, document, [picture, shown], preprocess=False, **quiet)
     return app
 
 

@@ -1,11 +1,13 @@
 """A trace as one picture: the scene with its boxes, beside the reasoning with each crop where it was read."""
 
 import textwrap
+from collections.abc import Sequence
 
 from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from modeling_rivcot.boxes import to_pixel_xyxy
 from modeling_rivcot.conversation import write_question
+from modeling_rivcot.pages import HeldPicture
 from modeling_rivcot.question import Question
 from modeling_rivcot.trace import Trace
 
@@ -26,15 +28,16 @@ def _fit(picture: Image.Image, side: int) -> Image.Image:
     return picture.resize((max(round(picture.width * scale), 1), max(round(picture.height * scale), 1)))
 
 
-def draw_trace(picture: Image.Image, question: Question, trace: Trace) -> Image.Image:
-    scene = _fit(picture, _SCENE)
-    column = [_paragraph(write_question(question), "#666666")]
+def draw_trace(pictures: Sequence[HeldPicture], question: Question, trace: Trace) -> Image.Image:
+    """Of several pictures, the scene is the one that the answer rests on."""
+    scene = _fit(pictures[(trace.page or 1) - 1](), _SCENE)
+    column = [_paragraph(write_question(question) + f"\nPage {trace.page}" * bool(trace.page), "#666666")]
     for index, step in enumerate(trace.steps):
         colour = _COLOURS[index % len(_COLOURS)]
         column.append(_paragraph(step.text or (f"Chosen by {step.locator}:" if step.locator else ""), "black"))
-        if step.box is not None:
+        if step.box is not None and step.page in (trace.page, None):
             ImageDraw.Draw(scene).rectangle(to_pixel_xyxy(step.box, scene.size), outline=colour, width=3)
-        if (crop := step.crop(picture)) is not None:
+        if crop := pictures[(step.page or 1) - 1].crop(step.region) if step.region else step.crop(None):
             column.append(ImageOps.expand(_fit(crop, _CROP), 3, colour))
 
     height = max(scene.height + _GAP, sum(block.height + _GAP for block in column)) + _GAP

@@ -23,6 +23,7 @@ class CropRow(TypedDict, total=False):
     locator: str
     confidence: float
     read: str
+    page: int
 
 
 class PredictionRow(TypedDict, total=False):
@@ -39,6 +40,7 @@ class PredictionRow(TypedDict, total=False):
     options_order: str
     program: str
     retry: bool
+    usage: dict[str, int]
     untrained: bool  # its model was not trained on our ending, so all of its text is prose
     format_version: int
     place: int  # of its question in the split, where a file has that and no id

@@ -35,19 +35,23 @@ def conversation_sample(conversation: Conversation, size: Size, renderer: Render
         supplied += [None] * len(regions) if regions else own
         turn = Turn(text, regions or (WHOLE,) * len(own), note=_note(text, said, recipe) if boxes else said.text)
         if recipe.heads and boxes:
-            name = re.findall(r"\w*", text.rpartition(notation.opener)[0].rstrip())[-2:][0]
-            turn = replace(turn, pointed=Entity(name, boxes[0]))
+            turn = replace(turn, pointed=Entity(_last_word(text.rpartition(notation.opener)[0]), boxes[0]))
         turns.append(turn)
     prompt, beside = _prompt(conversation, recipe, notation), quarters + (WHOLE,) * given
     return Sample(prompt, turns, WHOLE, size, renderer.scene_shape(size), beside, tuple(supplied))
 
 
-def _respelt(text: str, notation: Notation) -> str:
-    def written(match: re.Match[str]) -> str:
-        box = _BUILT.box_notation.find(match[0])
-        return notation.gap + notation.write(box.corners) if box else match[0]
+def _last_word(text: str) -> str:
+    """It stands for the label of the box that follows."""
+    return "".join(re.findall(r"\w+", text)[-1:])
 
-    return re.sub(f" ?{_BUILT.box_notation.pattern.pattern}", written, text)
+
+def _respelt(text: str, notation: Notation) -> str:
+    written, position = "", 0
+    while box := _BUILT.box_notation.find(text, position):
+        written += text[position : box.start]
+        written, position = notation.mention(written, _last_word(written), box.corners), box.end
+    return (written + text[position:]).lstrip() if notation.is_call else written + text[position:]
 
 
 def _boxes(reply: str, crops: int, notation: Notation) -> list[Box]:

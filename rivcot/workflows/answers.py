@@ -1,32 +1,42 @@
 """`ask` and `app`: one question at a time."""
 
+import json
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
-from typing import cast
+from typing import Any
 
+from modeling_rivcot.inputs import job_of
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.pictures import PictureSource, load_picture
+from modeling_rivcot.notation import NOTATIONS
+from modeling_rivcot.pages import held_pictures
+from modeling_rivcot.pictures import file_of, is_url
 from modeling_rivcot.question import Question
-from modeling_rivcot.retrieval import Decoding, Job
+from modeling_rivcot.retrieval import Decoding
 from modeling_rivcot.trace import Trace
 
 from ..inference.engine import Engine
+from ..inference.fields import Filled, filled, questions_of
+from ..inference.schemas import Field, read_schema
 from ..storage.outputs import new_file
 from ..storage.resources import DEFAULT_MODEL, public_name
 from .idle_settings import check_idle_settings
 from .interface import part_of, setting, workflow
 from .output_settings import WritesFile
-from .shared_settings import DecodingSettings, LocatorSettings, ModelSettings
+from .shared_settings import MODEL_GROUP, DecodingSettings, LocatorSettings, ModelSettings, ServerSettings
 
 _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 
 
 @dataclass(frozen=True)
 class AskSettings(DecodingSettings, WritesFile):
-    image: object = setting(help="a picture's file or http(s) URL", positional=True, type=str)
-    question: str = setting(help="the question's text", positional=True)
+    image: object = setting(help="the file or http(s) URL of a picture, a PDF or a TIFF", positional=True, type=str)
+    question: str = setting("", "the question's text", positional=True, nargs="?")
+    also: list[object] = setting([], "a further picture, one for each flag", action="append", metavar="FILE", type=str)
+    schema: object = setting(
+        None, "a JSON schema of plain fields, which are filled in place of an answer", metavar="FILE.json", type=str
+    )
     option: list[str] = setting(
         [], "the options, one for each flag; with none, the answer is free text", action="append", metavar="TEXT"
     )
@@ -37,6 +47,10 @@ class AskSettings(DecodingSettings, WritesFile):
 
     def __post_init__(self) -> None:
         super().__post_init__()
+        if self.schema is not None and (self.option or self.save or self.stream):
+            raise InputError("--schema takes no --option and no --save, and is not streamed")
+        if self.schema is None and not self.question.strip():
+            raise InputError("the question is empty: give one after the picture, or give --schema")
         if self.stream and self.samples > 1:
             raise InputError("only one sample can be streamed")
         if self.save and self.save.suffix.lower() not in _SUFFIXES:
@@ -46,14 +60,31 @@ class AskSettings(DecodingSettings, WritesFile):
         return Question((self.question,), tuple(self.option))
 
 
+def _fields(schema: object) -> list[Field]:
+    try:
+        return read_schema(json.loads(Path(schema).read_bytes()) if isinstance(schema, str) else schema)
+    except InputError:
+        raise
+    except (OSError, ValueError, RecursionError) as error:
+        raise InputError(f"the schema {schema!s:.200} cannot be read as JSON: {error}") from None
+
+
 @workflow(AskSettings)
-def ask(settings: AskSettings) -> Trace:
-    """Ask a question about a picture.
+def ask(settings: AskSettings) -> Trace | Filled:
+    """Ask a question about a picture or a document, or fill a schema's fields from it.
 
     The model is loaded for each call. For many questions, keep what `load_model` gives and call its `reason`.
     """
-    question, decoding = settings.asked(), part_of(settings, Decoding)
-    picture = load_picture(cast(PictureSource, settings.image))  # which refuses what is no picture
+    fields = [] if settings.schema is None else _fields(settings.schema)
+    remote, decoding = bool(settings.base_url), part_of(settings, Decoding)
+    questions = questions_of(fields, settings.question, remote=remote) if fields else [settings.asked()]
+    sources = [
+        file_of(own) if isinstance(own, str) and is_url(own) else own for own in (settings.image, *settings.also)
+    ]
+    job = replace(job_of({"images": sources, "question": "?"}), question=questions[0])
+    pictures = held_pictures(job.sources)  # which refuses what is no picture, before the slow load
+    if len(pictures) == 1 and not pictures[0].page:
+        job = replace(job, picture=pictures[0]())
 
     from ..reporting.trace_picture import draw_trace
 
@@ -61,18 +92,24 @@ def ask(settings: AskSettings) -> Trace:
     if engine.recipe.layout.given:
         raise InputError("the oracle formats need dataset rows, whose `entities` hold the gold boxes")
     check_idle_settings(engine, decoding)
-    jobs = [Job(picture, question, listener=(lambda event: event is None or stream(event)) if stream else None)]
-    trace = dict(engine.run(jobs, decoding))[0]
-    if trace.error:
-        raise InputError(trace.error)
+    listener = (lambda event: event is None or stream(event)) if stream else None
+    answered = dict(engine.run([replace(job, question=own, listener=listener) for own in questions], decoding))
+    traces = [answered[index] for index in range(len(questions))]
+    if fields:
+        return filled(fields, questions, traces, pictures, decoding.locator_for(engine.recipe))
+    if traces[0].error:
+        raise InputError(traces[0].error)
     if settings.save:
         with new_file(settings.save) as scratch:
-            draw_trace(picture, question, trace).save(scratch)
-    return trace.about(lambda: Job(picture, question))  # so that a notebook can show it
+            draw_trace(pictures, job.question, traces[0]).save(scratch)
+    return traces[0].about(lambda: job)  # so that a notebook can show it
 
 
 @dataclass(frozen=True)
-class AppSettings(LocatorSettings, ModelSettings):
+class AppSettings(ServerSettings, LocatorSettings, ModelSettings):
+    notation: str | None = setting(
+        None, "tool offers a stock model the zoom tool", choices=tuple(NOTATIONS), group=MODEL_GROUP
+    )
     host: str = setting("127.0.0.1", "the address to listen on; only this machine reaches the default")
     port: int | None = setting(None, "by default the first free one from 7860")
 
@@ -103,12 +140,14 @@ def app(settings: AppSettings) -> RunningApp:
     engine = part_of(settings, Engine)
     if engine.recipe.layout.given:
         raise InputError(f"a model in the format {engine.recipe.format} needs gold entities, which the app cannot give")
-    engine.locating(Decoding(locator=settings.locator))
-    model, _ = engine.loaded
-    model.default_locator = settings.locator
-    page = build_app(
-        model, public_name(settings.model or DEFAULT_MODEL), examples(any_picture=model.recipe.layout.plain)
-    )
+    engine.locating(decoding := Decoding(locator=settings.locator))
+    if settings.base_url:
+        model: Any = engine.remote(decoding)
+        name = f"{public_name(model.name)} at {model.client.host}"
+    else:
+        model, name = engine.loaded[0], public_name(settings.model or DEFAULT_MODEL)
+        model.default_locator = settings.locator
+    page = build_app(model, name, examples(any_picture=not model.recipe.trained))
     page.launch(
         server_name=settings.host,
         server_port=settings.port,

@@ -67,7 +67,7 @@ def _harmless_to_decoding(
 
 def _harmless(engine: Engine, locator: bool) -> Iterator[tuple[str, str]]:
     if engine.base_url:
-        unused = {"--dtype": engine.dtype, "--fast": engine.fast, "--device": engine.device and not locator}
+        unused = {} if locator else {"--dtype": engine.dtype, "--fast": engine.fast, "--device": engine.device}
     else:
         unused = {"--timeout": engine.timeout != Engine.timeout, "--retries": engine.retries != Engine.retries}
     why = "the server runs the model" if engine.base_url else "it is for a server, and there is no --base-url"

@@ -6,7 +6,7 @@ import socket
 import threading
 from collections.abc import Callable
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 
@@ -16,7 +16,7 @@ from modeling_rivcot.retrieval import Decoding
 from ..inference.engine import Engine
 from ..storage.resources import DEFAULT_MODEL, public_name
 from .interface import part_of, setting, workflow
-from .shared_settings import AskingSettings
+from .shared_settings import AskingSettings, ServerSettings
 
 _ACCESS, _LIMITS = "who and what it lets in", "limits"
 _GRACE_SECONDS = 5  # for the requests in hand, when the server is told to stop
@@ -25,7 +25,7 @@ _KERNEL_CACHES = {"ONEDNN_PRIMITIVE_CACHE_CAPACITY": "64", "LRU_CACHE_CAPACITY":
 
 
 @dataclass(frozen=True)
-class ServeSettings(AskingSettings):
+class ServeSettings(ServerSettings, AskingSettings):
     name: str | None = setting(None, "by which clients ask for the model (default: its folder's or Hub name)")
     port: int = setting(8000, "0 takes a free one")
     host: str = setting("127.0.0.1", "the address to listen on; only this machine reaches the default", group=_ACCESS)
@@ -62,7 +62,7 @@ class ServeSettings(AskingSettings):
 @dataclass(frozen=True)
 class RunningServer:
     url: str  # the client's base URL
-    name: str
+    name: str | None  # None for a proxy that takes any of its server's
     wait: Callable[[], None] = field(repr=False)  # serves until the process is interrupted
     close: Callable[[], None] = field(repr=False)
 
@@ -76,7 +76,7 @@ def _listen(host: str, port: int) -> socket.socket:
 
 @workflow(ServeSettings)
 def serve(settings: ServeSettings) -> RunningServer:
-    """Answer OpenAI's chat completions, with the crops taken inside.
+    """Answer OpenAI's chat completions, with the crops taken inside; with --base-url, as a proxy.
 
     It serves in the background. A script that has nothing else to do calls `wait()` on the result.
     """
@@ -86,8 +86,7 @@ def serve(settings: ServeSettings) -> RunningServer:
         os.environ.setdefault(variable, capacity)
     import uvicorn
 
-    from ..inference.serving.answering import Answering
-    from ..inference.serving.batcher import Batcher
+    from ..inference.serving.endings import Answerer
     from ..inference.serving.picture_access import PictureAccess
     from ..inference.serving.routes import Door, build_api
 
@@ -95,12 +94,25 @@ def serve(settings: ServeSettings) -> RunningServer:
     if engine.recipe.layout.given:
         raise InputError(f"a model in the format {engine.recipe.format} needs gold entities, which no client gives")
     engine.locating(decoding)
-    name = settings.name or public_name(settings.model or DEFAULT_MODEL)
+    served = settings.model or (settings.served_model if settings.base_url else DEFAULT_MODEL)
+    name = settings.name or settings.served_model or (served and public_name(served))
+    if settings.name and not served:
+        raise InputError("--name needs --served-model, the model that it stands for")
     with ExitStack() as opened:
         listener = opened.enter_context(_listen(settings.host, settings.port))  # before the slow load
-        batcher = Batcher(engine.loaded[0], decoding)
-        door = Door(name, settings.key, settings.max_body_mb, settings.batch_size + settings.max_queue, settings.host)
-        api = build_api(door, Answering(batcher, part_of(settings, PictureAccess), settings.max_prompt_tokens))
+        most, pictures = settings.batch_size + settings.max_queue, part_of(settings, PictureAccess)
+        door = Door(name, settings.key, settings.max_body_mb, most, settings.host)
+        if settings.base_url:
+            from ..inference.serving.forwarding import Forwarding
+
+            answerer: Answerer = (proxy := Forwarding(engine.remote(decoding, any_model=True), pictures))
+            door = replace(door, listed=proxy.models)
+        else:
+            from ..inference.serving.answering import Answering
+            from ..inference.serving.batcher import Batcher
+
+            answerer = Answering(Batcher(engine.loaded[0], decoding), pictures, settings.max_prompt_tokens)
+        api = build_api(door, answerer)
         server = uvicorn.Server(uvicorn.Config(api, log_config=None, timeout_graceful_shutdown=6 * _GRACE_SECONDS))
         stopped = threading.Event()  # a thread's `join` no longer waits once Ctrl-C has interrupted it
 
@@ -118,9 +130,9 @@ def serve(settings: ServeSettings) -> RunningServer:
     def close() -> None:
         server.should_exit = True
         stopped.wait(_GRACE_SECONDS)
-        batcher.refuse_all()
+        answerer.refuse_all()
         stopped.wait()
-        batcher.close()
+        answerer.close()
 
     def wait() -> None:
         stopped.wait()

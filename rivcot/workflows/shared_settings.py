@@ -61,6 +61,20 @@ class LocatorSettings:
 
 
 @dataclass(frozen=True)
+class ServerSettings:
+    base_url: str | None = setting(None, "such as http://127.0.0.1:8000/v1", metavar="URL", group=_SERVER)
+    served_model: str | None = setting(
+        None, "the model's name there (default: --model, or the server's only one)", metavar="NAME", group=_SERVER
+    )
+    api_key_env: str | None = setting(None, _KEY, metavar="NAME", group=_SERVER)
+    locator_model: str | None = setting(
+        None, f"the small model here that places crops (default: {DEFAULT_MODEL})", metavar="MODEL", group=_SERVER
+    )
+    timeout: float = setting(300, "seconds for each request", metavar="SECONDS", group=_SERVER)
+    retries: int = setting(4, "for each request", group=_SERVER)
+
+
+@dataclass(frozen=True)
 class TileSettings(ModelSettings):
     scene_size: int | None = setting(
         None, "for a stock model, the side of the scene (default: its own)", metavar="PIXELS", group=MODEL_GROUP
@@ -80,7 +94,9 @@ class AskingSettings(LocatorSettings, TileSettings):
         group=MODEL_GROUP,
     )
     prompt: str | None = setting(None, "for a stock model, the prompt, with {question}", group=MODEL_GROUP)
-    notation: str | None = setting(None, "for a stock model, how it writes boxes", choices=NOTATIONS, group=MODEL_GROUP)
+    notation: str | None = setting(
+        None, "for a stock model, how it writes boxes", choices=tuple(NOTATIONS), group=MODEL_GROUP
+    )
     max_crops: int = setting(Decoding.max_crops, "after this many crops, the model must answer", group=_DECODING)
     max_new_tokens: int = setting(
         Decoding.max_new_tokens, "after this many tokens, the model must answer", group=_DECODING
@@ -94,7 +110,7 @@ class AskingSettings(LocatorSettings, TileSettings):
 
 
 @dataclass(frozen=True)
-class DecodingSettings(AskingSettings):
+class DecodingSettings(ServerSettings, AskingSettings):
     samples: int = setting(Decoding.samples, "sample this many traces and take the majority answer", group=_DECODING)
     seed: int = setting(Decoding.seed, "the seed for sampling", group=_DECODING)
     temperature: float | None = setting(None, "by default 0 for one sample, 0.7 for several", group=_DECODING)
@@ -105,15 +121,6 @@ class EngineSettings(DecodingSettings):
     """For the workflows that answer a whole split."""
 
     batch_size: int = setting(Decoding.batch_size, "questions at a time", group=_DECODING)
-    base_url: str | None = setting(
-        None, "such as http://127.0.0.1:8000/v1; the model gives the recipe", metavar="URL", group=_SERVER
-    )
-    served_model: str | None = setting(
-        None, "the model's name on the server; alone, for zero-shot", metavar="NAME", group=_SERVER
-    )
-    api_key_env: str | None = setting(None, _KEY, metavar="NAME", group=_SERVER)
-    timeout: float = setting(300, "seconds for each request", metavar="SECONDS", group=_SERVER)
-    retries: int = setting(4, "for each request", group=_SERVER)
 
 
 @dataclass(frozen=True)

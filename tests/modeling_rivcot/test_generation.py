@@ -225,14 +225,14 @@ def test_every_family_with_several_pictures_and_a_whole_prompt(stock, family, tm
         {"image": pictures[1], "question": "What?"},
     ]
     expected = model.reason(rows, max_new_tokens=12)
+    kept = 20 if family == "llava" else None  # with a broken byte, SentencePiece also gives up the bytes before it
     assert expected[0].tokens[: inputs["input_ids"].shape[1]] == tuple(inputs["input_ids"][0].tolist())
     for reply, trace in zip(replies(model, own, inputs, max_new_tokens=12), expected, strict=True):
-        # A random model writes broken bytes, for which SentencePiece also gives up the characters before them.
-        assert len(reply) > 12 and trace.text.startswith(reply[:13] if family == "llava" else reply.rstrip("\ufffd"))
+        assert len(reply) > 12 and trace.text.startswith(reply[:kept].rstrip("\ufffd"))
 
     rendered = own.apply_chat_template(chat("What?", pictures[1]), add_generation_prompt=True)
     two_steps = own(text=[rendered], images=[pictures[1]], return_tensors="pt")
-    assert expected[1].text.startswith(replies(model, own, two_steps, max_new_tokens=12)[0].rstrip("\ufffd"))
+    assert expected[1].text.startswith(replies(model, own, two_steps, max_new_tokens=12)[0][:kept].rstrip("\ufffd"))
 
     # The forward pass reads the same inputs, as the stock processor's tensors for the same tiles.
     renderer = model.renderer

@@ -1,6 +1,6 @@
 """A refusal, in the shape that OpenAI's clients read."""
 
-_TYPES = {401: "authentication_error", 429: "rate_limit_error", 500: "server_error", 503: "server_error"}
+_TYPES = {401: "authentication_error", 429: "rate_limit_error", **dict.fromkeys((500, 502, 503), "server_error")}
 
 
 class ApiError(Exception):

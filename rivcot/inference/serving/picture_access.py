@@ -1,16 +1,28 @@
 """Which pictures a client may name, and how large they may be."""
 
 import base64
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from urllib.parse import unquote
 
+from modeling_rivcot.boxes import Size
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.pictures import file_of, opened, refuse_pages
+from modeling_rivcot.pages import Page, pages_of
+from modeling_rivcot.pictures import PictureSource, file_of, opened
 
 # Pillow reads many more, some by starting another program.
 _FORMATS = ("JPEG", "MPO", "PNG", "WEBP", "GIF", "BMP", "TIFF", "HEIF", "AVIF")
+
+
+def _size(page: PictureSource | Page) -> Size:
+    if isinstance(page, Page):
+        return page.size
+    with opened(page) as stored:
+        if stored.format not in _FORMATS:
+            raise InputError(f"a picture must be one of {', '.join(_FORMATS)} or a PDF, not {stored.format}")
+        return stored.size
 
 
 @dataclass(frozen=True)
@@ -24,12 +36,9 @@ class PictureAccess:
         pictures, pixels = [], 0
         for address in addresses:
             pictures.append(file_of(self._source(address)))
-            with opened(pictures[-1]) as stored:
-                if stored.format not in _FORMATS:
-                    raise InputError(f"a picture must be one of {', '.join(_FORMATS)}, not {stored.format}")
-                if (pixels := pixels + stored.width * stored.height) > self.max_megapixels * 10**6:
+            for page in pages_of(pictures[-1]):
+                if (pixels := pixels + math.prod(_size(page))) > self.max_megapixels * 10**6:
                     raise InputError(f"the pictures are past this server's limit of {self.max_megapixels:g} megapixels")
-                refuse_pages(stored)
         return pictures
 
     def _source(self, address: str) -> bytes | str | Path:

@@ -1,26 +1,34 @@
 """The body of a chat completion request, checked and read as one question about pictures."""
 
+import io
+from collections.abc import Sequence
 from dataclasses import replace
 from itertools import groupby, pairwise
 from secrets import randbits
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
 from modeling_rivcot.chats import read_chat
 from modeling_rivcot.conversation import ANSWER_MARK
 from modeling_rivcot.limits import MAX_PICTURES, MAX_QUESTION_CHARS, InputError
-from modeling_rivcot.retrieval import Decoding
+from modeling_rivcot.pictures import PictureSource, blank, load_picture, shrunk
+from modeling_rivcot.question import Question
+from modeling_rivcot.retrieval import Decoding, Examples, Job
 
+from ..schemas import Field as SchemaField
+from ..schemas import read_schema
 from .errors import ApiError
 
 _COLDEST = 0.01  # below it sampling is greedy in effect, and dividing by it could overflow
-# What the decoder cannot honour, each with the value that asks for nothing.
+# What cannot be honoured, each with the value that asks for nothing: by a proxy, and by the decoder.
+_UNFORWARDED = {**dict.fromkeys(("images", "logprobs", "top_logprobs", "audio", "functions")), "n": 1}
 _UNSUPPORTED = {
     **dict.fromkeys(("images", "logprobs", "top_logprobs", "logit_bias", "audio")),
     **{"presence_penalty": 0, "frequency_penalty": 0, "n": 1, "response_format": {"type": "text"}},
 }
 _MOST_VALUES = 100_000  # in a body, counted by its commas before it is parsed
+_EXAMPLE_SIDE = 1024  # an example is shown at a crop's size, so no more of it is kept
 _DESCRIBE = "Describe the picture."
 _Stop = Annotated[str, Field(max_length=256)]
 
@@ -29,22 +37,37 @@ class _Address(BaseModel):
     url: str
 
 
+class _File(BaseModel):
+    file_data: str
+
+
 class _Part(BaseModel):
-    type: Literal["text", "image_url"]
+    type: Literal["text", "image_url", "file"]
     text: str = ""
     image_url: _Address | str = ""
+    file: _File | None = None
+
+    @property
+    def address(self) -> str:
+        return self.image_url if isinstance(self.image_url, str) else self.image_url.url
+
+
+def _inline(data: str) -> _Part:
+    return _Part(type="image_url", image_url=data if data.startswith("data:") else f"data:;base64,{data}")
 
 
 class _Message(BaseModel):
+    model_config = ConfigDict(extra="allow")  # such as `tool_calls`, which a proxy passes on
+
     role: Literal["system", "developer", "user", "assistant", "tool", "function"]
     content: Annotated[list[_Part], Field(fail_fast=True)] | str | None = None
     images: Annotated[list[str], Field(fail_fast=True)] | None = None  # as Ollama's clients send them, in base64
 
     @property
     def parts(self) -> list[_Part]:
-        urls = (own if own.startswith("data:") else f"data:;base64,{own}" for own in self.images or ())
         given = self.content if isinstance(self.content, list) else [_Part(type="text", text=self.content or "")]
-        return [*(_Part(type="image_url", image_url=url) for url in urls), *given]
+        given = [_inline(own.file.file_data if own.file else "") if own.type == "file" else own for own in given]
+        return [*map(_inline, self.images or ()), *given]
 
     @property
     def text(self) -> str:
@@ -55,14 +78,14 @@ class _Message(BaseModel):
         return [part for part in self.parts if part.type == "image_url"]
 
 
-def _turns(messages: list[_Message]) -> list[_Message]:
-    """The user's messages in a row are one turn. If tools' results end the chat, they go before its last question."""
+def _turns(messages: list[_Message], *, tools_first: bool) -> list[_Message]:
+    """The user's messages in a row are one turn. Tools' results that end the chat may go before its last question."""
     turns: list[_Message] = []
     for role, run in groupby(messages, lambda message: message.role):
         alike = list(run)
         turns += [_Message(role=role, content=[p for own in alike for p in own.parts])] if role == "user" else alike
     asked = [place for place, turn in enumerate(turns) if turn.role == "user"]
-    if asked and turns[-1].role in ("tool", "function"):
+    if tools_first and asked and turns[-1].role in ("tool", "function"):
         turns.append(turns.pop(asked[-1]))
     return turns
 
@@ -85,9 +108,11 @@ class ChatRequest(BaseModel):
     max_completion_tokens: int | None = Field(None, ge=1)
     stop: Annotated[list[_Stop], Field(max_length=4)] | _Stop | None = None
     max_crops: int | None = Field(None, ge=0)  # our own
+    response_format: dict[str, Any] | None = None
+    tools: list[dict[str, Any]] | None = None
 
     @classmethod
-    def read(cls, body: bytes) -> "ChatRequest":
+    def read(cls, body: bytes, *, proxy: bool = False) -> "ChatRequest":
         if body.count(b",") > _MOST_VALUES:
             raise ApiError(400, f"the body is past the limit of {_MOST_VALUES:,} values")
         try:
@@ -96,15 +121,24 @@ class ChatRequest(BaseModel):
             fault = max(error.errors(include_input=False), key=lambda own: len(own["loc"]))  # a union's is the deepest
             param = ".".join(str(part) for part in fault["loc"] if str(part).replace("_", "").isalnum())
             raise ApiError(400, f"{param or 'the body'}: {fault['msg']}", param=param or None) from None
-        for name, neutral in _UNSUPPORTED.items():
-            if (value := getattr(request, name, None)) and value != neutral:
+        for name, neutral in (_UNFORWARDED if proxy else _UNSUPPORTED).items():
+            if (value := getattr(request, name, None)) and value != neutral and not request._is_schema(value):
                 message = f"this server does not support {name}" + " above 1" * (name == "n")
                 raise ApiError(400, message, "unsupported_parameter", name)
-        for name in ("tool_choice", "function_call"):  # a tool that is only offered may go unused
+        for name in () if proxy else ("tool_choice", "function_call"):  # a tool that is only offered may go unused
             if getattr(request, name, None) not in (None, "auto", "none"):
                 raise ApiError(400, "this server answers in text, and calls no tool", "unsupported_parameter", name)
-        request.messages = _turns(request.messages)
+        request.messages = _turns(request.messages, tools_first=not proxy)
         return request
+
+    def _is_schema(self, value: object) -> bool:
+        return value is self.response_format and (self.response_format or {}).get("type") == "json_schema"
+
+    def schema_fields(self) -> list[SchemaField]:
+        try:
+            return read_schema(self.response_format) if self._is_schema(self.response_format) else []
+        except InputError as error:
+            raise ApiError(400, str(error), "unsupported_parameter", "response_format") from None
 
     @property
     def stops(self) -> list[str]:
@@ -124,25 +158,40 @@ class ChatRequest(BaseModel):
         ends = [end for start, end in gaps if any(ANSWER_MARK in (text or "") for text in parts[start:end])]
         return parts[: max(ends, default=0)]
 
-    def question(self) -> tuple[list[str], str, str]:
-        """The addresses of the latest pictures, the last message's text after any examples, and what came before it."""
-        *earlier, whole = self.messages
+    @property
+    def pictured(self) -> _Message | None:
+        """The latest message that has pictures."""
+        return next((message for message in reversed(self.messages) if message.pictures), None)
+
+    def question(self) -> tuple[list[str], str]:
+        """The addresses of the latest pictures, and the last message's text after any examples."""
+        whole = self.messages[-1]
         last = _Message(role=whole.role, content=whole.parts[len(self.examples()) :])
         if last.role != "user" or not (last.text or last.pictures):
             raise InputError("the last message must be the user's, and hold a question or a picture")
-        if sum(len(message.text) for message in self.messages) > MAX_QUESTION_CHARS:
-            raise InputError(f"the messages are past the limit of {MAX_QUESTION_CHARS} characters")
-        pictures = next((message.pictures for message in reversed(self.messages) if message.pictures), [])
+        pictures = self.pictured.pictures if self.pictured else []
         if len(pictures) > MAX_PICTURES:
             raise InputError(f"a message may hold {MAX_PICTURES} pictures, and this one has {len(pictures)}")
         # `read_chat` marks where pictures stood between words.
         parts = [{**vars(part), "image_url": ""} for part in last.parts]
         read = read_chat([{"role": "user", "content": parts}])
-        said = [
-            f"{own.role.title()}: " * (own.role not in ("system", "developer")) + own.text
-            for own in earlier
-            if own.text
-        ]
-        addresses = [part.image_url for part in pictures]
-        urls = [own if isinstance(own, str) else own.url for own in addresses]
-        return urls, read[1] if read else last.text or _DESCRIBE, "\n".join(said)
+        return [part.address for part in pictures], read[1] if read else last.text or _DESCRIBE
+
+    def earlier(self) -> str:
+        """What came before the last message, as one text."""
+        if sum(len(message.text) for message in self.messages) > MAX_QUESTION_CHARS:
+            raise InputError(f"the messages are past the limit of {MAX_QUESTION_CHARS} characters")
+        said = (own for own in self.messages[:-1] if own.text)
+        return "\n".join(f"{own.role.title()}: " * (own.role not in ("system", "developer")) + own.text for own in said)
+
+    def job(self, files: Sequence[bytes], text: str) -> Job:
+        """From the files of the addresses that `question` gave."""
+        pictures = iter(files)
+        shown = tuple(_example_file(next(pictures)) if part is None else part for part in self.examples())
+        first, *more = list[PictureSource](pictures) or [blank()]
+        return Job(first, Question((text,)), examples=Examples(shown) if shown else None, more_pictures=tuple(more))
+
+
+def _example_file(picture: bytes) -> bytes:
+    shrunk(load_picture(picture), _EXAMPLE_SIDE).save(file := io.BytesIO(), "png", compress_level=1)
+    return file.getvalue()

@@ -5,7 +5,7 @@ import hmac
 import json
 import logging
 import time
-from collections.abc import AsyncIterator, Mapping
+from collections.abc import AsyncIterator, Callable, Mapping
 from dataclasses import dataclass
 from ipaddress import ip_address
 from urllib.parse import urlsplit
@@ -18,7 +18,7 @@ from starlette.requests import ClientDisconnect
 
 from modeling_rivcot.limits import InputError
 
-from .answering import Answering, Ending
+from .endings import Answerer, Ending
 from .errors import ApiError
 from .requests import ChatRequest
 
@@ -30,11 +30,12 @@ Event = str | Ending | ApiError
 
 @dataclass(frozen=True)
 class Door:
-    name: str
+    name: str | None  # None: a proxy takes any, and its server decides
     api_key: str | None
     max_body_mb: float
     max_requests: int  # those being answered, and those that wait
     host: str = "127.0.0.1"  # on which the server listens
+    listed: Callable[[], list[str]] = list  # the models of a proxy's server
 
 
 def _is_local(address: str) -> bool:
@@ -60,7 +61,7 @@ def _refusal(_: Request, error: Exception) -> Response:
 async def _chunks(
     head: Mapping[str, object], event: Event, events: asyncio.Queue[Event], usage: bool
 ) -> AsyncIterator[str]:
-    def chunk(delta: Mapping[str, str] | None, finish_reason: str | None = None, **more: object) -> str:
+    def chunk(delta: Mapping[str, object] | None, finish_reason: str | None = None, **more: object) -> str:
         choices = [] if delta is None else [{"index": 0, "delta": delta, "finish_reason": finish_reason}]
         return f"data: {json.dumps({**head, 'object': 'chat.completion.chunk', 'choices': choices, **more})}\n\n"
 
@@ -71,14 +72,16 @@ async def _chunks(
     if isinstance(event, ApiError):
         yield f"data: {json.dumps(event.body)}\n\n"
         return
-    yield chunk({}, event.finish_reason, rivcot=event.trace.to_dict())
+    if event.tool_calls:
+        yield chunk({"tool_calls": [{**call, "index": index} for index, call in enumerate(event.tool_calls)]})
+    yield chunk({}, event.finish_reason, rivcot=event.details)
     if usage:
         yield chunk(None, usage=event.usage)
     yield "data: [DONE]\n\n"
 
 
 class _Routes:
-    def __init__(self, door: Door, answering: Answering) -> None:
+    def __init__(self, door: Door, answering: Answerer) -> None:
         self._door, self._answering, self._created = door, answering, int(time.time())
         self._requests: set[asyncio.Task[None]] = set()
         self._uploading = 0  # bytes
@@ -98,7 +101,7 @@ class _Routes:
         return _json({"requests": len(self._requests)})
 
     def _model(self, name: str) -> dict[str, object]:
-        if name != self._door.name:
+        if self._door.name not in (name, None):
             message = f"there is no model {name!r:.200}; this server has {self._door.name!r}"
             raise ApiError(404, message, "model_not_found", "model")
         return {"id": name, "object": "model", "created": self._created, "owned_by": "rivcot"}
@@ -107,7 +110,8 @@ class _Routes:
         return _json(self._model(name))
 
     async def models(self) -> Response:
-        return _json({"object": "list", "data": [self._model(self._door.name)]})
+        names = [self._door.name] if self._door.name else await asyncio.to_thread(self._door.listed)
+        return _json({"object": "list", "data": list(map(self._model, names))})
 
     def _check_room(self) -> None:
         most = self._door.max_requests
@@ -124,7 +128,7 @@ class _Routes:
         work.add_done_callback(self._requests.discard)
 
         event, head = await events.get(), {"id": f"chatcmpl-{uuid4().hex}", "created": int(time.time())}
-        head["model"] = self._door.name
+        head["model"] = read[0].model if read else ""
         if read and read[0].stream and not isinstance(event, ApiError):
             usage = bool(read[0].stream_options and read[0].stream_options.include_usage)
             return StreamingResponse(_chunks(head, event, events, usage), media_type="text/event-stream")
@@ -132,15 +136,16 @@ class _Routes:
             event = await events.get()
         if isinstance(event, ApiError):
             raise event
-        message = {"role": "assistant", "content": event.trace.text}
+        calls = {"tool_calls": event.tool_calls} if event.tool_calls else {}
+        message = {"role": "assistant", "content": event.text, **calls}
         choices = [{"index": 0, "message": message, "finish_reason": event.finish_reason}]
-        body = {"object": "chat.completion", "choices": choices, "usage": event.usage, "rivcot": event.trace.to_dict()}
+        body = {"object": "chat.completion", "choices": choices, "usage": event.usage, "rivcot": event.details}
         return _json({**head, **body})
 
     async def _work(self, request: Request, body: bytes, read: list[ChatRequest], events: asyncio.Queue[Event]) -> None:
         """Always puts an `Ending` or an error as the last of the events."""
         try:
-            read.append(chat := await asyncio.to_thread(ChatRequest.read, body))
+            read.append(chat := await asyncio.to_thread(ChatRequest.read, body, proxy=self._answering.is_proxy))
             self._model(chat.model)
             answer = asyncio.create_task(self._answering.answer(chat, events.put_nowait))
             hang_up = asyncio.ensure_future(request.receive())  # after the body, nothing else can come
@@ -183,7 +188,7 @@ class _Routes:
         return bytes(body)
 
 
-def build_api(door: Door, answering: Answering) -> FastAPI:
+def build_api(door: Door, answering: Answerer) -> FastAPI:
     routes, api = _Routes(door, answering), FastAPI(openapi_url=None)
     keyed = APIRouter(prefix="/v1", dependencies=[Depends(routes.check_key)])
     keyed.post("/chat/completions")(routes.complete)

@@ -8,6 +8,7 @@ from PIL import Image
 
 import rivcot as package
 from modeling_rivcot.locator import Asked, Region
+from modeling_rivcot.pages import held_pictures
 from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Decoding
 from modeling_rivcot.trace import Crop, Step, Trace, failed
@@ -48,9 +49,9 @@ def looks(model, monkeypatch):
         boxes = [(0.5, 0.0, 0.9, 0.4), (0.0, 0.5, 0.4, 0.9)]
         found = [Region(box, "attention", share, window=box) for box, share in zip(boxes, shares, strict=True)]
         monkeypatch.setattr(AttentionLocator, "regions", lambda *_: iter(found))
-        monkeypatch.setattr(text, "read_lines", lambda _: lines)
-        locator = auto.AutoLocator(model.renderer, AttentionLocator(model, None), TilesLocator(model))
-        asked = Asked(Image.new("RGB", (1000, 1000)), Question((question,)), Decoding(**settings))
+        monkeypatch.setattr(text, "lines_of", lambda _: lines)
+        locator = auto.AutoLocator(SIZE, True, lambda: AttentionLocator(model, None), TilesLocator(model))
+        asked = Asked(held_pictures([Image.new("RGB", (1000, 1000))]), Question((question,)), Decoding(**settings))
         going, shown, trace = locator.search(asked), [], None
         with pytest.raises(StopIteration) as finished:
             for reply in [*replies, None]:

@@ -7,6 +7,7 @@ from PIL import Image, ImageDraw, ImageFont
 
 from modeling_rivcot.boxes import area
 from modeling_rivcot.locator import Asked
+from modeling_rivcot.pages import held_pictures
 from modeling_rivcot.question import Question
 from modeling_rivcot.retrieval import Decoding
 from rivcot import load_model
@@ -29,7 +30,7 @@ RECEIPT = Image.open(io.BytesIO(receipt())).crop((900, 300, 1900, 1200))
     ],
 )
 def test_the_line_that_bears_on_the_question(question, line, row):
-    page = Page(Asked(RECEIPT, Question((question,)), Decoding()))
+    page = Page(Asked(held_pictures([RECEIPT]), Question((question,)), Decoding()))
     region = next(page.regions())
     assert page.ranked[0].text == line and row in region.read and area(region.window) < 0.2
 

@@ -1,0 +1,197 @@
+"""The pictures of one question. A PDF or a TIFF is its pages, and each is decoded or rendered when it is needed."""
+
+import math
+import os
+import threading
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import closing, contextmanager, suppress
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+from PIL import Image
+
+from .boxes import Box, Size
+from .limits import MAX_DOWNLOAD_BYTES, MAX_PAGE_INCHES, MAX_PAGES, MAX_PIXELS, InputError
+from .pictures import PictureSource, crop_size, cut, file_of, is_url, load_picture, opened, picture_size, upright_size
+
+_SMALL = 1_500_000  # pixels, which take the memory of two tiles
+_POINTS = 72  # in an inch
+_DPI, _LONGEST = 200, 2200  # of a page that is not a scan
+_SCAN_PIXELS = 32_000_000
+_PICTURED = 0.05  # of a page; a logo takes less
+_CROP_SIDE = 1024
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
+_PDFIUM = threading.RLock()  # it serves one thread at a time
+
+
+@contextmanager
+def _pdf(file: bytes) -> Iterator[Any]:
+    try:
+        import pypdfium2
+    except ImportError:  # a checkpoint's code runs without our dependencies
+        raise InputError("a PDF needs the package pypdfium2") from None
+    try:
+        with _PDFIUM, closing(pypdfium2.PdfDocument(file)) as document:
+            yield document
+    except pypdfium2.PdfiumError as error:
+        if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD:
+            raise InputError("the PDF is locked with a password: save a copy without one") from None
+        raise InputError(f"the PDF is broken, and cannot be read: {error}") from None
+
+
+@dataclass(frozen=True)
+class Page:
+    """Of a TIFF."""
+
+    file: bytes = field(repr=False)
+    index: int
+    size: Size
+
+    def picture(self) -> Image.Image:
+        with opened(self.file) as stored:
+            stored.seek(self.index)
+            return load_picture(stored)
+
+    def crop(self, region: Box) -> Image.Image | None:
+        """None if the page's picture has all the detail that there is."""
+        return None
+
+    def text(self) -> list[tuple[str, Box]]:
+        """The runs of its text layer, with their boxes in pixels."""
+        return []
+
+
+@dataclass(frozen=True)
+class PdfPage(Page):
+    scale: float  # pixels in a point
+    is_scan: bool
+    is_pictured: bool  # its pictures could hold text that the text layer lacks
+
+    def _rendered(self, scale: float, region: Box) -> Image.Image:
+        with _pdf(self.file) as document:
+            document.init_forms()  # or what has been typed into a form would not show
+            page = document[self.index]
+            (width, height), (x1, y1, x2, y2) = page.get_size(), region
+            margins = x1 * width, (1 - y2) * height, (1 - x2) * width, y1 * height
+            picture: Image.Image = page.render(scale, crop=margins).to_pil().convert("RGB")
+        return picture
+
+    def picture(self) -> Image.Image:
+        whole = self._rendered(self.scale * (1 - 1e-9), (0, 0, 1, 1))  # the renderer rounds its sides up
+        return whole if whole.size == self.size else whole.resize(self.size)
+
+    def crop(self, region: Box) -> Image.Image | None:
+        closer = _CROP_SIDE / max(size := crop_size(self.size, region))
+        across, down = (region[2] - region[0]) * self.size[0], (region[3] - region[1]) * self.size[1]
+        is_sliver = min(across, down) < 0.9 * min(size)  # which `cut` widens
+        return None if self.is_scan or closer <= 1 or is_sliver else self._rendered(self.scale * closer, region)
+
+    def text(self) -> list[tuple[str, Box]]:
+        with _pdf(self.file) as document:
+            import pypdfium2
+
+            page = document[self.index]
+            if self.is_pictured or document.get_formtype():  # what is typed into a form is no part of the text layer
+                return []
+            layer, to_pixels = page.get_textpage(), pypdfium2.PdfPosConv(page, (0, 0, *self.size, 0)).to_bitmap
+            runs = []
+            for left, bottom, right, top in map(layer.get_rect, range(layer.count_rects())):
+                (x1, x2), (y1, y2) = map(sorted, zip(to_pixels(left, top), to_pixels(right, bottom), strict=True))
+                runs.append((layer.get_text_bounded(left, bottom, right, top), (x1, y1, x2, y2)))
+        return runs
+
+
+def _pdf_page(file: bytes, document: Any, index: int) -> PdfPage:
+    """A scan keeps its own resolution."""
+    width, height = document.get_page_size(index)
+    if not 1 <= min(width, height) <= max(width, height) <= MAX_PAGE_INCHES * _POINTS:
+        inches = f"{width / _POINTS:.0f} by {height / _POINTS:.0f} inches"
+        raise InputError(f"page {index + 1} of the PDF is {inches}; the limit is {MAX_PAGE_INCHES} a side")
+    scale, is_scan, pictured = min(_DPI / _POINTS, _LONGEST / max(width, height)), False, 0.0
+    with closing(document[index]) as page:
+        for image in (own for own in page.get_objects() if hasattr(own, "get_px_size")):
+            pixels, (left, bottom, right, top) = math.prod(image.get_px_size()), image.get_bounds()
+            if pixels > MAX_PIXELS:
+                raise InputError(f"page {index + 1} of the PDF has a picture past {MAX_PIXELS // 10**6} megapixels")
+            covered = (right - left) * (top - bottom)
+            pictured += covered / (width * height)
+            if covered > 0.8 * width * height and pixels > 200**2:  # fewer make a plain background
+                scale, is_scan = math.sqrt(min(pixels / covered, _SCAN_PIXELS / (width * height))), True
+    size = max(round(width * scale), 1), max(round(height * scale), 1)
+    return PdfPage(file, index, size, scale, is_scan, pictured > _PICTURED)
+
+
+def _refuse_long(pages: int, kind: str) -> None:
+    if not 1 <= pages <= MAX_PAGES:
+        raise InputError(f"{kind} has {pages:,} pages, and a question may have from 1 to {MAX_PAGES}")
+
+
+def pages_of(source: Any) -> list[PictureSource | Page]:
+    """Any other picture is its own one page."""
+    source = source.get("bytes") or source.get("path") or b"" if isinstance(source, Mapping) else source
+    source = file_of(source) if isinstance(source, str) and is_url(source) else source
+    start = source[:16] if isinstance(source, bytes) else b""
+    if isinstance(source, str | os.PathLike):
+        with suppress(OSError, ValueError), Path(source).open("rb") as file:  # loading it will say what is wrong
+            start = file.read(16)
+        if b"%PDF-" in start and Path(source).stat().st_size > MAX_DOWNLOAD_BYTES:
+            raise InputError(f"the PDF is past the limit of {MAX_DOWNLOAD_BYTES // 2**20} MiB")
+    if b"%PDF-" in start:
+        with _pdf(data := file_of(source)) as document:
+            _refuse_long(len(document), "the PDF")
+            return [_pdf_page(data, document, index) for index in range(len(document))]
+    if not start.startswith(_TIFF_STARTS):
+        return [source]
+    with opened(source) as stored:
+        _refuse_long(count := getattr(stored, "n_frames", 1), "the TIFF")
+        data, pages = file_of(source) if count > 1 else b"", list[PictureSource | Page]()
+        for index in range(count if data else 0):
+            stored.seek(index)
+            pages.append(Page(data, index, upright_size(stored)))
+    return pages or [source]
+
+
+class HeldPicture:
+    """A picture of a batch. A large one is kept as its file, and decoded again for each look."""
+
+    def __init__(self, source: Any, latest: dict[object, Image.Image], *, now: bool = True) -> None:
+        """`latest` is shared by the batch, and holds the one large picture that stays decoded."""
+        self.page = source if isinstance(source, Page) else None
+        self._source, self._latest, self._key, self._decoded = source, latest, object(), None
+        if not now:
+            self.size = self.page.size if self.page else picture_size(source)
+            return
+        picture = self._load()
+        self.size = picture.size
+        if math.prod(self.size) <= _SMALL:
+            self._decoded = picture
+        else:
+            latest.clear()
+            latest[self._key] = picture
+
+    def _load(self) -> Image.Image:
+        return self.page.picture() if self.page else load_picture(self._source)
+
+    def __call__(self) -> Image.Image:
+        if picture := self._decoded or self._latest.get(self._key):
+            return picture
+        self._latest.clear()
+        self._latest[self._key] = picture = self._load()
+        return picture
+
+    def crop(self, region: Box) -> Image.Image:
+        return (self.page and self.page.crop(region)) or cut(self(), region)
+
+
+def held_pictures(
+    sources: Iterable[PictureSource], latest: dict[object, Image.Image] | None = None
+) -> list[HeldPicture]:
+    """Every page of a question. The first is decoded now."""
+    pages, latest = [page for source in sources for page in pages_of(source)], {} if latest is None else latest
+    _refuse_long(len(pages), "all that it is asked about")
+    return [HeldPicture(page, latest, now=not place) for place, page in enumerate(pages)]
+
+
+def first_page(source: PictureSource) -> Image.Image:
+    return held_pictures([source])[0]()
