@@ -125,3 +125,10 @@ def shifted(region: Box, share: float, rng: Random) -> Box:
         ((min(share, room / (abs(dx + dy) or 1)), dx, dy) for dx, dy, room in ways), key=lambda way: way[0]
     )
     return x1 + reach * dx, y1 + reach * dy, x2 + reach * dx, y2 + reach * dy
+
+
+def on_picture(inner: Box, outer: Box) -> Box:
+    """From the coordinates of a crop of `outer` to those of the picture."""
+    x1, x2 = (outer[0] + x * (outer[2] - outer[0]) for x in inner[0::2])
+    y1, y2 = (outer[1] + y * (outer[3] - outer[1]) for y in inner[1::2])
+    return x1, y1, x2, y2

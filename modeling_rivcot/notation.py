@@ -4,7 +4,7 @@ import json
 import math
 import re
 from abc import ABC, abstractmethod
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
@@ -263,20 +263,21 @@ class ToolNotation(QwenNotation):
         return re.sub(rf"\s*(?:{_CALL}|<tool_call>.*)\s*", "\n", text).strip()
 
     def mention(self, text: str, label: str, box: Box) -> str:
-        gap = "\n" * (1 + self.as_elements) * bool(text.strip())
-        return text.strip() + gap + self.write(box, label)
+        return self.after(text, self.write(box, label))
+
+    def after(self, text: str, call: str) -> str:
+        return (text.strip() + "\n" * (1 + self.as_elements) + call).lstrip()
 
     def write(self, box: Box, label: str = "") -> str:
-        arguments = {
-            "bbox_2d": self._on_grid(box),
-            "label": " ".join(label.replace("<", " ").split())[:200],
-            "img_idx": 0,
-        }
-        call = json.dumps({"name": _TOOL_NAME, "arguments": arguments}, ensure_ascii=False)
+        named = " ".join(label.replace("<", " ").split())[:200]
+        return self.call(_TOOL_NAME, {"bbox_2d": self._on_grid(box), "label": named, "img_idx": 0})
+
+    def call(self, name: object, arguments: Mapping[str, object]) -> str:
+        call = json.dumps({"name": name, "arguments": arguments}, ensure_ascii=False)
         if self.as_elements:
-            parameters = "".join(f"<parameter={name}>\n{value}\n</parameter>\n" for name, value in arguments.items())
-            call = f"<function={_TOOL_NAME}>\n{parameters}</function>"
-        return f"<tool_call>\n{call}\n</tool_call>"
+            parameters = "".join(f"<parameter={key}>\n{value}\n</parameter>\n" for key, value in arguments.items())
+            call = f"<function={name}>\n{parameters}</function>"
+        return f"<tool_call>\n{call.replace('tool_call>', '')[:1900]}\n</tool_call>"
 
     def find(self, text: str, start: int = 0) -> WrittenBox | None:
         """A call that cannot be read has corners that are no numbers."""

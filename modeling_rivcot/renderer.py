@@ -63,6 +63,7 @@ class Renderer:
         self.tokenizer, self.family, self.recipe, self.stock_files = tokenizer, family, recipe, stock_files
         self.scene_size = family.default_size if recipe.scene_size is None else recipe.scene_size
         notation = recipe.box_notation
+        self._first_user = self._offering_the_tool() if notation.is_call else family.first_user
         unset = _ZOOMED_TOKENS * family.token_side if notation.is_call else self.scene_size
         self.crop_size = unset if recipe.crop_size is None else recipe.crop_size
         self.image_id, self.end_id = self._single(family.image_token), self._single(family.end)
@@ -77,7 +78,6 @@ class Renderer:
         line_break = self._plain.encode("\n", add_special_tokens=False).ids
         self._guard, self._guard_ids = ("\n", line_break) if len(line_break) > 1 else ("", [])
 
-        self._first_user = self._offering_the_tool() if notation.is_call else family.first_user
         added = tokenizer.get_added_vocab()
         if notation.opener in notation.tags and notation.opener not in added:
             raise InputError(f"the notation {recipe.notation} needs a model with the token {notation.opener}")

@@ -127,3 +127,11 @@ def hub(monkeypatch):
 
     with stand_in_hub(monkeypatch) as running:
         yield running
+
+
+@pytest.fixture(scope="session")
+def untrained(stock, tmp_path_factory):
+    """Gives the folder of a tiny model of a family, without a recipe."""
+    from .tiny import without_recipe
+
+    return cache(lambda family="idefics3": without_recipe(stock(family), tmp_path_factory.mktemp("stock") / family))

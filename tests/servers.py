@@ -50,14 +50,19 @@ def completion(text, finish_reason="stop", tokens=10, details=None, **fields):
 
 
 @contextmanager
-def stand_in(reply, keys=None):
+def stand_in(reply, keys=None, models=()):
     """A chat server whose `reply(request)` gives a status and a JSON body. `keys` gets the keys that it is sent."""
     keys = set() if keys is None else keys
 
     class Handler(BaseHTTPRequestHandler):
         def do_POST(self):
             keys.add(self.headers["Authorization"].removeprefix("Bearer "))
-            status, body = reply(json.loads(self.rfile.read(int(self.headers["Content-Length"]))))
+            self.send(*reply(json.loads(self.rfile.read(int(self.headers["Content-Length"])))))
+
+        def do_GET(self):
+            self.send(200, {"data": [{"id": name} for name in models]})
+
+        def send(self, status, body):
             self.send_response(status)
             self.send_header("Content-Type", "application/json")
             self.send_header("Retry-After-Ms", "1")

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from importlib.resources import files
 from string import printable
 
 import torch
@@ -26,6 +27,7 @@ _OWN_CONTROL = {
     "lfm2_vl": ["<|startoftext|>", "<|image_start|>", "<|image_end|>"],
 }
 _ENDS = {"idefics3": "<end_of_utterance>", "smolvlm": "<end_of_utterance>", "gemma4": "<turn|>"}
+_TEMPLATES = {"qwen3_vl": "qwen3_vl", "qwen3_5": "qwen3_5_nothink"}  # TRL has copies of the models' own
 _TEXT = """Reasoning: The sign [0.1, 0.2]. It shows stripes that lie flat, or stand up], and the mark ["x"] is plain.
 Answer(s): A, B, C, D. Explain what decides it, giving a box after each thing that you look at. Finish with the letter
 of every right option. Which way do they run? (A) Flat (B) Up. user assistant Answer(s):
@@ -47,8 +49,10 @@ def tokenizer(end, texts=(_TEXT,), family=None):
     backend.train_from_iterator(texts, trainers.BpeTrainer(initial_alphabet=alphabet, show_progress=False))
     backend.add_special_tokens(CONTROL + _OWN_CONTROL.get(family, []))
     backend.add_tokens(["<tool_call>"])  # added, but not marked as special
-    backend.add_tokens(["<think>", "</think>"] if family in ("qwen3_vl", "qwen3_5") else [])
     named = {"extra_special_tokens": _GEMMA} if family == "gemma4" else {}
+    if family in _TEMPLATES:
+        backend.add_tokens(["<think>", "</think>", "</tool_call>", "<tool_response>", "</tool_response>"])
+        named["chat_template"] = (files("trl") / "chat_templates" / f"{_TEMPLATES[family]}.jinja").read_text()
     return hf.TokenizersBackend(tokenizer_object=backend, eos_token=end, pad_token=end, padding_side="right", **named)
 
 

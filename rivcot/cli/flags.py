@@ -72,4 +72,6 @@ class _Flags(DataclassWrapper["DataclassInstance"]):
                 exclusive[title] = groups[title].add_mutually_exclusive_group()
             group = exclusive[title] if field.metadata.get("exclusive") else groups[title]
             flag = _Flag(field, parent=self)
-            group.add_argument(*flag.option_strings, **flag.arg_options)
+            action = group.add_argument(*flag.option_strings, **flag.arg_options)
+            if field.metadata.get("optional"):  # with argparse's own way, no flag could stand before it
+                action.required = False

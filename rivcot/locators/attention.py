@@ -9,6 +9,7 @@ import torch
 from PIL import Image
 from torch import Tensor
 
+from modeling_rivcot.boxes import on_picture
 from modeling_rivcot.locator import Asked, Attempt, Locator, Region, Search
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.pictures import crop_size, cut
@@ -17,7 +18,7 @@ from modeling_rivcot.tile_encoder import TileEncoder
 
 from .attention_maps import attention_maps
 from .heads import Heads, heads_of
-from .windows import on_picture, windows_over
+from .windows import windows_over
 
 _SHRUNK = 1.5  # a crop that its tile would reduce by more is searched again
 _SPREAD = 0.3  # how far a thing lies from the middle of the token that is attended to, in tokens

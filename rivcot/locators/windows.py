@@ -32,10 +32,3 @@ def windows_over(picture: Size) -> list[Box]:
 def shows(region: Box, point: tuple[float, float], picture: Size) -> bool:
     """Whether a point, in pixels, lies in a region."""
     return region[0] <= point[0] / picture[0] <= region[2] and region[1] <= point[1] / picture[1] <= region[3]
-
-
-def on_picture(inner: Box, outer: Box) -> Box:
-    """From the coordinates of a crop of `outer` to those of the picture."""
-    x1, x2 = (outer[0] + x * (outer[2] - outer[0]) for x in inner[0::2])
-    y1, y2 = (outer[1] + y * (outer[3] - outer[1]) for y in inner[1::2])
-    return x1, y1, x2, y2

@@ -32,7 +32,7 @@ _SUFFIXES = (".png", ".jpg", ".jpeg", ".webp")
 @dataclass(frozen=True)
 class AskSettings(DecodingSettings, WritesFile):
     image: object = setting(help="the file or http(s) URL of a picture, a PDF or a TIFF", positional=True, type=str)
-    question: str = setting("", "the question's text", positional=True, nargs="?")
+    question: str = setting("", "the question's text", positional=True, optional=True)
     also: list[object] = setting([], "a further picture, one for each flag", action="append", metavar="FILE", type=str)
     schema: object = setting(
         None, "a JSON schema of plain fields, which are filled in place of an answer", metavar="FILE.json", type=str

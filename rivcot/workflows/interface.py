@@ -26,7 +26,8 @@ def setting(default: object = MISSING, help: str = "", *, positional: bool = Fal
 
     `metadata` may hold its `choices`, a list's `min_length`, and the `group` under which help shows it. For its flag:
     `flag`, if that is not the field's name; `exclusive`, if it bars the others of its group that are; `cmd=False`, if
-    it has none; and argparse's `metavar`, `nargs`, `action` and `type`.
+    it has none; `optional`, if it is positional and may be left out; and argparse's `metavar`, `nargs`, `action` and
+    `type`.
     """
     metadata = {"help": help, "positional": positional, **metadata}
     if isinstance(default, list):

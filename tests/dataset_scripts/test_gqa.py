@@ -116,7 +116,7 @@ def test_facts_of_the_named_objects_reach_the_prompt():
 
     requests, asked = [], save_dataset(Path("asked"), test=RECORDS[:1])
     with stand_in(lambda request: (requests.append(json.dumps(request)), completion("Answer: A"))[1]) as url:
-        server = {"base_url": url, "served_model": "m"}
+        server = {"base_url": url, "served_model": "m", "format": "direct"}
         api.predict(asked, split="test", out="p.jsonl", prompting="gqa", examples="gqa", pairs=1, **server)
     assert sorted(read_rows(Path("p.jsonl"))[0]["examples"]) == ["a", "b"]
     assert (

@@ -142,7 +142,7 @@ def test_the_app_serves_until_it_is_closed(stock):
 
 def test_predict_and_check(stripes, stock):
     with stand_in(lambda _: completion("B")) as url:
-        server = {"split": "train", "base_url": url, "served_model": "any"}
+        server = {"split": "train", "base_url": url, "served_model": "any", "locator": "none"}
         written = documented(rivcot.predict(stripes, out="b.jsonl", **server))
         options = documented(rivcot.check("options", stripes, out="options", **server))
     assert (written.rows, written.unanswered, written.errors) == (8, 0, {})

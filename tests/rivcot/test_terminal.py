@@ -35,8 +35,8 @@ def files(tmp_path, monkeypatch):
 @pytest.mark.parametrize(
     "command",
     [
-        "predict data --split train --out new.jsonl --base-url URL --served-model m",
-        "check options data --split train --out checked --base-url URL --served-model m",
+        "predict data --split train --out new.jsonl --base-url URL --served-model m --locator none",
+        "check options data --split train --out checked --base-url URL --served-model m --locator none",
         "score p.jsonl --dataset data --split train",
         "report p.jsonl --dataset data --split train --out CODES.html",
         "inspect data",

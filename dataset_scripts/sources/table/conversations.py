@@ -1,5 +1,6 @@
 """A conversation, as LLaVA, ShareGPT, TRL or ms-swift keep it, as one row for each question and its reply."""
 
+import json
 import re
 import unicodedata
 from collections import Counter
@@ -13,10 +14,12 @@ from .columns import Row, is_empty
 from .entities import UNNAMED, RawEntity, raw_entities
 from .grounding import BOX, NAME, Grounded, grounded, is_grounded
 from .picture_cells import only_picture, pictures_in
-from .placeholders import check_one_picture, without_placeholders
+from .placeholders import check_one_picture, count_placeholders, without_placeholders
+from .trajectories import Said, explanation_of, is_trajectory, read_trajectory
 
 _ASKS = ("user", "human")
 _REPLIES = ("assistant", "gpt", "model", "bot", "chatgpt", "ai")
+_CALLS, _RESULTS = ("function_call", "tool_call"), ("tool", "function", "observation", "tool_response")
 _PASSED_OVER = ("system", "developer")
 _PATH = re.compile(r"<img>([^<]+)</img>")
 _TAGGED = (
@@ -57,6 +60,17 @@ def _is_no(mark: object) -> bool:
     return str(mark).strip().lower() in ("false", "0", "0.0")
 
 
+def _with_calls(content: object, calls: object) -> object:
+    """OpenAI's calls of tools, as a model writes them."""
+    if not isinstance(calls := structure(calls, "tool_calls"), list):
+        return content
+    written = [json.dumps(keyed(call).get("function", call), default=str) for call in calls]
+    return [
+        *(content if isinstance(content, list) else [content]),
+        *(f"<tool_call>{own}</tool_call>" for own in written),
+    ]
+
+
 def _turns(messages: object) -> Iterator[tuple[str, object, bool]]:
     """Each one's role and content, and whether the file marks it as bad."""
     if isinstance(messages, dict) and all(isinstance(values, list) for values in messages.values()):
@@ -68,7 +82,7 @@ def _turns(messages: object) -> Iterator[tuple[str, object, bool]]:
         if role := first_of(fields, "role", "from"):
             yield (
                 unicodedata.normalize("NFKC", text_of(role, "role")).lower().strip(".:"),
-                first_of(fields, "content", "value", "text"),
+                _with_calls(first_of(fields, "content", "value", "text"), fields.get("tool_calls")),
                 _is_no(first_of(fields, *_KEEPS)),
             )
         elif fields.keys() & set(_ASKS):  # a question and its reply in one object
@@ -142,8 +156,39 @@ def _is_marked_up(answer: str) -> bool:
     return is_grounded(answer) or (len(answer) <= MAX_QUESTION_CHARS and any(own.fullmatch(answer) for own in _TAGGED))
 
 
+def _said(messages: object, pictures: list[object]) -> list[Said]:
+    """By turns of the model and of the other side, which is the user or a tool."""
+    turns: list[Said] = []
+    for role, content, _ in _turns(messages):
+        if role in (*_ASKS, *_REPLIES, *_CALLS, *_RESULTS):
+            text, parts = _content(content, pictures), content if isinstance(content, list) else []
+            shown = sum("image" in str(own.get("type", own.keys())) for own in map(keyed, parts))
+            text = f"<tool_call>{text}</tool_call>" if role in _CALLS else text
+            said = Said(role in (*_REPLIES, *_CALLS), text, shown or count_placeholders(text))
+            if turns and turns[-1].by_model == said.by_model:
+                earlier = turns.pop()
+                said = Said(said.by_model, f"{earlier.text}\n{text}".strip(), earlier.pictures + said.pictures)
+            turns.append(said)
+    return turns
+
+
+def _trajectory(row: Row, messages: object, listed: list[object]) -> Row | None:
+    turns = _said(messages, pictures := list(listed))
+    if not is_trajectory(turns) or any(isinstance(own, str) and _CROP.fullmatch(own) for own in pictures):
+        return None
+    read = read_trajectory(turns)
+    answered, _ = _reply_cells(Grounded(read.reply))
+    answered["explanation"] = explanation_of(read, answered.get("explanation"))
+    if any(is_bad for _, _, is_bad in list(_turns(messages))[-1:]):
+        answered["verdict"] = False
+    asked = {"image": only_picture(pictures[:1]), "question": read.question, "entities": read.entities}
+    return replace(row, cells={**row.cells, **asked, **answered})
+
+
 def _questions(row: Row, messages: object) -> list[Row]:
     pictures = pictures_in(row.cells.get("image")) or pictures_in(row.cells.get("images"))
+    if zooming := _trajectory(row, messages, pictures):
+        return [zooming]
     texts, bad = _texts(messages, pictures)
     crops = _crops_taken_out(texts, pictures)
     picture = only_picture(list(dict.fromkeys(map(_hashable, pictures))))

@@ -16,6 +16,10 @@ _BEFORE_NOUN = re.compile(r"(?i)\b(?:in|on|of|at|from|to|by|with|about|does|is|s
 _AFTER_NOUN = re.compile(r" (?:shows|depicts|displays|illustrates|represents|contains|is an?)\b|['\u2019]s\b")
 
 
+def count_placeholders(text: str) -> int:
+    return len(_PLACEHOLDER.findall(text))
+
+
 def pictures_needed(texts: Sequence[str]) -> int:
     numbers = [mark["number"] for text in texts for mark in _PLACEHOLDER.finditer(text)]
     numbered = {int(number) for number in numbers if number}

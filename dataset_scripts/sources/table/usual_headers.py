@@ -4,7 +4,7 @@ from collections.abc import Collection, Iterable
 
 from .columns import folded
 
-CONVERSATIONS = ("messages", "conversations", "conversation", "texts", "dialogue", "dialog", "chat")
+CONVERSATIONS = ("messages", "conversations", "conversation", "texts", "dialogue", "dialog", "chat", "message list")
 # For each of our columns, groups of headers: a later group counts only where the table has none of an earlier one.
 _USUAL: dict[str, list[tuple[str, ...]]] = {
     "messages": [CONVERSATIONS],

@@ -11,7 +11,7 @@ from modeling_rivcot.options import has_marks, listed_in
 from modeling_rivcot.question import Entity, Passage, Question, Solution
 
 from ...box_conventions import Frame
-from ...interleave import unmentioned, weave
+from ...interleave import steps_of, unmentioned, weave
 from ...mentions import split_mentions
 from ...picture_paths import PictureFolder
 from ...record import Record
@@ -24,6 +24,7 @@ from .grounding import BOX, NAME
 from .options import given_options
 from .picture_cells import only_picture, read_picture
 from .placeholders import check_one_picture, without_placeholders
+from .trajectories import STEP
 
 Cells = Mapping[str, object]
 
@@ -131,7 +132,12 @@ class RowReader:
             raise InputError("it has ms-swift's placeholders, and no objects to fill them")
 
         steps = list[Passage]()
-        if kept and any(find_boxes(explanation)):
+        if STEP in explanation and "messages" in cells:
+            places = [index for index, letter in enumerate(explanation) if letter == STEP]
+            marks = [(places[place] - place, entity) for entity, place in enumerate(kept) if place < len(places)]
+            explanation = explanation.replace(STEP, "")
+            steps = list(steps_of(explanation, marks))
+        elif kept and any(find_boxes(explanation)):
             tolerance = 0.005 if str(self.convention).startswith("normalised") else 2.0
             steps, unmatched = split_mentions(explanation, [numbers for _, numbers in kept.values()], tolerance)
             explanation = "".join(step.text for step in steps)

@@ -7,15 +7,17 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from datetime import date
+from pathlib import Path
 from typing import Any
 
+from huggingface_hub import constants
 from PIL import Image
 
 from modeling_rivcot.boxes import Size
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import GREY
 
-from ...client.cache import Cache, default_folder
+from ...client.cache import Cache
 from ...client.chat_client import ALL_THINKING, CallError, ChatClient, Reply
 from .parts import LONGEST_SIDE, Message, message, whole
 
@@ -92,7 +94,7 @@ class Exchange:
         size = sorted(sizes, key=math.prod)[len(sizes) // 2]
         width, height = (max(round(side * min(LONGEST_SIDE / max(size), 1) / _STEP), 1) * _STEP for side in size)
         cache, key = (
-            Cache(default_folder("tokens")),
+            Cache(Path(constants.HF_ASSETS_CACHE) / "rivcot" / "tokens"),
             [self.client.base_url, self.model, width, height, str(date.today())],
         )
         with _measuring:

@@ -101,7 +101,7 @@ class RemoteModel:
         with self.decoded:
             scenes = [self.parts.scene(pictures[index]()) for index in retrieval.scenes]
             shown = [*scenes, *map(self.parts.crop, retrieval.first_crops())]
-        turns = Turns(retrieval, exchange, self._crop, pictures_in_results=bool(self.renderer))
+        turns = Turns(retrieval, exchange, self._crop, knows_template=bool(self.renderer))
         return turns.write(message("user", *content, *in_order(retrieval.prompt, shown)))
 
     def _crop(self, crop: Cutting) -> Part:

@@ -7,7 +7,7 @@ from typing import Any
 
 from modeling_rivcot.conversation import ANSWER_MARK, in_order
 from modeling_rivcot.limits import ANSWER_TOKENS
-from modeling_rivcot.notation import ZOOM_TOOL, without_boxes
+from modeling_rivcot.notation import ZOOM_TOOL, ToolNotation, without_boxes
 from modeling_rivcot.retrieval import Cutting, Retrieval, Stretch
 from modeling_rivcot.trace import Trace
 
@@ -27,7 +27,7 @@ class Turns:
     retrieval: Retrieval
     exchange: Exchange
     crop: Callable[[Cutting], Part]
-    pictures_in_results: bool  # the model's own template has them there, and OpenAI's server refuses them
+    knows_template: bool  # then calls go back as the model wrote them, since a server may drop the text beside one
 
     def write(self, first: Message) -> Trace:
         """The loop gets each turn box by box."""
@@ -66,26 +66,24 @@ class Turns:
 
     def _called(self, reply: Reply, said: str, shown: Sequence[Part | str]) -> list[Message]:
         """The model's first call, and its result."""
-        if (
-            not reply.calls or said.count("<tool_call>") != 1 or "<tool_call>" in reply.text
-        ):  # the server left it as text
+        if self.knows_template or not reply.calls or "<tool_call>" in reply.text:
             before, after = self.retrieval.notation.response
             return [message("assistant", said), message("user", before, *shown, after)]
         call = {**reply.calls[0], "id": reply.calls[0].get("id") or f"call{self.retrieval.turn:05}", "type": "function"}
         call["function"] = {**call["function"], "arguments": json.dumps(_arguments(call))}
         called = {"role": "assistant", "content": reply.text.strip(), "tool_calls": [call]}
-        result = {**message("tool", *shown), "tool_call_id": call["id"]}
-        if self.pictures_in_results:
-            return [called, result]
         faults = [part for part in shown if isinstance(part, str)]
-        return [called, {**result, "content": "".join(faults) or _FOLLOWS}, *[message("user", *shown)] * (not faults)]
+        result = {"role": "tool", "tool_call_id": call["id"], "content": "".join(faults) or _FOLLOWS}
+        return (
+            [called, result] if faults else [called, result, message("user", *shown)]
+        )  # OpenAI's results hold no picture
 
 
 def _said(text: str, is_call: bool) -> Message:
     return message("assistant", (without_boxes(text).partition("<tool_call>")[0].strip() or "...") if is_call else text)
 
 
-def _arguments(call: dict[str, Any]) -> object:
+def _arguments(call: dict[str, Any]) -> dict[str, object]:
     """Those that are no JSON are left out, since a server refuses a chat that holds them."""
     given = call["function"].get("arguments")
     try:
@@ -97,12 +95,10 @@ def _arguments(call: dict[str, Any]) -> object:
 
 def _restored(reply: Reply, retrieval: Retrieval) -> str:
     """Servers take calls and tags out of the text, and some strip the space with which a turn resumes."""
-    text = reply.text
-    if retrieval.notation.is_call:
-        for own in reply.calls[:1]:
-            call = json.dumps({"name": own["function"].get("name"), "arguments": _arguments(own)}, ensure_ascii=False)
-            text = f"{text.strip()}\n<tool_call>\n{call.replace('<', ' ')[:1900]}\n</tool_call>".lstrip()
-        return text
+    text, notation = reply.text, retrieval.notation
+    if isinstance(notation, ToolNotation):
+        calls = [notation.call(own["function"].get("name"), _arguments(own)) for own in reply.calls[:1]]
+        return notation.after(text, *calls) if calls else text
     resumes = retrieval.recipe.layout.crop_after_each_box and retrieval.steps and text[:1].isalnum()
     return retrieval.notation.retag(" " + text if resumes else text)
 

@@ -92,8 +92,9 @@ class Forwarding:
                 elif count == len(request.messages) or own is not request.pictured:
                     with self._model.decoded:
                         parts += [whole(page()) for page in held_pictures([next(files)])]
-            content = message(own.role, *parts or ["(the picture follows)"])["content"] if own.pictures else own.text
-            history.append({**passed, "content": content} if own.pictures or isinstance(own.content, list) else passed)
+            history.append(
+                {**passed, **message(own.role, *parts or ["(the picture follows)"])} if own.pictures else passed
+            )
         return history
 
     def _look(self, request: ChatRequest, exchange: Exchange) -> Ending:

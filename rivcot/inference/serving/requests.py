@@ -83,7 +83,8 @@ def _turns(messages: list[_Message], *, tools_first: bool) -> list[_Message]:
     turns: list[_Message] = []
     for role, run in groupby(messages, lambda message: message.role):
         alike = list(run)
-        turns += [_Message(role=role, content=[p for own in alike for p in own.parts])] if role == "user" else alike
+        joins = role == "user" and len(alike) > 1
+        turns += [_Message(role=role, content=[part for own in alike for part in own.parts])] if joins else alike
     asked = [place for place, turn in enumerate(turns) if turn.role == "user"]
     if tools_first and asked and turns[-1].role in ("tool", "function"):
         turns.append(turns.pop(asked[-1]))

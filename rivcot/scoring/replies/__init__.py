@@ -37,6 +37,7 @@ def parse_answer(text: str, question: Question, *, trained: bool = True) -> Answ
     >>> parse_answer("<think>The answer is 80, or 60.</think> Answer: **60**.", Question(("How fast?",)))
     '60'
     """
+    text = text.rpartition("</tool_call>")[2] or text  # what comes before a tool's result is no answer yet
     _, mark, ending = text.rpartition(ANSWER_MARK)
     ends = mark and not THINKING_TAG.search(ending)  # a model is made to write the mark at a limit, even in thinking
     dressed = "**" in ending or "\\boxed" in ending or CONTROL_TOKEN.search(ending)

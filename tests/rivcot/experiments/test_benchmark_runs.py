@@ -71,7 +71,7 @@ def server():
 
     own = Server()
     with stand_in(own.reply) as own.url:
-        own.settings = {"base_url": own.url, "served_model": "mock", "batch_size": 1}
+        own.settings = {"base_url": own.url, "served_model": "mock", "format": "direct", "batch_size": 1}
         yield own
 
 

@@ -38,7 +38,7 @@ def test_a_real_server_gives_the_text_of_the_decoder(stock, stripes, tmp_path):
     with transformers_serve(model) as url:
         assert rivcot(*command, tmp_path / "served.jsonl", "--base-url", url) == 0
     rows = read_rows(tmp_path / "served.jsonl")
-    assert rows == read_rows(tmp_path / "local.jsonl")
+    assert all(row.pop("usage")["prompt_tokens"] for row in rows) and rows == read_rows(tmp_path / "local.jsonl")
     assert sum(len(row["boxes"]) for row in rows) >= 6
 
 

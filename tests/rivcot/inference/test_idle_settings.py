@@ -14,7 +14,9 @@ from ...stripes import RECORDS
 def predict(stripes, tmp_path):
     with stand_in(lambda _: completion("Answer: B")) as url:
         command = ["predict", stripes, "--split", "train", "--out", tmp_path / "rows.jsonl"]
-        yield lambda flags: rivcot(*command, "--base-url", url, "--served-model", "m", *flags.split())
+        yield lambda flags: rivcot(
+            *command, "--base-url", url, "--served-model", "m", "--format", "direct", *flags.split()
+        )
 
 
 @pytest.fixture

@@ -31,7 +31,8 @@ def words(tmp_path, out):
             record = replace(RECORDS[0], image=picture, solution=Solution(("A",)))
             records = [replace(record, id=str(n), question=Question((f"Is it #{n}?",), options)) for n in range(rows)]
             save_dataset(dataset, test=records)
-        return ["predict", dataset, "--split", "test", "--out", out, "--served-model", "m", "--base-url", url]
+        served = ["--format", "direct", "--served-model", "m", "--base-url", url]
+        return ["predict", dataset, "--split", "test", "--out", out, *served]
 
     return command
 

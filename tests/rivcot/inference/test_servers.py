@@ -42,7 +42,7 @@ def commands(stripes, tiny_detector, tmp_path, monkeypatch):
     save_dataset(Path("bare"), train=[replace(r, solution=Solution(("A",), f"A bus {r.id}.")) for r in RECORDS])
     Path("photo.png").write_bytes(RECORDS[0].image)
     write_rows(Path("captions.jsonl"), [{"image": "photo.png", "caption": f"A dog on bench {n}."} for n in range(8)])
-    served = ["--split", "train", "--out", "out", "--served-model", "m", "--base-url"]
+    served = ["--split", "train", "--out", "out", "--format", "direct", "--served-model", "m", "--base-url"]
     llm = ["--out", "out", "--detector", tiny_detector(), "--llm", "m", "--base-url"]
 
     def answered(*files):

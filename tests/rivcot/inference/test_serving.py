@@ -200,7 +200,7 @@ def test_earlier_turns_are_text_and_the_latest_pictures_are_shown(client):
     messages.insert(2, {"role": "assistant", "content": "No."})
     request = ChatRequest.read(json.dumps({"model": "m", "messages": messages}).encode())
     earlier = "Be brief.\nUser: Old?\nAssistant: No.\nUser: Which?\nAssistant: Up."
-    assert request.question() == (["one", "two"], "Sure?", earlier)
+    assert (*request.question(), request.earlier()) == (["one", "two"], "Sure?", earlier)
     one, two = (ask(client, chat("Sure?", *[PICTURE] * count), max_tokens=1).usage.prompt_tokens for count in (1, 2))
     assert two > one
 
@@ -214,7 +214,7 @@ def test_worked_examples_come_ahead_of_the_picture_that_boxes_refer_to(client, m
         ask(client, [{"role": "user", "content": content}], max_tokens=1)
     shown, plain = (task.job for task in jobs)
     assert [type(part) for part in shown.examples.parts] == [bytes, str] * 2 and plain.examples is None
-    assert jobs[0].picture.size == (40, 50) and len(shown.more_pictures) == 1 and shown.question == plain.question
+    assert jobs[0].pictures[0].size == (40, 50) and len(shown.more_pictures) == 1 and shown.question == plain.question
 
 
 def test_a_question_without_a_picture_is_answered_from_its_text(client, overfit):

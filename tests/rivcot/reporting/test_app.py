@@ -14,11 +14,13 @@ from filelock import FileLock
 from pillow_heif import register_heif_opener
 from playwright.sync_api import expect
 
+import rivcot as package
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from rivcot.reporting.app import LAUNCH, build_app
 
 from ...commands import WITHOUT_US, rivcot
-from ...servers import closed_port
+from ...documents import LETTER, SHOP, pdf
+from ...servers import closed_port, completion, stand_in
 from ...stripes import OPTIONS, RECORDS, encoded, noise
 
 MARKUP = "<img src=x onerror=alert(1)><b>${7*7} {{7*7}}</b>"
@@ -227,3 +229,20 @@ def test_uploads_are_cleared_with_the_app_and_after_a_killed_one(page, stock, tm
             FileLock(f"{upload.parents[1]}.lock").acquire(blocking=False)
     assert not list(tmp_path.glob(f"{upload.parents[1].name}*"))
     assert {path.parent.name for path in tmp_path.rglob("*.png")} == {"rivcot-uploads-running", "another-program"}
+
+
+def test_a_pdf_is_asked_about_through_a_server(page):
+    with stand_in(lambda _: completion("26.60"), models=["big"]) as server:
+        running = package.app(base_url=server, locator="text")
+        try:
+            page.goto(running.url)
+            for file, shown in ((b"%PDF-1.4", "[role=alert]"), (pdf(LETTER, SHOP), "img[src*='first-page']")):
+                with page.expect_file_chooser() as choosing:
+                    page.get_by_role("button", name="Or a PDF").click()
+                choosing.value.set_files({"name": "a.pdf", "mimeType": "application/pdf", "buffer": file})
+                expect(page.locator(shown)).to_be_visible()
+            ask(page, "What is the total?", [])
+            expect(page.locator("#conclusion")).to_contain_text(re.compile("26.60.*100 tokens read"))
+            expect(page.locator("#trace")).to_contain_text("Page 2")
+        finally:
+            running.close()

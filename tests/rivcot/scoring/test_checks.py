@@ -12,6 +12,8 @@ from ...commands import ROOT, printed_json, read_rows, rivcot, save_dataset
 from ...servers import completion, stand_in
 from ...stripes import RECORDS
 
+ANY = ("--served-model", "any", "--locator", "none")
+
 
 def test_a_model_that_reads_its_crops_is_found_out(overfit, tmp_path, capsys):
     dataset = save_dataset(tmp_path / "data", train=RECORDS[:6])  # the answers are only in the crops
@@ -42,7 +44,7 @@ def reads_options(request):
 )
 def test_an_answer_follows_its_option_or_keeps_its_letter(stripes, tmp_path, capsys, reply, outcome):
     with stand_in(reply) as url:
-        server = ["--base-url", url, "--served-model", "any"]
+        server = ["--base-url", url, *ANY]
         result = printed_json(capsys, "check", "options", stripes, "--split", "train", "--out", tmp_path / "x", *server)
     assert {name for name, own in result["answers"].items() if own["share"]} == {outcome}
 
@@ -89,7 +91,7 @@ def test_the_reported_options_about_options(tmp_path, capsys):
     assert rivcot("build", "table", table, "--out", tmp_path / "data") == 0
     with stand_in(reply) as url:
         command = ["check", "options", tmp_path / "data", "--split", "test", "--out", tmp_path / "check"]
-        result = printed_json(capsys, *command, "--base-url", url, "--served-model", "mock")
+        result = printed_json(capsys, *command, "--base-url", url, *ANY)
     assert (result["left_out"], result["answers"]["same_letters"]["share"]) == (1, 1)
     assert sum("(A) It is round (B) It shows 50 (C) A and B" in prompt for prompt in prompts) == 2
     assert sum("(A) It has a red rim (B) It is round (C) Both of the above" in prompt for prompt in prompts) == 1
@@ -100,7 +102,7 @@ def test_an_option_that_stays_last_does_not_pass_for_one_that_is_followed(tmp_pa
     records = [replace(record, question=question, solution=Solution(("C",))) for record in RECORDS[:3]]
     command = ["check", "options", save_dataset(tmp_path / "data", train=records), "--split", "train"]
     with stand_in(lambda _: completion("C")) as url:
-        assert rivcot(*command, "--out", tmp_path / "check", "--base-url", url, "--served-model", "any") == 0
+        assert rivcot(*command, "--out", tmp_path / "check", "--base-url", url, *ANY) == 0
     printed = capsys.readouterr().out
     assert "Left out of the shares: 3" in printed and "follows" not in printed
 
@@ -116,7 +118,7 @@ def test_a_stranger_never_has_the_same_picture(tmp_path):
 def test_what_cannot_be_checked(overfit, stripes, tmp_path, capsys):
     (tmp_path / "mine").mkdir(), (tmp_path / "mine" / "blank.jsonl").write_text("mine")
     for flags, cause in (
-        (["--base-url", "http://127.0.0.1:1", "--served-model", "any", "--out", tmp_path / "x"], "handed no crops"),
+        (["--base-url", "http://127.0.0.1:1", *ANY, "--out", tmp_path / "x"], "handed no crops"),
         (["--model", overfit, "--out", tmp_path / "x", "--max-crops", 0], "--max-crops 0"),
         (["--model", overfit, "--out", tmp_path / "mine"], "not empty"),
         (["--model", overfit, "--out", tmp_path / "x", "--format", "cot"], "trained in the format rivcot"),

@@ -27,7 +27,7 @@ class Command:
     edited: str = "README.md"  # in a folder: a file that the command would write again
 
 
-_SPLIT, _SERVER = "--dataset {data} --split train", "--base-url {url} --served-model mock"
+_SPLIT, _SERVER = "--dataset {data} --split train", "--base-url {url} --served-model mock --locator none"
 COMMANDS = {
     "build scenes": Command("build scenes --train 1 --validation 0 --test 0 --out out"),
     "build table": Command("build table {inputs}/table.jsonl --out out"),
