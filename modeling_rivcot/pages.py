@@ -119,6 +119,7 @@ def _pdf_page(file: bytes, document: Any, index: int) -> PdfPage:
             if covered > 0.8 * width * height and pixels > 200**2:  # fewer make a plain background
                 scale, is_scan = math.sqrt(min(pixels / covered, _SCAN_PIXELS / (width * height))), True
     size = max(round(width * scale), 1), max(round(height * scale), 1)
+    scale = min(size[0] / width, size[1] / height)  # at one pixel more, a scan would be blurred
     return PdfPage(file, index, size, scale, is_scan, pictured > _PICTURED)
 
 

@@ -1,5 +1,7 @@
 """Questions about several pictures, and about the pages of a PDF or a TIFF."""
 
+import io
+
 import pytest
 from PIL import Image
 
@@ -49,6 +51,12 @@ def test_the_text_of_a_turned_page_lies_where_it_is_drawn():
 def test_a_scan_is_recognised_at_its_own_resolution(model, kind):
     trace = ask(model, document := scanned(kind, WHITE, printed(LETTER), printed(SHOP)))
     assert trace.page == 3 and "26.60" in str(trace.crops) and held_pictures([document])[2].size == WHITE.size
+
+
+def test_a_scan_is_rendered_pixel_for_pixel():
+    picture = noise(461, 933).convert("L").point(lambda value: 255 * (value > 127)).convert("P")  # stored without loss
+    picture.save(file := io.BytesIO(), "pdf", resolution=150)
+    assert held_pictures([file.getvalue()])[0]().tobytes() == picture.convert("RGB").tobytes()
 
 
 def test_a_question_can_name_its_page(model):
