@@ -26,7 +26,7 @@ _PDFIUM = threading.RLock()  # it serves one thread at a time
 
 
 @contextmanager
-def _pdf(file: bytes) -> Iterator[Any]:
+def _pdf(file: bytes, name: str = "the PDF") -> Iterator[Any]:
     try:
         import pypdfium2
     except ImportError:  # a checkpoint's code runs without our dependencies
@@ -36,8 +36,8 @@ def _pdf(file: bytes) -> Iterator[Any]:
             yield document
     except pypdfium2.PdfiumError as error:
         if error.err_code == pypdfium2.raw.FPDF_ERR_PASSWORD:
-            raise InputError("the PDF is locked with a password: save a copy without one") from None
-        raise InputError(f"the PDF is broken, and cannot be read: {error}") from None
+            raise InputError(f"{name} is locked with a password: save a copy without one") from None
+        raise InputError(f"{name} is broken, and cannot be read: {error}") from None
 
 
 @dataclass(frozen=True)
@@ -139,13 +139,17 @@ def pages_of(source: Any) -> list[PictureSource | Page]:
         if b"%PDF-" in start and Path(source).stat().st_size > MAX_DOWNLOAD_BYTES:
             raise InputError(f"the PDF is past the limit of {MAX_DOWNLOAD_BYTES // 2**20} MiB")
     if b"%PDF-" in start:
-        with _pdf(data := file_of(source)) as document:
-            _refuse_long(len(document), "the PDF")
+        name = "the PDF" if isinstance(source, bytes) else f"the PDF {Path(source).name!r}"
+        with _pdf(data := file_of(source), name) as document:
+            _refuse_long(len(document), name)
             return [_pdf_page(data, document, index) for index in range(len(document))]
     if not start.startswith(_TIFF_STARTS):
         return [source]
     with opened(source) as stored:
-        _refuse_long(count := getattr(stored, "n_frames", 1), "the TIFF")
+        try:
+            _refuse_long(count := getattr(stored, "n_frames", 1), "the TIFF")
+        except (TypeError, KeyError):  # as Pillow meets a page's header that is cut short
+            raise InputError("the TIFF is broken: a page of it cannot be read") from None
         data, pages = file_of(source) if count > 1 else b"", list[PictureSource | Page]()
         for index in range(count if data else 0):
             stored.seek(index)

@@ -4,6 +4,7 @@ dataset: receipts
 output_dir: runs/receipts
 config: pointer
 train:
+  fit_to_data: false
   copies: 1
   crop_size: 512 # the base cannot read a line of print at 256 px
   min_crop: 0.1 # a few lines, so that a box on the neighbouring line still shows the right one

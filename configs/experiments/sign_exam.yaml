@@ -3,6 +3,8 @@
 dataset: sign_exam
 output_dir: runs/sign_exam
 config: pointer
+train:
+  fit_to_data: false
 formats:
   - direct
   - cot

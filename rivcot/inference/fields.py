@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from modeling_rivcot.boxes import Box, clean_box
-from modeling_rivcot.conversation import BRIEFLY
+from modeling_rivcot.conversation import ANSWER_MARK, BRIEFLY
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pages import HeldPicture
 from modeling_rivcot.question import Question
@@ -16,8 +16,12 @@ from modeling_rivcot.trace import Trace
 from .schemas import Field, Value
 
 _NUMBER = re.compile(
-    r"(?<![\d/:.,-])(-?)[$€£¥]?(\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?|\d+(?:[.,]\d+)*|\.\d+)(?![.,/:-]?\d)"
+    r"(?<![\d/:,-])(?<![\d\s]\.)(?P<minus>(?<!\w)[-\u2212\u2013])?[$€£¥]?"
+    r"(?P<digits>\d{1,3}(?:[ ']\d{3})+(?:[.,]\d+)?|\d+(?:[.,]\d+)*|(?<!\w)\.\d+)"
+    r"(?P<power>[eE][-+]?\d{1,3})?(?![.,/:-]?\d)(?: (?P<scale>thousand|million|billion))?"
 )
+_OWED = re.compile(r"\([^()]*\d\)|.*\d-")  # as accounts write a negative sum
+_SCALES = {None: 1, "thousand": 10**3, "million": 10**6, "billion": 10**9}
 _COUNTS = ("zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine", "ten", "eleven", "twelve")
 _LEAD = re.compile(r"(.{0,100}?)(?:\b(?:is|are|was)\b:?|:)\s+(.+)", re.DOTALL)
 _ABSENT = re.compile(
@@ -72,10 +76,11 @@ def read_number(text: str) -> float | None:
     """
     if not (found := _NUMBER.search(text)):
         return next((float(_COUNTS.index(word)) for word in re.findall(r"\w+", text.lower()) if word in _COUNTS), None)
-    digits = re.sub("[ ']", "", found[2])
+    digits = re.sub("[ ']", "", found["digits"])
     if re.fullmatch(r"[1-9]\d{0,2}(?:(?:,\d{2,3})*,\d{3}|(?:\.\d{3}){2,})", digits):
         digits = re.sub("[.,]", "", digits)
-    value = float(found[1] + re.sub(r"[.,](?=.*[.,])", "", digits).replace(",", "."))
+    value = float(re.sub(r"[.,](?=.*[.,])", "", digits).replace(",", ".") + (found["power"] or ""))
+    value *= _SCALES[found["scale"]] * (-1 if found["minus"] or _OWED.fullmatch(text.strip()) else 1)
     return value if math.isfinite(value) else None
 
 
@@ -121,7 +126,8 @@ def _found(own: Field, question: Question, trace: Trace, pictures: Sequence[Held
         value = choices[question.letters.index(trace.answer[0])] if trace.answer else None
         return Found(value, box, page, trace) if trace.answer else Found(None, None, None, trace)
     reply, may_lack = str(trace.answer or ""), own.nullable or not own.required
-    value = None if _ABSENT.match(reply) else _typed(_bare(reply, own), own)
+    is_cut = trace.stop_reason in ("max_new_tokens", "context") and ANSWER_MARK not in trace.text
+    value = None if is_cut or _ABSENT.match(reply) else _typed(_bare(reply, own), own)
     if value is None and look and own.type != "string" and not may_lack and reads and not _ABSENT.match(reply):
         value = _typed(_text_in(look.box, pictures[(page or 1) - 1]), own)  # the model has read the label alone
     printed = _printed(value, own, pictures[(page or 1) - 1], box) if reads and value is not None else None

@@ -2,14 +2,17 @@
 
 import logging
 import math
+import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import replace
+from random import Random
 from statistics import fmean
 
 from dataset_scripts.interleave import weave
 from dataset_scripts.record import Notice, Record
-from modeling_rivcot.boxes import Box, area, crop_region, round_box
+from modeling_rivcot.boxes import Box, area, round_box
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage
 
@@ -20,10 +23,12 @@ from .region_search import FIRST_WINDOWS, LEVELS, PARTS
 from .searcher import Found, Searcher
 
 logger = logging.getLogger(__name__)
-_ROOM = 0.2  # on each side of a window, whose edges come from a grid and may cut into the thing or its caption
+_RECOGNISER = "RapidOCR"
+_SAMPLED = 6  # questions, for the estimate
 # It stays true if a box is added later, in an annotation tool.
 _NO_LOOK = "The picture shows the answer."
 _WITH_BOX, _WITHOUT_BOX = "rows with a box", "rows with no box, which no crop helps"
+_PRINTED = "of those, rows whose answer is printed"
 _HAD_BOXES = "rows passed over, which have boxes (see --relabel)"
 _REPORT_SECONDS = 60
 
@@ -39,7 +44,7 @@ class FromAnswers:
         self.searcher, self.maker, self.margin, self.relabel = searcher, maker, margin, relabel
         self.tally = Counter[str]()
         self._questions, self._reported = 0, 0.0
-        self._kept: list[tuple[Box, float, list[Box]]] = []  # each with its gain and the row's former boxes
+        self._kept: list[tuple[Box, float | None, list[Box]]] = []  # each with its gain and the row's former boxes
 
     def _passed_over(self, record: Record) -> str | None:
         if not record.solution.answers or not record.solution.answers[0].strip():
@@ -49,14 +54,37 @@ class FromAnswers:
             return _HAD_BOXES
         return None
 
-    def cost(self, records: Iterable[Record]) -> tuple[int, int, int, int, float]:
-        """The questions to search and those cached, the least and the most crops, and the seconds for one."""
-        cached = Counter(bool(self.searcher.cached(record)) for record in records if not self._passed_over(record))
-        if not cached:
+    def cost(self, records: Iterable[Record]) -> tuple[int, int, int, int, float, float]:
+        """The questions to search and those cached, the least and most crops, a crop's seconds, and recognition's.
+
+        A few pictures are read, to learn how long that takes and how many answers are printed.
+        """
+        cached, questions, sample, pictures, rng = 0, 0, list[Record](), set[int](), Random(0)
+        for record in (own for own in records if not self._passed_over(own)):
+            if self.searcher.cached(record):
+                cached += 1
+                continue
+            questions += 1
+            pictures.add(hash(record.image))
+            if (place := questions - 1 if questions <= _SAMPLED else rng.randrange(questions)) < _SAMPLED:
+                sample[place : place + 1] = [record]
+        if not cached + questions:
             raise InputError("no row has an answer and lacks boxes; --relabel replaces the boxes that rows have")
-        self._questions = questions = cached[False]
-        seconds = round(self.searcher.seconds_a_crop(), 3) if questions else 0.0
-        return questions, cached[True], questions * FIRST_WINDOWS, questions * (FIRST_WINDOWS + LEVELS * PARTS), seconds
+        self._questions, began, printed = questions, time.perf_counter(), 0
+        for record in sample:
+            with suppress(InputError):  # the run names that row
+                printed += bool(self.searcher.printed(record))
+        reading = (time.perf_counter() - began) / max(len({own.image for own in sample}), 1) * len(pictures)
+        left = round(questions * (1 - printed / max(len(sample), 1)))
+        seconds = round(self.searcher.seconds_a_crop(), 3) if left else 0.0
+        return (
+            questions,
+            cached,
+            left * FIRST_WINDOWS,
+            left * (FIRST_WINDOWS + LEVELS * PARTS),
+            seconds,
+            round(reading, 1),
+        )
 
     def run(self, records: Iterable[Record]) -> Iterator[Record | Notice]:
         for record in records:
@@ -84,17 +112,18 @@ class FromAnswers:
 
     def _labelled(self, record: Record, found: Found) -> Record:
         former, solution = record.solution.entities, replace(record.solution, entities=(), steps=())
-        record = record.noting(gain=round(found.gain, 3), names=None, confidences=None, refined_in=None)
-        if found.gain < self.margin:
+        gain, maker = found.gain and round(found.gain, 3), _RECOGNISER if found.gain is None else self.maker
+        record = record.noting(gain=gain, names=None, confidences=None, refined_in=None)
+        if found.gain is not None and found.gain < self.margin:
             self.tally[_WITHOUT_BOX] += 1
             steps = () if solution.explanation.strip() else (Passage(_NO_LOOK),)
             return replace(record, solution=replace(solution, steps=steps)).made_by(search=self.maker)
-        self.tally[_WITH_BOX] += 1
-        box = round_box(crop_region(found.box, _ROOM, 0), 4)
+        self.tally.update([_WITH_BOX, *[_PRINTED] * (found.gain is None)])
+        box = round_box(found.box, 4)
         self._kept.append((box, found.gain, [entity.box for entity in former]))
         solution = weave(replace(solution, entities=(Entity(thing_asked_about(record.question), box),)))
-        record = replace(record, solution=solution).noting(confidences=[round(1 - math.exp(-found.gain), 6)])
-        return looking_first(record.made_by(search=self.maker, locate=self.maker, name="rule", weave="rule"))
+        record = replace(record, solution=solution).noting(confidences=[round(found.confidence, 6)])
+        return looking_first(record.made_by(search=maker, locate=maker, name="rule", weave="rule"))
 
     def warn_of_few_boxes(self) -> None:
         if self.tally[_WITH_BOX] + self.tally[_HAD_BOXES] < self.tally[_WITHOUT_BOX]:
@@ -106,8 +135,11 @@ class FromAnswers:
     def measures(self) -> dict[str, dict[str, float]]:
         measures: dict[str, dict[str, float]] = {}
         if kept := self._kept:
-            areas, gains = [area(box) for box, _, _ in kept], [gain for _, gain, _ in kept]
-            measures["boxes"] = {"mean_area": round(fmean(areas), 3), "mean_gain": round(fmean(gains), 1)}
+            areas, gains = [area(box) for box, _, _ in kept], [gain for _, gain, _ in kept if gain is not None]
+            measures["boxes"] = {
+                "mean_area": round(fmean(areas), 3),
+                **({"mean_gain": round(fmean(gains), 1)} if gains else {}),
+            }
         if searched := self.searcher.searched:
             measures["speed"] = {
                 "questions": searched,

@@ -1,6 +1,7 @@
-"""Searching records for the region that makes their answer likeliest, with each result cached as it comes."""
+"""Searching records for the region that prints their answer or makes it likeliest. Each result is cached."""
 
 import hashlib
+import math
 import time
 from collections.abc import Sequence
 from dataclasses import astuple, dataclass
@@ -11,7 +12,7 @@ from PIL import Image
 from pydantic import TypeAdapter
 
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import WHOLE, Box
+from modeling_rivcot.boxes import WHOLE, Box, crop_region
 from modeling_rivcot.families import FAMILIES
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
@@ -19,22 +20,26 @@ from modeling_rivcot.pictures import load_picture
 from ..client.cache import Cache
 from ..devices import default_dtype, pick_device
 from ..inference.loading import load_config, load_onto, set_recipe
+from ..locators.recognition import read_lines
 from ..storage.resources import model_identity, model_source
 from .answer_likelihood import AnswerLikelihood
+from .printed_answers import printed_answer
 from .region_search import FIRST_WINDOWS, PARTS, best_region, windows
 
-_VERSION = 2  # of the search, so that a changed one is not answered from the cache
+_VERSION = 3  # of the search, so that a changed one is not answered from the cache
 _SIZES = {
     "scene_size": 256,  # as the built-in configs train, so a gain is one that the trained model can have too
     "crop_size": 384,  # the least at which SmolVLM reads a line of print
 }
-_STORED = TypeAdapter(tuple[Box, float])
+_ROOM = 0.2  # on each side of a window, whose edges come from a grid and may cut into the thing or its caption
+_STORED = TypeAdapter(tuple[Box, float | None, float])
 
 
 @dataclass(frozen=True)
 class Found:
     box: Box
-    gain: float  # in the answer's log-probability
+    gain: float | None  # in the answer's log-probability; None if the answer is printed there
+    confidence: float
 
 
 def _question_and_answer(record: Record) -> tuple[str, str]:
@@ -89,14 +94,27 @@ class Searcher:
         """Raises `InputError` for a row that cannot be searched."""
         if found := self.cached(record):
             return found
-        likelihood, began, picture = self.likelihood, time.perf_counter(), load_picture(record.image)
-        alone = likelihood.ask(picture, *_question_and_answer(record))
-        box, best, typical = best_region(self._scores, picture.size, likelihood.renderer.crop_size)
-        # Any second picture can change the model's manner of answering. That is no gain from looking.
-        found = Found(box, best - max(alone, typical))
+        began = time.perf_counter()
+        found = self.printed(record) or self._likeliest(record)
         self._cache.put(self._key(record), astuple(found))
         self.searched, self.seconds = self.searched + 1, self.seconds + time.perf_counter() - began
         return found
+
+    def printed(self, record: Record) -> Found | None:
+        picture, (_, answer) = load_picture(record.image), _question_and_answer(record)
+        lines = read_lines(picture)
+        for own in [answer] if record.question.options else record.solution.answers:
+            if found := printed_answer(record.question, own, lines, picture.size):
+                return Found(found[0], None, found[1])
+        return None
+
+    def _likeliest(self, record: Record) -> Found:
+        likelihood, picture = self.likelihood, load_picture(record.image)
+        alone = likelihood.ask(picture, *_question_and_answer(record))
+        box, best, typical = best_region(self._scores, picture.size, likelihood.renderer.crop_size)
+        # Any second picture can change the model's manner of answering. That is no gain from looking.
+        gain = best - max(alone, typical)
+        return Found(crop_region(box, _ROOM, 0), gain, 1 - math.exp(-max(gain, 0)))
 
     def _scores(self, regions: Sequence[Box]) -> list[float]:
         self.crops += len(regions)

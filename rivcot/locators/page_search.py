@@ -48,7 +48,8 @@ class PageSearch(Locator):
             trace = yield Attempt(picture=best.index, alone=is_long(pictures), last=False)
             sure = trace.confidence is None or trace.confidence >= SURE
             return _unmatched(trace, stands=sure or len(trace.text.split()) > _DESCRIBES)
-        if is_long(pictures) or (best.matches and (paged or len(pictures) > _FEW) and not self._writes):
+        is_one_file = all(own.page and pictures[0].page and own.page.file is pictures[0].page.file for own in pictures)
+        if is_long(pictures) or (best.matches and (is_one_file or len(pictures) > _FEW) and not self._writes):
             return (yield from self._on(best.index, asked))
         if self._writes:
             return (yield Attempt(picture=best.index))

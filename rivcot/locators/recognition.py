@@ -163,11 +163,12 @@ def _joined(runs: Sequence[tuple[str, Box]]) -> list[Line]:
 
 
 def lines_of(picture: HeldPicture) -> list[Line]:
-    """From the top down. A text layer is passed over if its fonts do not say which letters they draw."""
+    """From the top down. A text layer is passed over if it runs sideways, or does not say which letters it has."""
     (width, height), runs = picture.size, picture.page.text() if picture.page else []
     lines = [line for line in _joined(runs) if 0 <= line.centre[0] <= width and 0 <= line.centre[1] <= height]
     legible = [line for line in lines if line.text.isprintable() and "\ufffd" not in line.text]
-    if len(legible) <= 0.9 * len(lines):
+    sideways = sum(len(text) > 3 and y2 - y1 > x2 - x1 for text, (x1, y1, x2, y2) in runs) > len(runs) / 2
+    if sideways or len(legible) <= 0.9 * len(lines):
         return read_lines(picture())
     return sorted(legible[:_MOST_LINES], key=lambda line: line.centre[::-1])
 

@@ -28,14 +28,17 @@ _KEPT = 20_000  # embeddings, for the next questions about the same pages
 embeddings: dict[str, torch.Tensor] = {}
 
 
+def plain(text: str) -> str:
+    return unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold())))
+
+
 def words(text: str) -> list[str]:
     """Without case or accents.
 
     >>> words("Payé: 26.60 合计金额")
     ['paye', '26', '60', '合计', '计金', '金额']
     """
-    plain = unicodedata.normalize("NFC", _ACCENT.sub("", unicodedata.normalize("NFKD", text.casefold())))
-    return [pair or word for pair, word in _WORD.findall(plain)]
+    return [pair or word for pair, word in _WORD.findall(plain(text))]
 
 
 def _pieces(word: str) -> set[str]:

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from modeling_rivcot.boxes import Box, Size
+from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import crop_size
 
@@ -15,6 +16,7 @@ if TYPE_CHECKING:
     from modeling_rivcot.families import Family
     from modeling_rivcot.renderer import Renderer
 
+Boxes = Sequence[tuple[Box, Size]]  # each with the size of its picture
 _SERVED = 0.75  # the share of the boxes for which a size has to be enough
 _POINTER_STEP, _POINTER_RANGE = 64, (256, 1024)
 
@@ -46,25 +48,29 @@ def _short_side(box: Box, picture: Size) -> float:
     return min((box[2] - box[0]) * picture[0], (box[3] - box[1]) * picture[1])
 
 
-def suggest_sizes(boxes: Sequence[tuple[Box, Size]], renderer: "Renderer", *, crops_help: bool) -> ZoomSizes:
-    """`boxes` are the gold ones, each with the size of its picture."""
-    recipe, tiles = renderer.recipe, _tile_sizes(renderer.family)
-    sides, in_scene, crop_sides, view_sides = [], [], [], []
+def crop_side(boxes: Boxes, family: "Family", recipe: Recipe) -> int:
+    """The least tile that shows most crops with all their pixels."""
+    regions, tiles = (crop_size(picture, recipe.region(box)) for box, picture in boxes), _tile_sizes(family)
+    side = np.quantile([math.sqrt(math.prod(own)) if recipe.keep_aspect else max(own) for own in regions], _SERVED)
+    return next((size for size in tiles if size >= side), tiles[-1])
+
+
+def pointer_side(boxes: Boxes, family: "Family") -> int:
+    """The view in which most boxes are one patch thick. A view is never larger than its picture."""
+    patch = family.vision.patch_size
+    sides = [math.sqrt(math.prod(picture)) * patch / max(_short_side(box, picture), patch) for box, picture in boxes]
+    return int(np.clip(_POINTER_STEP * math.ceil(np.quantile(sides, _SERVED) / _POINTER_STEP), *_POINTER_RANGE))
+
+
+def suggest_sizes(boxes: Boxes, renderer: "Renderer", *, crops_help: bool) -> ZoomSizes:
+    family, in_scene = renderer.family, []
     for box, picture in boxes:
         left, top, right, bottom = renderer.scene_shape(picture).content
-        sides.append(_short_side(box, picture))
         in_scene.append(_short_side(box, (right - left, bottom - top)))
-        region = crop_size(picture, recipe.region(box))
-        crop_sides.append(math.sqrt(math.prod(region)) if recipe.keep_aspect else max(region))
-        # The view in which the box is one patch thick. A view is never larger than its picture.
-        patch = renderer.family.vision.patch_size
-        view_sides.append(math.sqrt(math.prod(picture)) * patch / max(sides[-1], patch))
-    crop = np.quantile(crop_sides, _SERVED)
-    view = _POINTER_STEP * math.ceil(np.quantile(view_sides, _SERVED) / _POINTER_STEP)
     return ZoomSizes(
-        box_side=round(float(np.median(sides)), 1),
+        box_side=round(float(np.median([_short_side(*own) for own in boxes])), 1),
         box_side_in_scene=round(float(np.median(in_scene)), 1),
-        scene_size=min(tiles[0], renderer.scene_size) if crops_help else renderer.scene_size,
-        crop_size=next((size for size in tiles if size >= crop), tiles[-1]),
-        pointer_size=int(np.clip(view, *_POINTER_RANGE)),
+        scene_size=min(_tile_sizes(family)[0], renderer.scene_size) if crops_help else renderer.scene_size,
+        crop_size=crop_side(boxes, family, renderer.recipe),
+        pointer_size=pointer_side(boxes, family),
     )

@@ -31,6 +31,7 @@ class DataArguments(DatasetArguments):
     shuffle_options: float = setting(0.0, "The share of copies whose options are shuffled.")
     drop_options: float = setting(0.0, "The share of one-part questions that are trained without options.")
     box_drills: int = setting(0, "For each copy, this many more samples that stop after the first box.")
+    fit_to_data: bool = setting(False, "For the pointer: take the sizes that are not given from the dataset's boxes.")
     small_scenes: float = setting(0.0, "The share of pictures whose scene is trained at half of scene_size.")
 
     def __post_init__(self) -> None:

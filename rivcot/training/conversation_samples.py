@@ -74,6 +74,11 @@ def _note(reply: str, said: Said, recipe: Recipe) -> str:
 
 def _prompt(conversation: Conversation, recipe: Recipe, notation: Notation) -> str:
     question, given = conversation.question, conversation.asked.pictures - 1
+    reworded = recipe.question_prompt != _BUILT.question_prompt
+    if conversation.instructed and (
+        reworded or (recipe.entities_mark != _BUILT.entities_mark and recipe.layout.entities in ("listed", "given"))
+    ):
+        raise InputError("its question and its marks are already worded: for others, train on the dataset's records")
     if recipe.layout.given:
         before, _, listed = question.rpartition("\n")
         if recipe.former_markup:

@@ -56,8 +56,12 @@ class Conversation:
     @classmethod
     def from_row(cls, row: Row) -> "Conversation":
         messages, given = row["messages"], row.get("images", row.get("image"))
-        if not isinstance(messages, list | tuple) or not all(isinstance(own, Mapping) for own in messages):
-            raise InputError("its messages must be a list, each with a role and a content")
+        if not isinstance(messages, list | tuple) or not all(
+            isinstance(own, Mapping) and "role" in own for own in messages
+        ):
+            raise InputError(
+                "its messages must be a list, each with a role and a content; `rivcot build table` reads others"
+            )
         sources = [] if given is None else list(given) if isinstance(given, list | tuple) else [given]
         inline: list[object] = []
         roles, texts = [own.get("role") for own in messages], [_text(own.get("content"), inline) for own in messages]

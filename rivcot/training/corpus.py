@@ -84,7 +84,7 @@ class Corpus:
         """The rows that stand for their samples. Unusable records are named, counted and left out."""
         rows: list[CorpusRow] = []
         too_long: list[tuple[int, str]] = []
-        sizes: dict[bytes, Size] = {}
+        sizes, cause = dict[bytes, Size](), "there is none"
         for name, table, copies in sources:
             if not (finished := is_conversation(table.column_names)):
                 check_columns(table.column_names)
@@ -95,7 +95,7 @@ class Corpus:
                     measured = self._rows(_item(row), index, copies, sizes)
                 except InputError as error:
                     logger.warning("Skipped row %s of %s: %s", row.get("id", index + 1), name, error)
-                    self.skipped += 1
+                    self.skipped, cause = self.skipped + 1, str(error)
                     continue
                 rows += measured
                 longest = max(own["length"] for own in measured)
@@ -108,10 +108,9 @@ class Corpus:
                 "A cut would lose a picture or the answer: raise max_length, or lower scene_size and crop_size"
             )
         if not rows:
-            raise InputError(
-                f"no row of {', '.join(source.name for source in sources)} can be trained on. "
-                "If they have only answers, `rivcot label --from-answers` adds the boxes and reasoning to learn"
-            )
+            advice = ". If they have only answers, `rivcot label --from-answers` adds the boxes and reasoning to learn"
+            names = ", ".join(source.name for source in sources)
+            raise InputError(f"no row of {names} can be trained on: {cause}{'' if finished else advice}")
         return Dataset.from_list(rows)
 
     def _rows(self, record: Item, index: int, copies: int, sizes: dict[bytes, Size]) -> list[CorpusRow]:

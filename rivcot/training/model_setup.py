@@ -46,7 +46,7 @@ def recipe_for(
         is_named = settings.recipe.format and not settings.is_built_in("format")
         recipe = fitted(recipe, chain(*conversations), [recipe.format] if is_named else FORMATS)
         logger.info(
-            "The conversations are in the format %s%s.", recipe.format, ", in their own wording" * recipe.own_wording
+            "Training in the format %s%s.", recipe.format, ", in the conversations' own wording" * recipe.own_wording
         )
     family = FAMILIES[config.model_type](config)
     for name in filter(settings.is_built_in, ("scene_size", "crop_size")):

@@ -9,6 +9,7 @@ import hashlib
 import logging
 import math
 from collections.abc import Iterator, Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cache as memoised
 from random import Random
@@ -34,6 +35,7 @@ from .looks import Looks, Patches, Target, patches_of
 from .loss import through_cache
 from .pointer_loss import pointing_loss
 from .samples import Sample, scene_of
+from .sharding import is_sharded
 
 logger = logging.getLogger(__name__)
 _MOST_SAMPLES = 4000
@@ -55,21 +57,23 @@ def default_steps(model_steps: int) -> int:
     return min(5 * model_steps, 4000)
 
 
-def practise(
+def exercises_of(
     model: RivCotModel, corpus: Corpus, rows: Dataset, cache: FeatureCache, steps: int, accelerator: Accelerator
-) -> None:
+) -> list[_Exercise]:
+    """Every process reads the same rows, so sharded layers are gathered by all together."""
     rng, quiet = Random(corpus.seed), None if accelerator.is_main_process else True
     chosen = [row for row in rows if not row["copy"] and row["pictures"] > 1]
     chosen = rng.sample(chosen, min(len(chosen), steps * _BATCH, _MOST_SAMPLES))
-    if accelerator.is_main_process:  # a log file gets no progress bars
+    if accelerator.is_main_process and not chosen:
+        logger.warning("No row has a box and its crop, so this model will never point.")
+    elif accelerator.is_main_process:  # a log file gets no progress bars
         logger.info("The pointer now takes %d steps of its own, on %d questions.", steps, len(chosen))
     exercises: list[_Exercise] = []
     model.eval()
     with torch.no_grad(), accelerator.autocast():
         for row in tqdm(chosen, "Reading the states at each box", disable=quiet):
             exercises += _exercises(model, *corpus[row], cache)
-    if exercises:
-        _fit(model, exercises, cache, tqdm(range(steps), "Training the pointer", disable=quiet), rng)
+    return exercises
 
 
 def _exercises(model: RivCotModel, record: Item, sample: Sample, cache: FeatureCache) -> Iterator[_Exercise]:
@@ -80,7 +84,7 @@ def _exercises(model: RivCotModel, record: Item, sample: Sample, cache: FeatureC
         [(record, replace(sample, turns=[*earlier, replace(last, regions=(), note="")]))], model.renderer, cache
     )
     (looks,), ids = batch["looks"], batch["input_ids"].to(input_device(model))
-    with fast_linears(model.model):
+    with nullcontext() if is_sharded(model) else fast_linears(model.model):
         output = model.model(input_ids=ids, tiles=through_cache(model, cache, batch["tiles"]), use_cache=False)
     states = output.last_hidden_state[0, list(looks.places)].float()
     first = [_Exercise(looks.patches, state, target) for state, target in zip(states, looks.targets, strict=True)]
@@ -116,8 +120,17 @@ def _rough(box: Box, first: View, patch: int, rng: Random) -> Box:
     return x1, y1, x2, y2
 
 
-def _fit(model: RivCotModel, exercises: Sequence[_Exercise], cache: FeatureCache, steps: tqdm, rng: Random) -> None:
-    pointer: nn.Module = model.pointer
+def practise(
+    pointer: nn.Module,
+    exercises: Sequence[_Exercise],
+    model: RivCotModel,
+    cache: FeatureCache,
+    count: int,
+    seed: int,
+    accelerator: Accelerator,
+) -> None:
+    quiet, rng = None if accelerator.is_main_process else True, Random(seed)
+    steps = tqdm(range(count if exercises else 0), "Training the pointer", disable=quiet)
     learning = [parameter for parameter in pointer.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(learning, _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
     schedule = get_cosine_schedule_with_warmup(optimizer, len(steps) // 10, len(steps))

@@ -33,6 +33,7 @@ from .collator import CorpusCollator
 from .corpus import Corpus
 from .estimate import grpo_plan, plan
 from .features import FeatureCache
+from .fitting import fit_to_data
 from .grpo.arguments import GrpoTrainConfig
 from .model_setup import prepare_model
 from .rows import refuse_test_split
@@ -150,6 +151,8 @@ def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None
         splits = [
             OpenedSplit(name, open_rows(name, data.dataset_config, data.dataset_train_split), n) for name, n in sources
         ]
+    if isinstance(data, DataArguments) and data.fit_to_data:
+        splits = fit_to_data(settings, splits)
     conversations = [split.rows for split in splits if isinstance(split.rows, Dataset)]
     if len(conversations) == len(splits):
         wished = [name for name, value in vars(data).items() if value and name in vars(Augmentation())]

@@ -1,12 +1,19 @@
 """What a model needs to train on several devices."""
 
 import logging
+from collections.abc import Iterator
+from contextlib import contextmanager
 
 import torch
 from accelerate import FullyShardedDataParallelPlugin
 from torch import nn
+from torch.distributed.fsdp import FSDPModule
 from torch.distributed.fsdp.wrap import transformer_auto_wrap_policy
+from torch.distributed.tensor import DTensor, distribute_tensor
 from transformers import MODEL_MAPPING, PreTrainedConfig, TrainerCallback, TrainingArguments
+
+from modeling_rivcot.modeling_rivcot import RivCotModel
+from modeling_rivcot.pointer import Pointer
 
 logger = logging.getLogger(__name__)
 
@@ -44,6 +51,41 @@ def tower_is_in_root(plugin: FullyShardedDataParallelPlugin, tower: nn.Module) -
     if plugin.auto_wrap_policy is not transformer_auto_wrap_policy:
         return plugin.auto_wrap_policy is None
     return not any(type(module).__name__ in plugin.transformer_cls_names_to_wrap for module in tower.modules())
+
+
+def is_sharded(model: nn.Module) -> bool:
+    return any(isinstance(module, FSDPModule) for module in model.modules())
+
+
+@contextmanager
+def root_gathered(model: nn.Module) -> Iterator[None]:
+    """So that the backbone and its tower can be called without the model around them."""
+    if not isinstance(model, FSDPModule):
+        yield
+        return
+    model.unshard()
+    try:
+        yield
+    finally:
+        for module in model.modules():
+            if isinstance(module, FSDPModule):
+                module.reshard()
+
+
+@contextmanager
+def whole_pointer(model: RivCotModel) -> Iterator[nn.Module]:
+    """The pointer, to train by itself. Of a sharded one each process gets a copy, and the first's is kept."""
+    shards = [own for own in model.pointer.parameters() if own.requires_grad and isinstance(own, DTensor)]
+    if not shards:
+        yield model.pointer
+        return
+    pointer = Pointer(model.renderer.family.patch_features, model.config.get_text_config().hidden_size)
+    for whole, shard in zip(pointer.parameters(), shards, strict=True):
+        whole.data = shard.full_tensor().detach().float()
+    yield pointer
+    with torch.no_grad():
+        for whole, shard in zip(pointer.parameters(), shards, strict=True):
+            shard.copy_(distribute_tensor(whole.data.to(shard.dtype), shard.device_mesh, shard.placements))
 
 
 class CompleteOptimizerState(TrainerCallback):

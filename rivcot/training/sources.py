@@ -2,7 +2,9 @@
 
 import glob
 import hashlib
+from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 
 from datasets import Dataset, load_dataset, load_from_disk
@@ -10,6 +12,7 @@ from datasets import Dataset, load_dataset, load_from_disk
 from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.limits import InputError
 
+from .conversations import Conversation
 from .corpus import Source, undecoded
 from .rows import is_conversation
 
@@ -26,6 +29,9 @@ class OpenedSplit:
         digest = hashlib.sha256()
         for row in self.rows:
             digest.update(repr(row).encode())
+            with suppress(InputError):  # a path says nothing of its picture
+                for file in Conversation.from_row(row).files:
+                    digest.update(file)
         return digest.hexdigest()
 
     def source(self, scratch: Path) -> Source:
@@ -36,6 +42,8 @@ class OpenedSplit:
 
 
 def open_rows(name: str, config: str | None, split: str) -> Split | Dataset:
+    if Path(name).suffix in (".json", ".jsonl", ".parquet") and not Path(name).exists():
+        raise InputError(f"there is no file {name}")
     if config or Path(name).is_file():
         return _conversations(name, config, split)
     try:
@@ -59,21 +67,23 @@ def _conversations(name: str, config: str | None, split: str) -> Dataset:
         else:
             loaded = load_dataset(name, config)
     except Exception as error:  # `datasets` raises those of Arrow, fsspec and whichever HTTP library it uses
-        raise InputError(f"{name} cannot be read as a dataset: {(error.__cause__ or error)!s:.400}") from None
+        raise InputError(
+            f"{name} cannot be read as a dataset: {str(error.__cause__ or error) or 'it has no rows':.400}"
+        ) from None
     splits = {"train": loaded} if isinstance(loaded, Dataset) else loaded
     if split not in splits:
         raise InputError(f"{name} has no split {split!r}; it has {', '.join(splits)}")
     if not is_conversation((table := undecoded(splits[split])).column_names):
         raise InputError(f"{name} has no column `messages`; `rivcot build table` makes a dataset of other tables")
-    folder = path.parent if path.is_file() else path
+    return table.with_transform(partial(_with_paths, path.parent if path.is_file() else path))
+
+
+def _with_paths(folder: Path, batch: dict[str, list[object]]) -> dict[str, object]:
+    """A picture's path starts at the folder of its rows."""
 
     def placed(cell: object) -> object:
-        """A picture's path starts at the folder of its rows."""
         if isinstance(cell, list):
             return list(map(placed, cell))
         return str(folder / cell) if isinstance(cell, str) and ":" not in cell else cell
 
-    def with_paths(batch: dict[str, list[object]]) -> dict[str, object]:
-        return {column: placed(cells) if column in ("image", "images") else cells for column, cells in batch.items()}
-
-    return table.with_transform(with_paths)
+    return {column: placed(cells) if column in ("image", "images") else cells for column, cells in batch.items()}

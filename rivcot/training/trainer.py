@@ -26,12 +26,19 @@ from .corpus import Corpus, Source, undecoded
 from .features import FeatureCache
 from .loss import supervised_loss
 from .model_setup import fitted_adapter, frozen_parts
-from .pointer_practice import default_steps, practise
+from .pointer_practice import default_steps, exercises_of, practise
 from .recipes import formats_open_to, with_recipe
 from .rows import is_conversation, refuse_test_split
 from .sampler import GroupedOrder
 from .samples import Augmentation
-from .sharding import CompleteOptimizerState, choose_fsdp_units, keep_to_one_gpu, tower_is_in_root
+from .sharding import (
+    CompleteOptimizerState,
+    choose_fsdp_units,
+    keep_to_one_gpu,
+    root_gathered,
+    tower_is_in_root,
+    whole_pointer,
+)
 from .shared_trainer import SharedTrainer, trainable_core
 from .validation import exam_score
 
@@ -145,14 +152,14 @@ class RivCotTrainer(SharedTrainer, SFTTrainer):
         """Ranks gather sharded weights together, so each must call a sharded module equally often."""
         self._collator.cache = None
         renderer = self.core.renderer
-        if renderer.recipe.heads:
-            raise InputError("the pointer trains on one device or with DDP, and not with FSDP or DeepSpeed")
         takes_any_shape = False
         if self.is_fsdp_enabled:
             plugin = self.accelerator.state.fsdp_plugin
             choose_fsdp_units(plugin, self.core.get_submodule(renderer.family.language))
             takes_any_shape = tower_is_in_root(plugin, self.core.get_submodule(renderer.family.tower))
             self.add_callback(CompleteOptimizerState())
+        if renderer.recipe.heads and not (takes_any_shape and plugin.fsdp_version == 2):
+            raise InputError("the pointer trains with DDP or with configs/accelerate/fsdp.yaml, and not with DeepSpeed")
         varied = renderer.recipe.keep_aspect or renderer.scene_size != renderer.crop_size or self.corpus.small_scenes
         if varied and not takes_any_shape:
             raise InputError(
@@ -167,7 +174,10 @@ class RivCotTrainer(SharedTrainer, SFTTrainer):
             steps = default_steps(self.state.global_step) if self._pointer_steps is None else self._pointer_steps
             if self.core.recipe.heads and steps:
                 cache = self._collator.cache or FeatureCache(self._scratch)
-                practise(self.core, self.corpus, self.train_dataset, cache, steps, self.accelerator)
+                with root_gathered(self.model):
+                    exercises = exercises_of(self.core, self.corpus, self.train_dataset, cache, steps, self.accelerator)
+                with whole_pointer(self.core) as pointer:
+                    practise(pointer, exercises, self.core, cache, steps, self.corpus.seed, self.accelerator)
             return output
         finally:
             shutil.rmtree(self._scratch, ignore_errors=True)

@@ -58,7 +58,7 @@ class LabelSettings(LanguageModelSettings, WritesFolder):
     keep: int = setting(5, "the best boxes of a row", group=_DETECTOR)
     batch_size: int = setting(8, "pictures or crops at a time")
     device: str | None = setting(None, DEVICE_HELP)
-    from_answers: bool = setting(False, "find the region that makes each answer likeliest to a model", group=_SEARCH)
+    from_answers: bool = setting(False, "find where each answer is printed, or is likeliest to a model", group=_SEARCH)
     model: str = setting(DEFAULT_SEARCHER, "a checkpoint or a Hub name, of any family", group=_SEARCH)
     margin: float = setting(
         DEFAULT_MARGIN, "by how much a box must raise the answer's log-probability", metavar="NATS", group=_SEARCH
@@ -115,14 +115,15 @@ class SearchEstimate:
     least_crops: int
     most_crops: int
     seconds_a_crop: float
+    reading_seconds: float  # to recognise the text of every picture
 
     def to_dict(self) -> dict[str, object]:
         """What `label --from-answers --dry-run --json` prints."""
         return dict(vars(self))
 
     def __str__(self) -> str:
-        least, most = (math.ceil(crops * self.seconds_a_crop / 60) for crops in (self.least_crops, self.most_crops))
-        cost = f" They take {self.least_crops:,} to {self.most_crops:,} crops, or about {least} to {most} minutes."
+        seconds = (self.reading_seconds + crops * self.seconds_a_crop for crops in (self.least_crops, self.most_crops))
+        cost = f" They take about {' to '.join(dict.fromkeys(str(math.ceil(own / 60)) for own in seconds))} minutes."
         return f"{self.questions:,} questions to search; {self.cached:,} more are cached." + cost * bool(self.questions)
 
 

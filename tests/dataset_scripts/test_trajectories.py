@@ -57,10 +57,14 @@ SHAPES = {
         "messages": [
             {"role": "system", "content": "Use <tool_call></tool_call>."},
             {"role": "user", "content": [IMAGE, {"type": "text", "text": "How fast?"}]},
-            {"role": "assistant", "content": "A sign.", "tool_calls": openai([500, 0, 1000, 500], 0)},
+            {"role": "assistant", "reasoning_content": "A sign.", "tool_calls": openai([500, 0, 1000, 500], 0)},
             {"role": "tool", "content": [IMAGE]},
-            {"role": "assistant", "content": "Closer.", "tool_calls": openai([500, 500, 1000, 1000], 1)},
-            {"role": "tool", "content": [IMAGE]},
+            {
+                "role": "assistant",
+                "content": "Closer.",
+                "function_call": openai([500, 500, 1000, 1000], 1)[0]["function"],
+            },
+            {"role": "function", "content": [IMAGE]},
             {"role": "assistant", "content": LAST},
         ]
     },

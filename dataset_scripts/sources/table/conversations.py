@@ -60,15 +60,18 @@ def _is_no(mark: object) -> bool:
     return str(mark).strip().lower() in ("false", "0", "0.0")
 
 
-def _with_calls(content: object, calls: object) -> object:
-    """OpenAI's calls of tools, as a model writes them."""
-    if not isinstance(calls := structure(calls, "tool_calls"), list):
+def _whole_content(fields: dict[str, object]) -> object:
+    """With the thinking and the calls of tools that OpenAI's shape keeps apart, as a model writes them."""
+    content, thought = first_of(fields, "content", "value", "text"), first_of(fields, "reasoning_content", "reasoning")
+    calls = structure(first_of(fields, "tool_calls", "function_call"), "tool_calls") or []
+    if not (calls or thought):
         return content
-    written = [json.dumps(keyed(call).get("function", call), default=str) for call in calls]
-    return [
-        *(content if isinstance(content, list) else [content]),
-        *(f"<tool_call>{own}</tool_call>" for own in written),
+    written = [
+        json.dumps(keyed(own).get("function", own), default=str)
+        for own in (calls if isinstance(calls, list) else [calls])
     ]
+    parts = content if isinstance(content, list) else [content]
+    return [thought and f"<think>{thought}</think>", *parts, *(f"<tool_call>{own}</tool_call>" for own in written)]
 
 
 def _turns(messages: object) -> Iterator[tuple[str, object, bool]]:
@@ -82,7 +85,7 @@ def _turns(messages: object) -> Iterator[tuple[str, object, bool]]:
         if role := first_of(fields, "role", "from"):
             yield (
                 unicodedata.normalize("NFKC", text_of(role, "role")).lower().strip(".:"),
-                _with_calls(first_of(fields, "content", "value", "text"), fields.get("tool_calls")),
+                _whole_content(fields),
                 _is_no(first_of(fields, *_KEEPS)),
             )
         elif fields.keys() & set(_ASKS):  # a question and its reply in one object

@@ -38,7 +38,8 @@ class PictureAccess:
             pictures.append(file_of(self._source(address)))
             for page in pages_of(pictures[-1]):
                 if (pixels := pixels + math.prod(_size(page))) > self.max_megapixels * 10**6:
-                    raise InputError(f"the pictures are past this server's limit of {self.max_megapixels:g} megapixels")
+                    limit = f"limit of {self.max_megapixels:g} megapixels (--max-megapixels)"
+                    raise InputError(f"the pictures and pages together are past this server's {limit}")
         return pictures
 
     def _source(self, address: str) -> bytes | str | Path:

@@ -125,7 +125,21 @@ def test_a_schema_that_cannot_be_filled_is_refused_by_name(schema, cause):
 
 @pytest.mark.parametrize(
     ("text", "number"),
-    [("1,234.50", 1234.5), ("1.234.567", 1234567), ("1 234,50 €", 1234.5), ("26,60", 26.6), ("at 10:30, 4 each", 4)],
+    [
+        ("Rs.500", 500),
+        ("Rs.1,250.00", 1250),
+        ("\u221215.00", -15),
+        ("(15.00)", -15),
+        ("15.00-", -15),
+        ("1e-3", 0.001),
+        ("1.5 million", 1_500_000),
+        ("about .5", 0.5),
+        ("1,234.50", 1234.5),
+        ("1.234.567", 1234567),
+        ("1 234,50 €", 1234.5),
+        ("26,60", 26.6),
+        ("at 10:30, 4 each", 4),
+    ],
 )
 def test_numbers_as_they_are_printed(text, number):
     assert read_number(text) == number

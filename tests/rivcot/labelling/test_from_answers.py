@@ -20,12 +20,15 @@ from modeling_rivcot.pictures import cut
 from modeling_rivcot.question import Question, Solution
 from rivcot import InputError, inspect, label, load_model
 from rivcot.labelling.answer_likelihood import AnswerLikelihood
+from rivcot.labelling.printed_answers import printed_answer
 from rivcot.labelling.region_search import FIRST_WINDOWS, LEVELS, PARTS, best_region, windows
 from rivcot.labelling.searcher import Searcher, SearchSettings
 from rivcot.labelling.stages import DEFAULT_SEARCHER
 from rivcot.locators.phrases import thing_asked_about
+from rivcot.locators.recognition import Line
 
 from ...commands import printed_json, records_of, rivcot, save_dataset
+from ...documents import printed
 from ...stripes import RECORDS, encoded, noise
 from ...tiny import FAMILIES, SIZE
 
@@ -78,7 +81,8 @@ def test_the_shared_cache_gives_the_likelihoods_of_whole_passes(stock, family):
     assert len(set(scores)) == len(scores)
 
 
-def test_real_weights_find_a_line_of_small_print_and_leave_a_plain_question(tmp_path):
+def test_real_weights_find_a_line_of_small_print_and_leave_a_plain_question(tmp_path, monkeypatch):
+    monkeypatch.setattr(Searcher, "printed", lambda *_: None)
     try:
         hf_hub_download(DEFAULT_SEARCHER, "config.json")
     except OSError:
@@ -99,6 +103,41 @@ def test_real_weights_find_a_line_of_small_print_and_leave_a_plain_question(tmp_
     assert first.text.startswith("Reasoning: I look at the total [") and last.text == ".\nAnswer(s): 84.37."
     (only,) = write_turns(colour.question, colour.solution, Recipe())
     assert not only.regions and only.text.endswith("Answer(s): White.")
+
+
+def test_a_printed_answer_gets_its_row_with_no_model(tmp_path, stock, monkeypatch):
+    monkeypatch.setattr(Searcher, "likelihood", None)
+    page = printed(
+        ["Sub total      26.60", "Cash       126.60", "Total                  26.60", "Paid 12/03/2018 10:41"]
+    )
+    asked = {"What is the total?": "26.60", "When was it?": "12/03/2018"}
+    rows = [Record(text, encoded(page), Question((text,)), Solution((answer,))) for text, answer in asked.items()]
+    data = save_dataset(tmp_path / "in", train=rows)
+    label(data, from_answers=True, model=stock(), out=tmp_path / "out", cache=tmp_path / "cache")
+    for record, row in zip(records_of(tmp_path / "out"), (2, 3), strict=True):
+        [entity], middle = record.solution.entities, (52 + 41 * row) / 1000
+        assert holds(entity.box, 0.1, middle) and holds(entity.box, 0.33, middle) and area(entity.box) < 0.02
+        assert record.details["made_by"]["locate"] == "RapidOCR" and "gain" not in record.details
+
+
+@pytest.mark.parametrize(
+    ("line", "answer", "found"),
+    [
+        ("RM 1,234.50", "1,234.50", True),
+        ("03/02/201815:28", "03/02/2018", True),
+        ("CAFÉ  DUNORD", "Cafe du Nord", True),
+        ("Gate 7", "7", True),
+        ("Row 7", "7", False),
+        ("19.00", "9.00", False),
+        ("9.005", "9.00", False),
+        ("900", "9.00", False),
+        ("Scattered", "cat", False),
+        ("No parking", "No", False),
+    ],
+)
+def test_an_answer_is_printed_only_whole(line, answer, found):
+    box = printed_answer(Question(("Which gate?",)), answer, [Line(line, (10, 10, 90, 30), 20)], (100, 100))
+    assert bool(box) == found
 
 
 def bare(record):

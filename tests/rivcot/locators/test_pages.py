@@ -42,9 +42,9 @@ def test_a_text_layer_names_the_page_and_the_line(model, monkeypatch, locator):
 
 
 def test_the_text_of_a_turned_page_lies_where_it_is_drawn():
-    [page] = held_pictures([pdf(["Total 26.60"], rotate=90)])
+    [page] = held_pictures([pdf(["Total 26.60"], rotate=180)])
     [line] = recognition.lines_of(page)
-    assert page().crop(line.box).getextrema()[0][0] < 99 and page.size == (2200, 1700)
+    assert page().crop(line.box).getextrema()[0][0] < 99 and line.centre[1] > 1900
 
 
 @pytest.mark.parametrize("kind", ["PDF", "TIFF"])
@@ -80,6 +80,19 @@ def test_separate_pictures_are_all_shown_and_each_match_gets_its_crop(model):
     trace = ask(model, [printed(SHOP), WHITE, printed([*SHOP[:-2], "Total 3.10"])], "Which total is higher?")
     assert sorted((crop.page, "3.10" in crop.read) for crop in trace.crops) == [(1, False), (3, True)]
     assert trace.tokens.count(model.renderer.image_id) == 5 * model.renderer.largest_crop.tokens
+
+
+def test_two_short_files_are_compared(model):
+    assert sorted(crop.page for crop in ask(model, [pdf(SHOP), pdf(SHOP[1:])], "Which total is higher?").crops) == [
+        1,
+        2,
+    ]
+
+
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF", "ignore:Truncated")
+def test_a_tiff_that_is_cut_short_is_refused(model):
+    with pytest.raises(InputError, match="TIFF is broken"):
+        ask(model, scanned("TIFF", WHITE, WHITE)[:1_000_000])
 
 
 def test_no_box_lands_on_a_blank_page(stock, model, monkeypatch):

@@ -1,5 +1,7 @@
 """Rows of `messages` and `images`, built by us or written by a user."""
 
+import json
+
 import pytest
 import torch
 from datasets import load_dataset
@@ -148,3 +150,16 @@ def test_the_command_trains_on_a_config_or_a_file(stock, built, tmp_path, capsys
     assert "Skipped row 2 of" in capsys.readouterr().err
     recipe = load_model(tmp_path / "two").recipe
     assert (recipe.format, recipe.own_wording, recipe.heads) == ("rivcot", True, ("pointer",))
+
+
+def test_other_pictures_or_another_wording_do_not_pass_for_the_same_rows(stock, stripes, tmp_path, capsys):
+    chat = [{"role": "user", "content": "<image>What?"}, {"role": "assistant", "content": "Noise."}]
+    (tmp_path / "chats.jsonl").write_text(json.dumps({"images": ["a.png"], "messages": chat}))
+    command = ["train", *flags(model_name_or_path=stock(), max_steps=1, use_cpu=True, output_dir=tmp_path / "run")]
+    for seed, status in ((0, 0), (1, 1)):
+        noise(20, 20, seed).save(tmp_path / "a.png")
+        assert rivcot(*command, "--dataset_name", tmp_path / "chats.jsonl") == status
+    row = message_row(RECORDS[0], Recipe("direct"))
+    (tmp_path / "ours.jsonl").write_text(json.dumps({"images": ["a.png"], "messages": row["messages"]}))
+    more = ["--dataset_name", tmp_path / "ours.jsonl", "--question_prompt", "Q: {text} {options}", "--overwrite"]
+    assert rivcot(*command, *more) == 1 and "already worded" in capsys.readouterr().err

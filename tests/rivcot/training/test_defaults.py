@@ -5,18 +5,22 @@ from dataclasses import replace
 import pytest
 import torch
 from datasets import Dataset, NamedSplit
+from PIL import Image
 from trl import SFTConfig
 
-from dataset_scripts.record import record_features
+from dataset_scripts.reader import open_split
+from dataset_scripts.record import Record, record_features
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.question import Question, Solution
+from modeling_rivcot.question import Entity, Question, Solution
 from rivcot import InputError, RivCotTrainer, load_model
 from rivcot.devices import default_dtype
 from rivcot.training.arguments import parse_settings
+from rivcot.training.fitting import fit_to_data
 from rivcot.training.model_setup import prepare_model
+from rivcot.training.sources import OpenedSplit
 
 from ...commands import flags, rivcot, save_dataset
-from ...stripes import RECORDS
+from ...stripes import RECORDS, encoded
 
 
 @pytest.fixture
@@ -95,3 +99,25 @@ def test_a_run_that_is_refused_empties_nothing(stock, stripes, tmp_path, mistake
     (tmp_path / "notes.txt").write_text("mine")
     run = flags(model_name_or_path=stock(), dataset_name=stripes, output_dir=tmp_path, **mistake)
     assert rivcot("train", *run, "--overwrite") == 1 and [path.name for path in tmp_path.iterdir()] == ["notes.txt"]
+
+
+@pytest.mark.parametrize(
+    ("box", "typed", "expected"),
+    [
+        ((0.1, 0.5, 0.7, 0.52), [], (512, 640, 0, 0.17, 1)),
+        ((0.1, 0.5, 0.7, 0.52), ["--crop_size", "384", "--copies", "3"], (384, 640, 0, 0.17, 3)),
+        ((0.5, 0.5, 0.55, 0.53), [], (256, 448, 192, None, 1)),
+    ],
+    ids=["a line", "the user's own", "a small thing"],
+)
+def test_the_pointers_config_fits_itself_to_the_boxes(stock, tmp_path, caplog, box, typed, expected):
+    solution = Solution(("9",), "It.", (Entity("it", box),))
+    record = Record("1", encoded(Image.new("RGB", (600, 1000))), Question(("How much?",)), solution)
+    data = save_dataset(tmp_path / "data", train=[record])
+    model = flags(config="pointer", model_name_or_path=stock("idefics3", hub_tiles=True), dataset_name=data, bf16=False)
+    settings = parse_settings([*model, *typed])
+    with caplog.at_level("INFO", "rivcot"):
+        [split] = fit_to_data(settings, [OpenedSplit("data", open_split(str(data), "train"), *settings.data.copies)])
+    recipe = settings.recipe
+    assert (recipe.crop_size, recipe.pointer_size, recipe.second_look, recipe.min_crop, split.copies) == expected
+    assert "pointer_steps 1500" in caplog.text

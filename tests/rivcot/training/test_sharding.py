@@ -60,7 +60,26 @@ def test_fsdp_trains_as_one_process_does_and_resumes(stock, stripes, tmp_path):
         },
     }
     runs = {name: whole_and_resumed(tmp_path / name, dataset_name=stripes, **case) for name, case in cases.items()}
-    launch("fsdp.yaml", [run for pair in runs.values() for run in pair])
+    pointing = {
+        "locator": "pointer",
+        "pointer_size": 64,
+        "second_look": 32,
+        "pointer_steps": 6,
+        "dataset_name": stripes,
+    }
+    pointers = {
+        name: whole_and_resumed(tmp_path / name, model_name_or_path=stock("idefics3"), use_peft=adapts, **pointing)
+        for name, adapts in (("pointer", False), ("pointer-lora", True))
+    }
+    launch("fsdp.yaml", [run for pair in (runs | pointers).values() for run in pair])
+    for name in pointers:
+        whole, unpractised = weights(tmp_path / name / "whole"), weights(tmp_path / name / "whole/checkpoint-4")
+        torch.testing.assert_close(weights(tmp_path / name / "resumed"), whole, rtol=0, atol=0)
+        moved = {key for key in whole if not torch.equal(whole[key], unpractised[key])}
+        assert moved == {key for key in whole if key.startswith("pointer.")}
+        assert not torch.equal(
+            unpractised["pointer.query.weight"], weights(tmp_path / name / "whole/checkpoint-2")["pointer.query.weight"]
+        )
     for name, pair in runs.items():
         check(tmp_path / name, pair[0])
 

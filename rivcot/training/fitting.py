@@ -1,0 +1,77 @@
+"""The settings that `fit_to_data` takes from a dataset's boxes and the model's family."""
+
+import logging
+import math
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import islice
+from statistics import median
+
+from dataset_scripts.reader import Split
+from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.families import FAMILIES, Family
+from modeling_rivcot.limits import InputError
+from modeling_rivcot.pictures import crop_size, picture_size
+
+from ..inference.loading import load_config
+from ..scoring.zoom_sizes import Boxes, crop_side, pointer_side
+from ..storage.resources import model_source
+from .arguments import Settings
+from .pointer_practice import default_steps
+from .sources import OpenedSplit
+
+logger = logging.getLogger(__name__)
+_SAMPLED = 1000  # rows of a dataset
+_WIDEST = 3  # a crop's width over its height: a line comes with its neighbours, in case the pointer is one line off
+_LONG = 6  # patches of the pointer's view; a longer box needs no second look
+_PRACTICE = 1500  # steps, which the pointer needs however few the model takes
+
+
+def _fitted(boxes: Boxes, family: Family, recipe: Recipe) -> dict[str, float]:
+    crops = [(crop_size(picture, recipe.region(box)), picture) for box, picture in boxes]
+    fitted: dict[str, float] = {}
+    if median(width / height for (width, height), _ in crops) > _WIDEST:
+        fitted["min_crop"] = round(min(median(width / _WIDEST / picture[1] for (width, _), picture in crops), 1), 2)
+    fitted["crop_size"] = crop_side(boxes, family, recipe.changed(fitted))
+    fitted["pointer_size"] = view = pointer_side(boxes, family)
+    lengths = (max(crop_size(picture, box)) * min(view / math.sqrt(math.prod(picture)), 1) for box, picture in boxes)
+    if median(lengths) > _LONG * family.vision.patch_size:
+        fitted["second_look"] = 0
+    return fitted
+
+
+def fit_to_data(settings: Settings, splits: Sequence[OpenedSplit]) -> list[OpenedSplit]:
+    """Set each that the user has not, and give the splits with their copies."""
+    boxes, has_options, rows = [], False, []
+    for split in splits:
+        if not isinstance(split.rows, Split):  # conversations bring their own crops
+            return list(splits)
+        rows.append(sum(1 for _ in split.rows.records(pictures=False)))
+        for record in islice(split.rows.records(), _SAMPLED):
+            has_options = has_options or bool(record.question.options)
+            with suppress(InputError):  # the run names that row
+                boxes += [(entity.box, picture_size(record.image)) for entity in record.solution.entities]
+    config = load_config(model_source(settings.model.model_name_or_path), settings.model.model_revision)
+    recipe = settings.recipe.over(Recipe())
+    if not boxes or not recipe.heads or getattr(config, "rivcot", None):  # a trained model has learnt its sizes
+        return list(splits)
+
+    def is_free(name: str) -> bool:
+        return name not in settings.typed | settings.configured or settings.is_built_in(name)
+
+    fitted = _fitted(boxes, FAMILIES[config.model_type](config), recipe)
+    vars(settings.recipe).update(chosen := {name: value for name, value in fitted.items() if is_free(name)})
+    if is_free("copies") and not has_options:  # they are there to shuffle the options
+        splits, chosen["copies"] = [replace(split, copies=1) for split in splits], 1
+        settings.data.copies = [1] * len(splits)
+    if settings.training.pointer_steps is None and settings.training.max_steps < 0:
+        samples = (
+            sum(count * own.copies for count, own in zip(rows, splits, strict=True))
+            * settings.training.num_train_epochs
+        )
+        if default_steps(math.ceil(samples / (settings.training.global_batch_size or 1))) < _PRACTICE:
+            settings.training.pointer_steps = chosen["pointer_steps"] = _PRACTICE
+    if chosen and settings.training.should_log:
+        logger.info("Fitted to the dataset: %s.", ", ".join(f"{name} {value}" for name, value in chosen.items()))
+    return list(splits)
