@@ -2,15 +2,17 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import cast
+from typing import TYPE_CHECKING, cast
 
 from .configuration_rivcot import Recipe
 from .conversation import PLACEHOLDER, write_instruction
-from .families import Family
 from .notation import Notation
 from .options import with_options
 from .pictures import PictureSource
 from .question import Question
+
+if TYPE_CHECKING:
+    from .families import Family
 
 Message = Mapping[str, object]
 _PICTURE_KEYS = ("image", "url", "path", "base64", "image_url")
@@ -58,7 +60,7 @@ def read_chat(chat: Sequence[Message]) -> tuple[list[PictureSource], str] | None
     return (pictures, _joined(texts)) if pictures and texts[-1] else None
 
 
-def read_rendered(text: str, family: Family) -> tuple[int, str] | None:
+def read_rendered(text: str, family: "Family") -> tuple[int, str] | None:
     """The same for a text with placeholders, bare or after the saved chat template. It gives the pictures' number."""
     ending = family.user_end + family.assistant
     if text.endswith(ending) and (start := next(filter(text.startswith, (family.first_user, family.system)), None)):

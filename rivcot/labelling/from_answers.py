@@ -112,7 +112,8 @@ class FromAnswers:
 
     def _labelled(self, record: Record, found: Found) -> Record:
         former, solution = record.solution.entities, replace(record.solution, entities=(), steps=())
-        gain, maker = found.gain and round(found.gain, 3), _RECOGNISER if found.gain is None else self.maker
+        gain = found.gain and round(found.gain, 3)
+        makers = {"locate": _RECOGNISER} if gain is None else {"search": self.maker, "locate": self.maker}
         record = record.noting(gain=gain, names=None, confidences=None, refined_in=None)
         if found.gain is not None and found.gain < self.margin:
             self.tally[_WITHOUT_BOX] += 1
@@ -123,7 +124,7 @@ class FromAnswers:
         self._kept.append((box, found.gain, [entity.box for entity in former]))
         solution = weave(replace(solution, entities=(Entity(thing_asked_about(record.question), box),)))
         record = replace(record, solution=solution).noting(confidences=[round(found.confidence, 6)])
-        return looking_first(record.made_by(search=maker, locate=maker, name="rule", weave="rule"))
+        return looking_first(record.made_by(**makers, name="rule", weave="rule"))
 
     def warn_of_few_boxes(self) -> None:
         if self.tally[_WITH_BOX] + self.tally[_HAD_BOXES] < self.tally[_WITHOUT_BOX]:

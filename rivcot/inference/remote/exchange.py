@@ -106,7 +106,7 @@ class Exchange:
                     ).prompt_tokens
                 self.usage.update(measuring_tokens=tokens)
                 with suppress(OSError):
-                    cache.put(key, tokens)
+                    cache.put(key, tokens)  # a failure too, or each question would pay for another try
         earlier = [part.get("text", "") for own in self.history for part in _parts(own)]
         if tokens:
             self.usage.update(whole_prompt_tokens=tokens * len(sizes) + len(text + "".join(earlier)) // _CHARS_A_TOKEN)

@@ -101,6 +101,8 @@ def test_a_server_gets_the_crops_and_a_run_resumes_only_with_its_locator(asking,
     locating = {"locator": "detector", "detector": asking["detector"]}
 
     def reply(request):
+        if request["max_tokens"] == 1:  # what a whole picture costs
+            return completion("")
         pictures.append(len(request["messages"][0]["content"]) - 1)
         return (500, {}) if len(pictures) in (2, 7) else completion("A")
 
