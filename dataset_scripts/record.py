@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from modeling_rivcot.boxes import clean_box
+from modeling_rivcot.boxes import Box, clean_box
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Passage, Question, Solution, check_unicode
 
@@ -36,6 +36,12 @@ class Record:
             raise InputError(f"its answer {', '.join(sorted(stray))} is not among its options")
         if any(step.entity is not None and not 0 <= step.entity < len(labels) for step in solution.steps):
             raise InputError("a step of its explanation points at an entity that it does not have")
+
+    @property
+    def elsewhere(self) -> tuple[Box, ...]:
+        """The other places where its answer is printed. They lapse once its box has been changed."""
+        places = [clean_box(box) for box in self.details.get("printed_at", ())]
+        return tuple(places[1:]) if [entity.box for entity in self.solution.entities] == places[:1] else ()
 
     def noting(self, **details: object) -> "Record":
         """With these details set. None takes one away."""

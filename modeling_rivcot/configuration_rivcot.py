@@ -24,6 +24,7 @@ _RANGES = {
     "crop_growth": (0, 10),
     "min_crop": (0, 1),
     "pointer_size": (16, 2048),
+    "pointer_depth": (0, 1),
     "second_look": (0, 2048),
 }
 
@@ -88,6 +89,7 @@ class Recipe:
     locator: str = "written"  # who places a box: the language model, digit by digit, or the pointer
     pointer_size: int = 576  # the pointer sees the picture with the area of a square of this side
     second_look: int = 0  # the same for the surroundings of its box, in which it points again; 0: it does not
+    pointer_depth: float = 0.5  # the share of the tower's layers through which the pointer's views go
     trained: bool = True  # False for a stock model, which has not learnt how an answer ends
     question_prompt: str = "{text} {options}"  # of each part that has options; {number} counts the parts
     entities_mark: str = "Entities:"

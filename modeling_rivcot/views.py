@@ -1,11 +1,10 @@
-"""What the pointer sees: a part of the picture, as the grid of patches halfway up the vision tower.
+"""What the pointer sees: a part of the picture, as the grid of patches part of the way up the vision tower.
 
-The middle layers still know where a thing's edges are, and stopping there saves half of the tower's work.
+The middle layers still know where a thing's edges are, and stopping there saves work. Printed words need later ones.
 """
 
 import math
 import threading
-from collections.abc import Sized
 from contextlib import suppress
 from dataclasses import dataclass
 
@@ -71,7 +70,7 @@ def view_pixels(family: Family, picture: Image.Image, view: View) -> Tensor:
     return family.pixels(picture if view.window == WHOLE else cut(picture, view.window), view.shape)
 
 
-class _HalfwayError(Exception):
+class _DeepEnoughError(Exception):
     """Ends the tower's pass early."""
 
 
@@ -79,25 +78,25 @@ def tower_layers(backbone: PreTrainedModel) -> nn.ModuleList:
     return max((module for module in tower_of(backbone).modules() if isinstance(module, nn.ModuleList)), key=len)
 
 
-def halfway(layers: Sized) -> int:
-    """The layer whose output the pointer reads."""
-    return (len(layers) - 1) // 2
+def pointer_layer(backbone: PreTrainedModel) -> int:
+    """The layer of the tower whose output the pointer reads."""
+    return max(math.ceil(len(tower_layers(backbone)) * backbone.renderer.recipe.pointer_depth) - 1, 0)
 
 
 @torch.no_grad()
 def patch_grid(backbone: PreTrainedModel, pixels: Tensor) -> Tensor:
     """[3, height, width] to [rows, columns, features], normalised, and in 16 bits so that many can be kept."""
     family: Family = backbone.renderer.family
-    layers = tower_layers(backbone)
+    last = tower_layers(backbone)[pointer_layer(backbone)]
     found, thread = list[Tensor](), threading.get_ident()
 
     def stop(layer: nn.Module, arguments: object, output: Tensor) -> None:
         if threading.get_ident() == thread:  # the hook is on the layer, which other threads run too
             found.append(output)
-            raise _HalfwayError
+            raise _DeepEnoughError
 
     tiles = family.view_tiles(pixels.to(input_device(backbone), backbone.dtype))
-    with layers[halfway(layers)].register_forward_hook(stop), fast_tower(tower_of(backbone)), suppress(_HalfwayError):
+    with last.register_forward_hook(stop), fast_tower(tower_of(backbone)), suppress(_DeepEnoughError):
         family.encode_image(backbone, tiles)
     grid = family.as_grid(backbone, found[0], (pixels.shape[2], pixels.shape[1])).float()
     return nn.functional.layer_norm(grid, grid.shape[-1:]).half()

@@ -20,3 +20,9 @@ def default_dtype(device: torch.device) -> torch.dtype:
     """Never float16, in which Qwen2.5-VL and Gemma 4 overflow."""
     has_bfloat16 = device.type == "mps" or (device.type == "cuda" and torch.cuda.is_bf16_supported(False))
     return torch.bfloat16 if has_bfloat16 else torch.float32
+
+
+def cpu_has_bfloat16() -> bool:
+    """Whether this CPU multiplies in bfloat16 itself, which is then much the faster. Others would emulate it."""
+    capabilities = torch.cpu.get_capabilities()
+    return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))

@@ -28,19 +28,23 @@ class AnswerLikelihood:
     def __init__(self, model: RivCotModel, batch_size: int) -> None:
         self.renderer = model.renderer
         self._backend = backend_for(model, batch_size)
-        self._encode = TileEncoder(model, Counter())  # the next question about a picture finds its tiles here
+        self.encode = TileEncoder(model, Counter())  # the next question about a picture finds its tiles here
 
-    def ask(self, picture: Image.Image, question: str, answer: str) -> float:
-        """Take up a new question, and return the log-probability of its answer from the scene alone."""
+    def ask(self, picture: Image.Image, question: str, answer: str, looking: str = "") -> float:
+        """Take up a new question, and return the log-probability of its answer from the scene alone.
+
+        `looking` is what a trained model writes before it is handed a crop, and its `answer` is all that follows.
+        """
         renderer, scene = self.renderer, self.renderer.scene_tile(picture)
-        self._picture, self._answer = picture, renderer.encode(renderer.family.reply_lead + answer)[:ANSWER_TOKENS]
-        *prompt, self._last = renderer.opening(question, [scene.shape])
+        first = renderer.encode_reply(renderer.family.reply_lead + looking) if looking else []
+        self._answer = renderer.encode(answer if looking else renderer.family.reply_lead + answer)[:ANSWER_TOKENS]
+        *prompt, self._last = renderer.opening(question, [scene.shape]) + first
         if (length := len(prompt) + len(renderer.crop_turn([renderer.largest_crop]))) > renderer.room:
             raise InputError(f"its question and a crop take {length} tokens, and the model reads {renderer.room}")
         positions, self._position = renderer.family.positions(prompt, iter([scene.shape]), 0)
-        self._length = len(prompt)
+        self._picture, self._length = picture, len(prompt)
         with torch.inference_mode(), attention_for_any_length(self._backend.device):
-            self._backend.run([Feed(Span(0, 0, len(prompt)), prompt, positions, self._encode([scene]))])
+            self._backend.run([Feed(Span(0, 0, len(prompt)), prompt, positions, self.encode([scene]))])
             self._prompt = self._backend.save(0, len(prompt))
         return self._scores([[]])[0]
 
@@ -62,7 +66,7 @@ class AnswerLikelihood:
     @torch.inference_mode()
     def _scores(self, rows: Sequence[Sequence[Tile]]) -> list[float]:
         with attention_for_any_length(self._backend.device):
-            pictures = iter(self._encode([tile for tiles in rows for tile in tiles]))
+            pictures = iter(self.encode([tile for tiles in rows for tile in tiles]))
             feeds = [self._feed(slot, tiles, [next(pictures) for _ in tiles]) for slot, tiles in enumerate(rows)]
             logits, _ = self._backend.run(feeds)
         wanted = torch.tensor(self._answer * len(rows), device=logits.device)

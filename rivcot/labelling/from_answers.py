@@ -6,29 +6,22 @@ import time
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
-from dataclasses import replace
 from random import Random
 from statistics import fmean
 
-from dataset_scripts.interleave import weave
 from dataset_scripts.record import Notice, Record
 from modeling_rivcot.boxes import Box, area, round_box
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Entity, Passage
 
-from ..locators.phrases import thing_asked_about
 from .answer_likelihood import NotFiniteError
-from .looking_first import looking_first
-from .region_search import FIRST_WINDOWS, LEVELS, PARTS
-from .searcher import Found, Searcher
+from .lessons import taught
+from .searcher import LEAST_CROPS, MOST_CROPS, Found, Place, Searcher
 
 logger = logging.getLogger(__name__)
 _RECOGNISER = "RapidOCR"
 _SAMPLED = 6  # questions, for the estimate
-# It stays true if a box is added later, in an annotation tool.
-_NO_LOOK = "The picture shows the answer."
 _WITH_BOX, _WITHOUT_BOX = "rows with a box", "rows with no box, which no crop helps"
-_PRINTED = "of those, rows whose answer is printed"
+_PRINTED, _DETECTED = "boxes around a printed answer", "boxes from the detector"
 _HAD_BOXES = "rows passed over, which have boxes (see --relabel)"
 _REPORT_SECONDS = 60
 
@@ -38,11 +31,11 @@ def _holds_centre(box: Box, other: Box) -> bool:
 
 
 class FromAnswers:
-    def __init__(self, searcher: Searcher, maker: str, margin: float, relabel: bool) -> None:
+    def __init__(self, searcher: Searcher, maker: str, detector: str, margin: float, relabel: bool) -> None:
         if not 0 <= margin < math.inf:
             raise InputError(f"--margin must be a number from 0 up, not {margin}")
         self.searcher, self.maker, self.margin, self.relabel = searcher, maker, margin, relabel
-        self.tally = Counter[str]()
+        self.detector, self.tally = detector, Counter[str]()
         self._questions, self._reported = 0, 0.0
         self._kept: list[tuple[Box, float | None, list[Box]]] = []  # each with its gain and the row's former boxes
 
@@ -80,8 +73,8 @@ class FromAnswers:
         return (
             questions,
             cached,
-            left * FIRST_WINDOWS,
-            left * (FIRST_WINDOWS + LEVELS * PARTS),
+            left * LEAST_CROPS,
+            left * MOST_CROPS,
             seconds,
             round(reading, 1),
         )
@@ -110,21 +103,35 @@ class FromAnswers:
             self._reported, minutes = seconds, math.ceil((self._questions - done) * seconds / done / 60)
             logger.info("Searched and cached %d of %d; about %d minutes are left.", done, self._questions, minutes)
 
+    def _chosen(self, found: Found) -> tuple[Place | None, str]:
+        """A window has to earn its place. A detected thing need not, since a stock model may not know the task."""
+        detected, window = found.detected, found.window
+        if window and window.gain >= self.margin and not (detected and detected.gain >= self.margin):
+            return window, self.maker
+        return None if found.is_plain else detected, self.detector
+
     def _labelled(self, record: Record, found: Found) -> Record:
-        former, solution = record.solution.entities, replace(record.solution, entities=(), steps=())
-        gain = found.gain and round(found.gain, 3)
-        makers = {"locate": _RECOGNISER} if gain is None else {"search": self.maker, "locate": self.maker}
-        record = record.noting(gain=gain, names=None, confidences=None, refined_in=None)
-        if found.gain is not None and found.gain < self.margin:
-            self.tally[_WITHOUT_BOX] += 1
-            steps = () if solution.explanation.strip() else (Passage(_NO_LOOK),)
-            return replace(record, solution=replace(solution, steps=steps)).made_by(search=self.maker)
-        self.tally.update([_WITH_BOX, *[_PRINTED] * (found.gain is None)])
-        box = round_box(found.box, 4)
-        self._kept.append((box, found.gain, [entity.box for entity in former]))
-        solution = weave(replace(solution, entities=(Entity(thing_asked_about(record.question), box),)))
-        record = replace(record, solution=solution).noting(confidences=[round(found.confidence, 6)])
-        return looking_first(record.made_by(**makers, name="rule", weave="rule"))
+        former = [entity.box for entity in record.solution.entities]
+        record = record.noting(gain=None, names=None, confidences=None, refined_in=None, printed_at=None)
+        if found.printed:
+            box, *others = places = [round_box(own, 4) for own in found.printed]
+            gain, confidence = None, 1 / len(places)
+            record = record.noting(printed_at=[list(own) for own in places] if others else None)
+            record = record.made_by(locate=_RECOGNISER)
+            self.tally[_PRINTED] += 1
+        else:
+            place, locator = self._chosen(found)
+            measured = place or found.window or found.detected
+            gain = measured and round(measured.gain, 3)
+            record = record.noting(gain=gain).made_by(search=self.maker)
+            if place is None:
+                self.tally[_WITHOUT_BOX] += 1
+                return taught(record, None)
+            box, confidence, record = round_box(place.box, 4), place.confidence, record.made_by(locate=locator)
+            self.tally[_DETECTED] += place is found.detected
+        self.tally[_WITH_BOX] += 1
+        self._kept.append((box, gain, former))
+        return taught(record, box).noting(confidences=[round(confidence, 6)]).made_by(name="rule", weave="rule")
 
     def warn_of_few_boxes(self) -> None:
         if self.tally[_WITH_BOX] + self.tally[_HAD_BOXES] < self.tally[_WITHOUT_BOX]:

@@ -34,14 +34,19 @@ def _label_of(line: Line, lines: Sequence[Line]) -> list[Line]:
     return left[: worded + 1][::-1]
 
 
-def printed_answer(question: Question, answer: str, lines: Sequence[Line], size: Size) -> tuple[Box, float] | None:
-    """The box of the answer's line with its label, and a confidence.
+def _box_of(row: Sequence[Line], size: Size) -> Box:
+    x1, y1, x2, y2 = zip(*(own.box for own in row), strict=True)
+    return clean_box((min(x1) / size[0], min(y1) / size[1], max(x2) / size[0], max(y2) / size[1]))
 
-    Of several, it is the first that starts with a word of the question, as "Total" does and "Sub total" does not.
-    Failing that, it is the last that has such a word, or else the first.
+
+def printed_answers(question: Question, answer: str, lines: Sequence[Line], size: Size) -> list[Box]:
+    """The box of each line that holds the answer, with its label.
+
+    The best comes first. That is the first that starts with a word of the question, as "Total" does and "Sub total"
+    does not. Failing that, it is the last that has such a word, or else the first.
     """
     if not words(answer) or answer.casefold().strip(".") in _NEVER_READ:
-        return None
+        return []
     pattern = _pattern(answer)
     holding = [line for line in lines if pattern.search(plain(line.text))]
     rows = [
@@ -49,7 +54,7 @@ def printed_answer(question: Question, answer: str, lines: Sequence[Line], size:
         for own in holding
     ]
     if not rows:
-        return None
+        return []
     asked, said = (
         set(words(" ".join(question.parts))) - COMMON,
         [words(" ".join(own.text for own in row)) for row in rows],
@@ -57,8 +62,6 @@ def printed_answer(question: Question, answer: str, lines: Sequence[Line], size:
     starting = [row for row, own in zip(rows, said, strict=True) if own[0] in asked]
     naming = [row for row, own in zip(rows, said, strict=True) if asked & set(own)]
     if len("".join(words(answer))) < _TELLING and not naming:
-        return None
+        return []
     best, *_ = starting or naming[::-1] or rows
-    x1, y1, x2, y2 = zip(*(own.box for own in best), strict=True)
-    box = clean_box((min(x1) / size[0], min(y1) / size[1], max(x2) / size[0], max(y2) / size[1]))
-    return box, 1 / len(rows)
+    return [_box_of(row, size) for row in (best, *(own for own in rows if own is not best))]

@@ -14,6 +14,7 @@ from modeling_rivcot.locator import Asked, Attempt, Locator, Region, Search
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.pictures import crop_size, cut
 from modeling_rivcot.pointer import centres
+from modeling_rivcot.question import Question
 from modeling_rivcot.tile_encoder import TileEncoder
 
 from .attention_maps import attention_maps
@@ -25,28 +26,31 @@ _SPREAD = 0.3  # how far a thing lies from the middle of the token that is atten
 
 
 class AttentionLocator(Locator):
-    def __init__(self, model: RivCotModel, encode: TileEncoder) -> None:
+    def __init__(self, model: RivCotModel, encode: TileEncoder, *, own_scene: bool = True) -> None:
+        """Without its `own_scene`, which may be too small to place anything on, the model sees its family's tile."""
         self._model, self._encode = model, encode
+        self._size = None if own_scene else model.renderer.family.default_size
 
     @cached_property
     def _heads(self) -> Heads:
         return heads_of(self._model, self._encode)
 
     def search(self, asked: Asked) -> Search:
-        return (yield Attempt((next(self.regions(asked)),) if asked.decoding.max_crops else ()))
+        return (yield Attempt((next(self.regions(asked.picture, asked.question)),) if asked.decoding.max_crops else ()))
 
-    def regions(self, asked: Asked) -> Iterator[Region]:
+    def regions(self, picture: Image.Image, question: Question) -> Iterator[Region]:
         """The best first. In a large picture each is narrowed, until its tile shows it at about its own resolution."""
-        picture, prompt = asked.picture, "\n".join(asked.question.parts)  # wrong options would draw the attention
+        prompt = "\n".join(question.parts)  # wrong options would draw the attention
+        tile = self._size or self._model.renderer.crop_size
         for found in self._peaks(picture, prompt):
-            while math.sqrt(math.prod(crop_size(picture.size, found.box))) > _SHRUNK * self._model.renderer.crop_size:
+            while math.sqrt(math.prod(crop_size(picture.size, found.box))) > _SHRUNK * tile:
                 box = on_picture(next(self._peaks(cut(picture, found.box), prompt)).box, found.box)
                 found = replace(found, box=box, window=box)
             yield found
 
     def _peaks(self, picture: Image.Image, prompt: str) -> Iterator[Region]:
         """Windows on the most attention that no earlier one shows. The confidence is their share of it all."""
-        maps, shape = attention_maps(self._model, self._encode, picture, prompt)
+        maps, shape = attention_maps(self._model, self._encode, picture, prompt, self._size)
         own = torch.stack([maps[head].flatten() for head in self._heads]) + 1e-12
         heat = (own / own.sum(1, keepdim=True)).mean(0)
         on_tile = centres(shape.rows, shape.columns, heat.device).tolist()

@@ -15,14 +15,20 @@ from modeling_rivcot.tiles import TileShape
 
 @torch.inference_mode()
 def attention_maps(
-    model: RivCotModel, encode: TileEncoder, picture: Image.Image, prompt: str
+    model: RivCotModel, encode: TileEncoder, picture: Image.Image, prompt: str, size: int | None = None
 ) -> tuple[Tensor, TileShape]:
     """The last token's attention on the scene: [layers that have attention, heads, rows, columns].
 
     Only that token goes through eager attention, which would hold a square of the prompt's length for each head.
+    `size` is that of the scene, if it is not to be the recipe's.
     """
     renderer, device = model.renderer, input_device(model)
-    family, scene = renderer.family, renderer.scene_tile(picture)
+    family, keep_aspect = renderer.family, renderer.recipe.keep_aspect
+    scene = (
+        renderer.tile(picture, family.tile_shape(picture.size, size, keep_aspect))
+        if size
+        else renderer.scene_tile(picture)
+    )
     ids, shape = renderer.opening(prompt, [scene.shape]), scene.shape
     if len(ids) >= renderer.room:
         raise InputError(f"the question takes {len(ids)} tokens, and the model has room for {renderer.room}")

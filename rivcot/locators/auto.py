@@ -74,7 +74,7 @@ class AutoLocator(Locator):
 
     def _by_attention(self, asked: Asked, page: Page) -> Attempt:
         regions = []
-        for least, region in zip(_FOCUSED, self._attention().regions(asked), strict=False):
+        for least, region in zip(_FOCUSED, self._attention().regions(asked.picture, asked.question), strict=False):
             if (region.confidence or 0) < least:
                 break
             regions.append(replace(region, read=as_text(page.within(region.box))))

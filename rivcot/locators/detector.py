@@ -14,7 +14,7 @@ from .targets import Target, targets_of
 
 # A doubtful box does less harm as a crop than as a label. OWL-ViT's is chosen on validation questions.
 _THRESHOLDS = {**THRESHOLDS, "owlvit": 0.01}
-_NO_CLOSER = 0.9  # a crop of this share of the picture shows no more than the scene
+NO_CLOSER = 0.9  # a crop of this share of the picture shows no more than the scene
 
 
 def finds_for(targets: Sequence[Target], candidates: Sequence[Detection], threshold: float) -> list[Detection]:
@@ -45,5 +45,5 @@ class DetectorLocator(Locator):
         targets = targets_of(asked.question)
         (candidates,) = self._detector.detect([asked.picture], [[target.name for target in targets]])
         finds = finds_for(targets, candidates, self._threshold)
-        closer = [find for find in finds if area(self._recipe.region(find.box)) < _NO_CLOSER]
+        closer = [find for find in finds if area(self._recipe.region(find.box)) < NO_CLOSER]
         return (yield Attempt(tuple(Region(find.box, "detector", find.score) for find in closer)))

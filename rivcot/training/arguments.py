@@ -69,6 +69,7 @@ class RecipeArguments:
     locator: str | None = setting(None, f"Who places a box: {' or '.join(LOCATORS)}.")
     pointer_size: int | None = setting(None, "The pointer sees the picture with the area of a square of this side.")
     second_look: int | None = setting(None, "The same for its second look, around its own box. 0: there is none.")
+    pointer_depth: float | None = setting(None, "The share of the tower's layers through which those views go.")
 
     def over(self, recipe: Recipe) -> Recipe:
         return recipe.changed({name: value for name, value in vars(self).items() if name != "wording"})

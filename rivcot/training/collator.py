@@ -61,7 +61,7 @@ def _tiles_and_looks(
         else:
             picture = load_picture(crop) if isinstance(crop, bytes) else cut(scene(), crop) if crop else scene()
             tiles.append(BatchTile(key=key, shape=shape, pixels=renderer.tile(picture, shape).pixels))
-    if not (targets := targets_of(sample.turns)):
+    if not (targets := targets_of(sample.turns, sample.elsewhere)):
         return tiles, []
     view = whole_view(renderer.family, sample.size, renderer.recipe.pointer_size)
     key = tile_key(digest, sample.window, view.window, view.shape)

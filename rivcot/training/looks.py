@@ -22,6 +22,7 @@ class Target:
     box: Box
     alike: Sequence[Box]  # of the same name, and still to come
     seen: Sequence[Box]
+    elsewhere: Sequence[Box] = ()  # other places that would serve as well
 
 
 @dataclass(frozen=True)
@@ -52,11 +53,12 @@ class Looks:
     targets: Sequence[Target]
 
 
-def targets_of(turns: Sequence[Turn]) -> list[Target]:
+def targets_of(turns: Sequence[Turn], elsewhere: Sequence[Box] = ()) -> list[Target]:
     targets: list[Target] = []
     for index, turn in enumerate(turns):
         if turn.pointed:
-            targets.append(Target(turn.pointed.box, alike_after(turns, index), [target.box for target in targets]))
+            seen = [target.box for target in targets]
+            targets.append(Target(turn.pointed.box, alike_after(turns, index), seen, elsewhere))
     return targets
 
 

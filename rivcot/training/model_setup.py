@@ -31,7 +31,7 @@ from .sharding import import_parts
 
 logger = logging.getLogger(__name__)
 
-_OF_THE_POINTER = ("pointer_size", "second_look", "pointer_steps")
+_OF_THE_POINTER = ("pointer_size", "second_look", "pointer_depth", "pointer_steps")
 
 
 def recipe_for(

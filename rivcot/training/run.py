@@ -78,7 +78,8 @@ def _feature_cache(settings: Settings, model: RivCotModel | PeftModel, scratch: 
     if not args.features_dir:
         return FeatureCache(scratch / "features")
     tower = model_identity(model_source(options.model_name_or_path)), options.model_revision, model.dtype
-    shared = repr((tower, args.bf16, args.fp16, renderer.scene_size, renderer.crop_size))
+    depth = renderer.recipe.pointer_depth
+    shared = repr((tower, args.bf16, args.fp16, renderer.scene_size, renderer.crop_size, depth))
     return FeatureCache(Path(args.features_dir) / hashlib.sha256(shared.encode()).hexdigest()[:16])
 
 

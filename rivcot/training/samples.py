@@ -16,6 +16,8 @@ from modeling_rivcot.tiles import TileShape
 
 from ..inference.controls import movable, names_options
 
+_ELSEWHERE = 0.25  # of the jittered crops, where an answer is printed more than once
+
 
 @dataclass(frozen=True)
 class Augmentation:
@@ -38,6 +40,7 @@ class Sample:
     supplied: tuple[bytes | None, ...] = ()  # of a conversation: for each region, any picture that stands in its place
     question: Question | None = None  # of a record
     is_drill: bool = False
+    elsewhere: tuple[Box, ...] = ()  # where the answer is printed too
 
     @property
     def regions(self) -> list[Box]:
@@ -72,10 +75,14 @@ def make_sample(record: Record, picture: Size, renderer: Renderer, augmentation:
         answer = ", ".join(question.lettered[letter] for letter in solution.answers)
         question = Question(question.parts, context=question.context)
         solution = replace(solution, answers=(answer,) if answer else ())
+    elsewhere = record.elsewhere
+    if elsewhere and augmentation.crop_jitter and rng.random() < _ELSEWHERE:  # the pointer may choose any of them
+        (entity,), (box, *others) = solution.entities, rng.sample(elsewhere, len(elsewhere))
+        solution, elsewhere = replace(solution, entities=(Entity(entity.label, box),)), (entity.box, *others)
     if augmentation.zoom and solution.entities:
         window = _window([entity.box for entity in solution.entities], augmentation.zoom, rng)
         entities = tuple(Entity(entity.label, _within(entity.box, window)) for entity in solution.entities)
-        solution = replace(solution, entities=entities)
+        solution, elsewhere = replace(solution, entities=entities), ()
     size, recipe = _scene_size(picture, window), renderer.recipe
     notation = renderer.notation(size)
     turns = write_turns(question, solution, recipe, notation)
@@ -87,7 +94,7 @@ def make_sample(record: Record, picture: Size, renderer: Renderer, augmentation:
         tile = renderer.family.tile_shape(size, renderer.scene_size // 2, recipe.keep_aspect)
     beside_scene = prompt_regions(recipe, solution.entities, notation)
     prompt = write_prompt(question, recipe, solution.entities, notation)
-    return Sample(prompt, turns, window, size, tile, beside_scene, question=question)
+    return Sample(prompt, turns, window, size, tile, beside_scene, question=question, elsewhere=elsewhere)
 
 
 def drill(sample: Sample, renderer: Renderer) -> Sample:

@@ -25,8 +25,6 @@ _OF_THE_STAGES = (
     "stages",
     "vocabulary",
     "language",
-    "detector",
-    "threshold",
     "keep",
     "llm",
     "base_url",
@@ -61,12 +59,15 @@ class LabelSettings(LanguageModelSettings, WritesFolder):
     from_answers: bool = setting(False, "find where each answer is printed, or is likeliest to a model", group=_SEARCH)
     model: str = setting(DEFAULT_SEARCHER, "a checkpoint or a Hub name, of any family", group=_SEARCH)
     margin: float = setting(
-        DEFAULT_MARGIN, "by how much a box must raise the answer's log-probability", metavar="NATS", group=_SEARCH
+        DEFAULT_MARGIN,
+        "by how much an attention window must raise the answer's log-probability",
+        metavar="NATS",
+        group=_SEARCH,
     )
     scene_size: int | None = setting(None, "for a stock model (default: about 256)", metavar="PIXELS", group=_SEARCH)
     crop_size: int | None = setting(None, "for a stock model (default: about 384)", metavar="PIXELS", group=_SEARCH)
     dtype: str | None = setting(
-        None, "by default bfloat16 on a GPU that has it, and else float32", choices=DTYPES, group=_SEARCH
+        None, "by default bfloat16 on a GPU or CPU that has it, and else float32", choices=DTYPES, group=_SEARCH
     )
 
     def check_way(self) -> None:
@@ -108,7 +109,7 @@ class LabelEstimate:
 
 @dataclass(frozen=True)
 class SearchEstimate:
-    """What `--from-answers` has to do. How many crops a question takes depends on how deep its search goes."""
+    """What `--from-answers` has to do. A question's work is counted in crops, and varies with its picture."""
 
     questions: int
     cached: int
@@ -144,18 +145,19 @@ def _from_answers(settings: LabelSettings) -> LabelledDataset | SearchEstimate:
     opened = open_splits(settings.dataset, settings.split)
     if not (searched := [name for name in opened if not is_test(name)]):
         raise InputError(f"a test split's answers are never searched, and there is only {', '.join(opened)}")
-    maker = public_name(settings.model)
-    labeller = FromAnswers(Searcher(part_of(settings, SearchSettings)), maker, settings.margin, settings.relabel)
+    searcher = Searcher(part_of(settings, SearchSettings))
+    maker, detector = public_name(settings.model), public_name(settings.detector)
+    labeller = FromAnswers(searcher, maker, detector, settings.margin, settings.relabel)
     estimate = SearchEstimate(*labeller.cost(chain.from_iterable(opened[name].records() for name in searched)))
     if settings.dry_run:
         return estimate
     logger.info("%s", estimate)
     splits = {name: (labeller.run if name in searched else iter)(split.records()) for name, split in opened.items()}
-    facts = {"model": maker, "margin": settings.margin, "searched": searched}
+    facts = {"model": maker, "detector": detector, "margin": settings.margin, "searched": searched}
     written = derive(settings.dataset, settings.out, splits, "searched.md", **facts)
     labeller.warn_of_few_boxes()
     built = built_dataset(settings.out, written)
-    return LabelledDataset(**vars(built), stages={"search": dict(labeller.tally)}, measures=labeller.measures())
+    return LabelledDataset(**vars(built), stages={"search": dict(+labeller.tally)}, measures=labeller.measures())
 
 
 def _in_stages(settings: LabelSettings) -> LabelledDataset | LabelEstimate:

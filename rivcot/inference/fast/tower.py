@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig
 
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.views import halfway, tower_layers
+from modeling_rivcot.views import pointer_layer, tower_layers
 
 from .graph import RUNTIME, Graph
 
@@ -51,7 +51,7 @@ def _forward(session: onnxruntime.InferenceSession | None, states: Tensor, *_: o
 def convert(model: RivCotModel) -> None:
     """The last layer of each half does the work of that half, and the others pass their input on."""
     layers = list(tower_layers(model.model))
-    middle = halfway(layers) + 1
+    middle = pointer_layer(model.model) + 1
     for half in filter(None, (layers[:middle], layers[middle:])):
         session = _session(half)
         for layer in half:
