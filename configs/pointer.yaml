@@ -1,7 +1,7 @@
 # LoRA with the pointer, for a few hundred boxed questions on a laptop. Set --dataset_name to your own dataset.
-model_name_or_path: HuggingFaceTB/SmolVLM-256M-Instruct
+model_name_or_path: HuggingFaceTB/SmolVLM-500M-Instruct
 dataset_name: scenes
-fit_to_data: true # the sizes of the crops and of the pointer's views, and the copies
+fit_to_data: true # the crops, the pointer's views, and the precision on a CPU
 copies: 2
 shuffle_options: 0.75
 crop_jitter: 0.1

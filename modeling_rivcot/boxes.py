@@ -96,6 +96,10 @@ def at_least(low: float, high: float, length: float, limit: float = 1.0) -> tupl
     return low, low + length
 
 
+def holds_centre(box: Box, other: Box) -> bool:
+    return all(box[axis] <= (other[axis] + other[axis + 2]) / 2 <= box[axis + 2] for axis in (0, 1))
+
+
 def crop_region(box: Box, growth: float, min_side: float) -> Box:
     """Grow a box by `growth` of its size on each side, clip it, and widen it to `min_side` of the picture.
 

@@ -25,6 +25,9 @@ _RANGES = {
     "min_crop": (0, 1),
     "pointer_size": (16, 2048),
     "pointer_depth": (0, 1),
+    "confidence_scale": (0, 100),
+    "confidence_shift": (-100, 100),
+    "least_confidence": (0, 1),
     "second_look": (0, 2048),
 }
 
@@ -90,6 +93,11 @@ class Recipe:
     pointer_size: int = 576  # the pointer sees the picture with the area of a square of this side
     second_look: int = 0  # the same for the surroundings of its box, in which it points again; 0: it does not
     pointer_depth: float = 0.5  # the share of the tower's layers through which the pointer's views go
+    # The pointer's confidence is the sigmoid of its logit, scaled and shifted. Training fits these on held-out rows.
+    confidence_scale: float = 1.0
+    confidence_shift: float = 0.0
+    least_confidence: float = 0.0  # if its first box has less, the model says that it has found nothing
+    crop_text: bool = False  # each crop comes with the text that is recognised in it
     trained: bool = True  # False for a stock model, which has not learnt how an answer ends
     question_prompt: str = "{text} {options}"  # of each part that has options; {number} counts the parts
     entities_mark: str = "Entities:"
@@ -107,6 +115,8 @@ class Recipe:
             raise InputError(f"unknown notation {self.notation!r}; choose from {', '.join(NOTATIONS)}")
         if self.box_notation.is_call and (self.format, self.locator) != ("rivcot", "written"):
             raise InputError(f"the notation {self.notation} needs the format rivcot and the locator written")
+        if self.crop_text and (self.format != "rivcot" or self.box_notation.is_call):
+            raise InputError("crop_text needs the format rivcot, in another notation than tool")
         for name, needed in _PLACES:
             if needed not in getattr(self, name):
                 raise InputError(f"the {name} must contain {needed}")
@@ -126,7 +136,7 @@ class Recipe:
             value = getattr(self, name)
             if not isinstance(value, SupportsFloat) and not (value is None and name not in _RANGES):
                 raise InputError(f"{name} must be a number, not {value!r}")
-        for name in ("anyres", "keep_aspect", "trained", "own_wording", "former_markup"):
+        for name in ("anyres", "keep_aspect", "crop_text", "trained", "own_wording", "former_markup"):
             if getattr(self, name) not in (True, False):
                 raise InputError(f"{name} must be True or False, not {getattr(self, name)!r}")
 

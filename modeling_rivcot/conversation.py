@@ -7,13 +7,14 @@ from typing import TypeVar
 
 from .boxes import Box
 from .configuration_rivcot import Recipe
-from .limits import MAX_CROPS, InputError
+from .limits import MAX_CROP_TEXT, MAX_CROPS, InputError
 from .notation import Notation
 from .question import Entity, Passage, Question, Solution
 
 REASONING_MARK = "Reasoning:"
 ANSWER_MARK = "Answer(s):"
 ANOTHER = "There is another."  # follows a crop if the pointer sees one more thing of the same name
+NOT_FOUND = "not found"  # stands in place of a box's numbers
 BRIEFLY = "Give a very brief answer."
 NO_EXPLANATION = "it has no explanation, which every format but 'direct' needs"
 QUARTERS: tuple[Box, ...] = tuple((x, y, x + 0.5, y + 0.5) for y in (0.0, 0.5) for x in (0.0, 0.5))
@@ -108,6 +109,11 @@ def crops_note(listed: str, crops: int, recipe: Recipe) -> str:
     )
     shown = [f"{label.strip(', ')} {PICTURE}" for label in labels[:crops]]
     return _filled(recipe.crops_prompt, {"crops": ", ".join(shown)})
+
+
+def text_note(read: str) -> str:
+    """What follows a crop under `crop_text`."""
+    return f"Text: {read[:MAX_CROP_TEXT]}\n" if read else ""
 
 
 def _regions(entities: Sequence[Entity], recipe: Recipe, notation: Notation) -> tuple[Box, ...]:

@@ -117,6 +117,7 @@ class Decoder:
     ) -> None:
         """`tiles` is the encoder of an earlier run, which need not encode the same scenes again."""
         self.model, self.renderer, self.decoding, self._warper = model, model.renderer, decoding, warper
+        self.least_confidence = model.recipe.least_confidence
         self.counts: Counter[str] = Counter()
         self.seconds: dict[str, float] = dict.fromkeys(("locator", "vision", "prefill", "decode"), 0.0)
         self._encode = tiles or TileEncoder(model, self.counts)
@@ -229,7 +230,9 @@ class Decoder:
             notation = self.renderer.notation(task.pictures[task.attempt.picture].size)
             try:
                 job = replace(task.job, attempt=task.attempt)
-                retrieval = Retrieval(job, task.pictures, self.renderer.recipe, task.decoding, notation)
+                retrieval = Retrieval(
+                    job, task.pictures, self.renderer.recipe, task.decoding, notation, self._locator.read
+                )
                 state = GenerationState(self.renderer, retrieval, task.scene_of, self._locator.places_boxes)
             except InputError as error:
                 self._record(task, sample, failed(error))
@@ -353,13 +356,20 @@ class Decoder:
 
     def _place_box(self, row: Row, state: Tensor) -> None:
         """The box goes where the locator is surest, among the pictures that the model has been shown."""
-        retrieval, found = row.state.retrieval, []
-        for index in retrieval.scenes or [0]:
+        retrieval, decoding, is_first = row.state.retrieval, row.task.decoding, not row.state.retrieval.steps
+        given = retrieval.attempt.placed if is_first else None
+        found = [given] if given else []
+        for index in [] if given else retrieval.scenes or [0]:
             seen = [step.box for step in retrieval.steps if step.box and (step.page or 1) == index + 1]
-            picture = blank() if row.task.decoding.blind else row.task.pictures[index]()
+            picture = blank() if decoding.blind else row.task.pictures[index]()
             region = self._locator.at_box(picture, state, seen, partial(self.pick_patch, row))
             found.append(replace(region, picture=index))
-        row.state.place(max(found, key=lambda region: region.confidence or 0))
+        best = max(found, key=lambda region: region.confidence or 0)
+        may_give_up = is_first and not (given or decoding.blind or decoding.crops == "oracle")
+        if may_give_up and (best.confidence or 0) < self.least_confidence:
+            row.state.give_up()
+        else:
+            row.state.place(best)
         self._retire([row])
 
     def _count(self, feeds: Sequence[Feed], vision: float, language: float) -> None:

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
 from .answers import read_ending
-from .conversation import ANOTHER, ANSWER_MARK, REASONING_MARK, first_mark, option_reply
+from .conversation import ANOTHER, ANSWER_MARK, NOT_FOUND, REASONING_MARK, first_mark, option_reply
 from .grammar import OptionProbabilities, answer_continuations
-from .limits import ANSWER_TOKENS, InputError
+from .limits import ANSWER_TOKENS, MAX_CROP_TEXT, InputError
 from .locator import Region
 from .notation import WrittenBox
 from .renderer import Renderer, Tile
@@ -90,6 +90,12 @@ class GenerationState:
         self.text = self.text[:start] + self.notation.write(found.box)
         self._report(self.notation.find(self.text, start), found=found)
         self._settle()
+
+    def give_up(self) -> None:
+        """End without a box or an answer, since the locator has found nothing."""
+        self.wants_box = False
+        self._append(self.renderer.encode(f"{NOT_FOUND}{self.notation.closers[0]}."))
+        self._report(limit="no_match")
 
     def _offer(self, texts: list[str]) -> None:
         self._choices = {text: self.renderer.encode_reply(text) for text in texts}
@@ -202,7 +208,7 @@ class GenerationState:
     def _fits(self, crops: int) -> bool:
         renderer, note = self.renderer, self.retrieval.note + ANOTHER * self._placed
         turn = renderer.crop_turn([renderer.largest_crop] * crops, note) if crops else []
-        return len(self.ids) + len(turn) < self._room
+        return len(self.ids) + len(turn) + MAX_CROP_TEXT * renderer.recipe.crop_text < self._room
 
     def _report(self, box: WrittenBox | None = None, limit: str | None = None, found: Region | None = None) -> None:
         """Hand the loop the text up to a box, or all of it, and do what it orders."""

@@ -10,6 +10,7 @@ MAX_PICTURES = 32  # of one question
 MAX_PAGES = 100  # of one question's documents
 MAX_PAGE_INCHES = 120
 MAX_DOWNLOAD_BYTES = 256 * 2**20
+MAX_CROP_TEXT = 400  # characters
 ANSWER_TOKENS = 64  # what an answer may take beyond `max_new_tokens`
 NOT_FINITE = "the model's logits are not finite: its weights are broken, or its dtype is too narrow"
 

@@ -44,6 +44,7 @@ class Attempt:
     last: bool = True  # its reply will be the answer, so it can be streamed
     picture: int = 0  # which of the question's pictures it is about
     alone: bool = False  # the other pictures' scenes are left out
+    placed: Region | None = None  # where the first box that the model opens goes, in place of the pointer's choice
 
 
 @dataclass(frozen=True)
@@ -84,4 +85,8 @@ class Locator:
         self, picture: Image.Image, state: "Tensor", seen: Sequence[Box], pick: Callable[["Look", "Maps"], int]
     ) -> Region:
         """Where the thing just named is. `state` is the language model's at the opener, and `seen` are its boxes."""
+        raise NotImplementedError
+
+    def read(self, picture: HeldPicture, region: Box) -> str:
+        """The text in a crop, for a model that was trained with it."""
         raise NotImplementedError

@@ -189,6 +189,11 @@ class RivCotModel(_Stock):
         name = decoding.locator_for(self.recipe, self.default_locator)
         if self.more_locators:
             return self.more_locators(name, self, tiles)
+        if self.recipe.crop_text:
+            raise InputError(
+                "this model was trained on crops with their recognised text, so it needs a recogniser: "
+                "install the package rivcot, and load it with `rivcot.load_model`"
+            )
         if name != self.recipe.own_locator:
             raise InputError(
                 f"this model's locator is {self.recipe.own_locator}; for {name!r}, load it with `rivcot.load_model`"

@@ -32,13 +32,13 @@ class Look(NamedTuple):
         return pointer(self.grid, state, self.view, self.seen, self.guess)
 
 
-def box_of(maps: Maps, patch: int, view: View) -> tuple[Box, float]:
-    """The box of the thing at a patch, on the picture, and the head's confidence."""
+def box_of(maps: Maps, patch: int, view: View) -> Box:
+    """The box of the thing at a patch, on the picture."""
     box = best_box(maps, patch)
     if not box.isfinite().all():
         raise InputError("the pointer's box is not finite: its weights are broken, or its dtype is too narrow")
     x1, y1, x2, y2 = (min(max(value, 0.0), 1.0) for value in view.to_picture(tuple(box.tolist())))
-    return (x1, y1, x2, y2), float(maps.match[patch].sigmoid())
+    return x1, y1, x2, y2
 
 
 class PointerLocator(Locator):
@@ -54,8 +54,9 @@ class PointerLocator(Locator):
         self, picture: Image.Image, state: Tensor, seen: Sequence[Box], pick: Callable[[Look, Maps], int]
     ) -> Region:
         def point(look: Look) -> tuple[Maps, Box, float]:
-            maps = look.maps(self.model.pointer, state)
-            return maps, *box_of(maps, pick(look, maps), look.view)
+            maps, recipe = look.maps(self.model.pointer, state), self.recipe
+            logit = recipe.confidence_scale * maps.match[patch := pick(look, maps)] + recipe.confidence_shift
+            return maps, box_of(maps, patch, look.view), float(logit.sigmoid())
 
         view = whole_view(self.family, picture.size, self.recipe.pointer_size)
         grid = self._whole_grid(picture, view)
@@ -63,7 +64,8 @@ class PointerLocator(Locator):
         if self.recipe.second_look:
             closer = closer_view(self.family, picture.size, view, box, self.recipe.second_look)
             patches = patch_grid(self.model.model, view_pixels(self.family, picture, closer))
-            _, box, confidence = point(Look(patches, closer, seen, box))
+            _, box, closely = point(Look(patches, closer, seen, box))
+            confidence = confidence if self.recipe.least_confidence else closely  # only the first is calibrated
         return Region(box, "pointer", confidence, more=bool(more_logit(maps, coverage([box, *seen], grid)) > 0))
 
     def _whole_grid(self, picture: Image.Image, view: View) -> Tensor:

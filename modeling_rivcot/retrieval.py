@@ -11,7 +11,16 @@ from PIL import Image
 from .answers import read_ending
 from .boxes import Box, clean_box, shifted
 from .configuration_rivcot import Recipe
-from .conversation import ANSWER_MARK, PICTURE, QUARTERS, crops_note, prompt_regions, write_plainly, write_prompt
+from .conversation import (
+    ANSWER_MARK,
+    PICTURE,
+    QUARTERS,
+    crops_note,
+    prompt_regions,
+    text_note,
+    write_plainly,
+    write_prompt,
+)
 from .limits import MAX_CROPS, MAX_PICTURES, InputError
 from .locator import Attempt, Region
 from .notation import Notation
@@ -133,8 +142,16 @@ class Retrieval:
     """One conversation: its steps so far, and the crops that answer its boxes."""
 
     def __init__(
-        self, job: Job, pictures: Sequence[HeldPicture], recipe: Recipe, decoding: Decoding, notation: Notation
+        self,
+        job: Job,
+        pictures: Sequence[HeldPicture],
+        recipe: Recipe,
+        decoding: Decoding,
+        notation: Notation,
+        read: Callable[[HeldPicture, Box], str] | None = None,
     ) -> None:
+        """`read` gives the text in a crop, if the recipe asks for it."""
+        self._read = read if recipe.crop_text else None
         self.job, self.pictures, self.recipe, self.decoding, self.notation = job, pictures, recipe, decoding, notation
         self.steps: list[Step] = []
         self.turn = 0
@@ -187,6 +204,8 @@ class Retrieval:
         """The text of the turn that brings the waiting crops."""
         if self.notation.is_call and self.steps and (fault := self.steps[-1].fault):
             return f"That call cannot be used: {fault}."
+        if self._read and self.waiting:
+            return text_note(self.waiting[-1][0].read)
         return crops_note(self.turn_text, len(self.waiting), self.recipe)
 
     def loop(self) -> Generator[Order, Stretch, Trace]:
@@ -206,7 +225,7 @@ class Retrieval:
         if is_call and self.notation.opener in self.turn_text and not stretch.limit and not answered:  # never closed
             self._take(stretch := Stretch("", limit="early_end"))
         has_own_ending = self.job.prompt or self.plain or (self.is_free and not is_call)
-        if stretch.limit and not answered and not has_own_ending:
+        if stretch.limit not in (None, "no_match") and not answered and not has_own_ending:
             self._take((yield Order(answer=True)))
         return self._trace()
 
@@ -237,8 +256,9 @@ class Retrieval:
         if cropped:
             shown = self._gold_for(box) or box
             crop, pixels = self._cut(shown and self.recipe.region(shown), found.picture)
+            if (region := crop.region) and self._read:
+                found = replace(found, read=self._read(self.pictures[(page or 1) - 1], region))
             self.waiting.append((_marked(crop, found), pixels))
-            region = crop.region
         self.steps.append(Step(self._untaken, box, region, fault, cropped, found.confidence, found.locator, page=page))
         self._untaken = ""
         self.tell(self.steps[-1])

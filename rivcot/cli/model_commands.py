@@ -52,7 +52,7 @@ def _print_answer(question: Question, trace: Trace) -> None:
     if trace.page:
         logger.info("The answer rests on page %d.", trace.page)
     if trace.stop_reason == "no_match":
-        logger.warning("No line of these pages matches the question, so nothing is cited.")
+        logger.warning("Nothing that matches the question was found, so nothing is cited.")
     elif trace.stop_reason != "end":
         logger.warning("The reasoning stopped early: %s.", trace.stop_reason)
     if trace.answer is None and trace.stop_reason != "no_match":

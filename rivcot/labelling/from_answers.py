@@ -10,7 +10,7 @@ from random import Random
 from statistics import fmean
 
 from dataset_scripts.record import Notice, Record
-from modeling_rivcot.boxes import Box, area, round_box
+from modeling_rivcot.boxes import Box, area, holds_centre, round_box
 from modeling_rivcot.limits import InputError
 
 from .answer_likelihood import NotFiniteError
@@ -24,10 +24,6 @@ _WITH_BOX, _WITHOUT_BOX = "rows with a box", "rows with no box, which no crop he
 _PRINTED, _DETECTED = "boxes around a printed answer", "boxes from the detector"
 _HAD_BOXES = "rows passed over, which have boxes (see --relabel)"
 _REPORT_SECONDS = 60
-
-
-def _holds_centre(box: Box, other: Box) -> bool:
-    return all(box[axis] <= (other[axis] + other[axis + 2]) / 2 <= box[axis + 2] for axis in (0, 1))
 
 
 class FromAnswers:
@@ -122,7 +118,7 @@ class FromAnswers:
         else:
             place, locator = self._chosen(found)
             measured = place or found.window or found.detected
-            gain = measured and round(measured.gain, 3)
+            gain = round(measured.gain, 3) if measured else None
             record = record.noting(gain=gain).made_by(search=self.maker)
             if place is None:
                 self.tally[_WITHOUT_BOX] += 1
@@ -154,6 +150,6 @@ class FromAnswers:
                 "seconds_a_question": round(self.searcher.seconds / searched, 2),
                 "crops_a_question": round(self.searcher.crops / searched, 1),
             }
-        if hits := [any(_holds_centre(box, own) for own in former) for box, _, former in self._kept if former]:
+        if hits := [any(holds_centre(box, own) for own in former) for box, _, former in self._kept if former]:
             measures["against_former_boxes"] = {"hold_a_centre": round(fmean(hits), 3), "found": len(hits)}
         return measures

@@ -8,13 +8,13 @@ from modeling_rivcot.locator import Asked, Attempt, Locator, Search
 from modeling_rivcot.trace import Trace
 
 from .attention import AttentionLocator
-from .recognition import as_text
+from .recognition import text_in
 from .text import DOCUMENT, Page, note, printed_share
 from .tiles import TilesLocator
 
 # The thresholds are chosen on validation questions, which docs/locators.md names.
 _LEGIBLE = 20  # pixels of a line's height in the scene
-_FOCUSED = 0.3, 0.2  # the shares of the attention that earn a first crop and a second
+FOCUSED = 0.3, 0.2  # the shares of the attention that earn a first crop and a second
 SURE, LOST = 0.6, 0.3  # a reply's confidence: below the first it gets another look, and below the second the tiling
 _BRIEF = 6  # words; in a longer reply the least sure token shows a choice of wording, and no doubt
 
@@ -74,10 +74,10 @@ class AutoLocator(Locator):
 
     def _by_attention(self, asked: Asked, page: Page) -> Attempt:
         regions = []
-        for least, region in zip(_FOCUSED, self._attention().regions(asked.picture, asked.question), strict=False):
+        for least, region in zip(FOCUSED, self._attention().regions(asked.picture, asked.question), strict=False):
             if (region.confidence or 0) < least:
                 break
-            regions.append(replace(region, read=as_text(page.within(region.box))))
+            regions.append(replace(region, read=text_in(page.lines, region.box, page.size)))
         return Attempt(tuple(regions))
 
 

@@ -5,6 +5,7 @@ from contextlib import closing
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from modeling_rivcot.boxes import Box
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.limits import MAX_PICTURES
 from modeling_rivcot.locator import Asked, Attempt, Locator, Search
@@ -26,6 +27,7 @@ def is_long(pictures: Sequence[HeldPicture]) -> bool:
 
 class PageSearch(Locator):
     def __init__(self, name: str, inner: Locator, recipe: Recipe, fit: "Fit") -> None:
+        name = recipe.own_locator if recipe.layout.writes_boxes else name  # among pages, its own boxes decide
         self._inner, self._fit, self._by_lines = inner, fit, name in ("auto", "text")
         self._takes_all = name in ("none", "tiles", "pointer") or recipe.box_notation.is_call
         self._writes = name == "written"  # a written box names no picture
@@ -55,6 +57,11 @@ class PageSearch(Locator):
             return (yield Attempt(picture=best.index))
         others = [page.index for page in ranked[: _FEW if len(pictures) <= _FEW else 1]]
         return (yield self._together((self._by_lines and matching) or others, asked))
+
+    def read(self, picture: HeldPicture, region: Box) -> str:
+        from .recognition import lines_of, text_in
+
+        return text_in(lines_of(picture), region, picture.size)
 
     def _on(self, index: int, asked: Asked) -> Search:
         search = self._inner.search(asked.about(index))

@@ -15,12 +15,13 @@ from PIL import Image
 from rapidocr import RapidOCR
 from rapidocr.utils.process_img import get_rotate_crop_image
 
-from modeling_rivcot.boxes import Box, shared_area
+from modeling_rivcot.boxes import Box, Size, shared_area
 from modeling_rivcot.limits import MAX_PAGES
 from modeling_rivcot.pages import HeldPicture
 from modeling_rivcot.pictures import shrunk
 
 from .relevance import embeddings
+from .windows import shows
 
 _SIDE, _LEAST_SIDE = 1600, 736  # of what the text detector is shown at once
 _OVERLAP = 96  # of the windows in which a large picture is searched
@@ -178,6 +179,10 @@ def forget_lines() -> None:
     with _lock:
         _kept.clear()
     embeddings.clear()
+
+
+def text_in(lines: Sequence[Line], region: Box, picture: Size) -> str:
+    return as_text([line for line in lines if shows(region, line.centre, picture)])
 
 
 def as_text(lines: Sequence[Line]) -> str:

@@ -32,11 +32,13 @@ def check_locator(name: str, recipe: Recipe, *, remote: bool = False) -> None:
     if name == recipe.own_locator:
         return
     layout = recipe.layout
-    if layout.writes_boxes or layout.given:
+    if layout.given or (layout.writes_boxes and not (name == "auto" and layout.crop_after_each_box)):
         how = "is given the gold entities" if layout.given else f"places its own boxes ({recipe.own_locator})"
         raise InputError(
             f"in the format {recipe.format} the model {how}, so it takes no --locator {name}; "
             "use a stock model, or one that was trained in a format such as direct or cot"
+            + "; auto adds the others to its own"
+            * layout.crop_after_each_box
         )
     if name in LOCATORS:
         raise InputError(
@@ -83,7 +85,7 @@ class Supply:
         def attention() -> "AttentionLocator":
             from .attention import AttentionLocator
 
-            return AttentionLocator(*local())
+            return AttentionLocator(*local(), own_scene=not (answering and recipe.layout.writes_boxes))
 
         def fit(picture: "Image.Image", question: str) -> float:
             from .question_likelihood import question_likelihood
@@ -100,6 +102,10 @@ class Supply:
             inner = DetectorLocator(recipe, self._detector, self.threshold)
         elif name == "attention":
             inner = attention()
+        elif name == "auto" and recipe.layout.writes_boxes:
+            from .second_opinion import SecondOpinion
+
+            inner = SecondOpinion(answering.own_locator() if answering else Locator(), attention)
         elif name in ("auto", "tiles"):
             from .auto import AutoLocator
             from .tiles import TilesLocator

@@ -9,7 +9,7 @@ from modeling_rivcot.boxes import Box, clean_box
 from modeling_rivcot.locator import Asked, Attempt, Locator, Region, Search
 from modeling_rivcot.question import Question
 
-from .recognition import Line, as_text, lines_of
+from .recognition import Line, as_text, lines_of, text_in
 from .relevance import COMMON, Scores, shared_meaning, shared_words, words
 from .windows import LARGEST, shows, window
 
@@ -69,10 +69,7 @@ class Page:
         shown = window(((left + right) / 2, line.centre[1] + min(line.height, down / 8)), across, down, self.size)
         box = clean_box((left / width, line.box[1] / height, right / width, line.box[3] / height))
         confidence = 1 - math.exp(-max(self.scores[self.lines.index(line)], 0) / 2)
-        return Region(box, "text", confidence, as_text(self.within(shown)), shown)
-
-    def within(self, region: Box) -> list[Line]:
-        return [line for line in self.lines if shows(region, line.centre, self.size)]
+        return Region(box, "text", confidence, text_in(self.lines, shown, self.size), shown)
 
     def best_text(self, characters: int = _NOTE_CHARACTERS) -> str:
         """The best lines with their neighbours, wherever they stand, up to about this length."""

@@ -97,7 +97,7 @@ def _conclusion(trace: "Trace", options: Sequence[str]) -> str:
         line = f"({letter}) {escape(option)}{chance}"
         lines.append(f"<b>✓ {line}</b>" if letter in (trace.answer or ()) else line)
     if trace.stop_reason == "no_match":
-        lines.append("No line of these pages matches the question, so nothing is cited.")
+        lines.append("Nothing that matches the question was found, so nothing is cited.")
     elif trace.answer is None:
         lines.append("The model gave no answer that can be parsed.")
     if trace.stop_reason not in ("end", "no_match"):

@@ -31,7 +31,7 @@ class DataArguments(DatasetArguments):
     shuffle_options: float = setting(0.0, "The share of copies whose options are shuffled.")
     drop_options: float = setting(0.0, "The share of one-part questions that are trained without options.")
     box_drills: int = setting(0, "For each copy, this many more samples that stop after the first box.")
-    fit_to_data: bool = setting(False, "For the pointer: take the sizes that are not given from the dataset's boxes.")
+    fit_to_data: bool = setting(False, "For the pointer: fit the settings that are not given to the boxes and the CPU.")
     small_scenes: float = setting(0.0, "The share of pictures whose scene is trained at half of scene_size.")
 
     def __post_init__(self) -> None:
@@ -70,6 +70,7 @@ class RecipeArguments:
     pointer_size: int | None = setting(None, "The pointer sees the picture with the area of a square of this side.")
     second_look: int | None = setting(None, "The same for its second look, around its own box. 0: there is none.")
     pointer_depth: float | None = setting(None, "The share of the tower's layers through which those views go.")
+    crop_text: bool | None = setting(None, "Give each crop's recognised text with it. The model then needs rivcot.")
 
     def over(self, recipe: Recipe) -> Recipe:
         return recipe.changed({name: value for name, value in vars(self).items() if name != "wording"})

@@ -1,8 +1,10 @@
 """What the pointer is taught about one box in one view."""
 
+import math
+
 import torch
 from torch import Tensor, nn
-from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid
+from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid, softplus
 
 from modeling_rivcot.boxes import Box
 from modeling_rivcot.pointer import centres, coverage, more_logit
@@ -11,6 +13,7 @@ from modeling_rivcot.views import View
 from .looks import Target
 
 _BOX_WEIGHT = 2.0
+_FAMILIAR, _STRANGE = 0.4, -6.0  # the share, and the logit below which a stranger's patches belong
 _COMPACT = 3  # a box's length over its thickness, up to which its centre stands for it
 _EVENLY = 0.1  # the share of the teaching that is spread along the box that the dataset gives
 
@@ -78,3 +81,13 @@ def pointing_loss(
         return loss
     more = more_logit(maps._replace(match=maps.match.detach()), coverage([box, *places, *target.seen], grid))
     return loss + binary_cross_entropy_with_logits(more, torch.full_like(more, bool(target.alike)))
+
+
+def stranger_loss(pointer: nn.Module, grid: Tensor, state: Tensor, view: View) -> Tensor:
+    """Teaches that nothing matches in a picture of a kind that the dataset lacks.
+
+    The features of a known picture, with their channels shuffled, stand in for one. Up to a share of them is kept.
+    """
+    kept, order = _FAMILIAR * torch.rand(()).item(), torch.randperm(grid.shape[-1])
+    strange = kept * grid.float() + math.sqrt(1 - kept**2) * grid.float()[..., order]
+    return softplus(pointer(strange, state, view, ()).match.max() - _STRANGE)

@@ -28,21 +28,24 @@ from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.views import View, closer_view
 
+from .calibration import UNCALIBRATED, calibration, outcomes
 from .collator import collate
 from .corpus import Corpus, Item
 from .features import FeatureCache, tile_key
 from .looks import Looks, Patches, Target, patches_of
 from .loss import through_cache
-from .pointer_loss import pointing_loss
+from .pointer_loss import pointing_loss, stranger_loss
 from .samples import Sample, scene_of
 from .sharding import is_sharded
 
 logger = logging.getLogger(__name__)
-_MOST_SAMPLES = 4000
+MOST_SAMPLES = 4000
 _GUESSES = 2  # second looks at each box
-_BATCH = 8
+BATCH = 8
 _LEARNING_RATE = 4e-3
 _WEIGHT_DECAY = 0.05
+_HELD_OUT = 10  # one picture in so many is kept for the calibration
+_FEWEST_HELD, _MOST_HELD = 8, 200  # pictures
 
 
 @dataclass(frozen=True)
@@ -50,6 +53,7 @@ class _Exercise:
     patches: Patches
     state: Tensor
     target: Target
+    picture: bytes  # its digest
     guess: Box | None = None
 
 
@@ -63,7 +67,7 @@ def exercises_of(
     """Every process reads the same rows, so sharded layers are gathered by all together."""
     rng, quiet = Random(corpus.seed), None if accelerator.is_main_process else True
     chosen = [row for row in rows if not row["copy"] and row["pictures"] > 1]
-    chosen = rng.sample(chosen, min(len(chosen), steps * _BATCH, _MOST_SAMPLES))
+    chosen = rng.sample(chosen, min(len(chosen), steps * BATCH, MOST_SAMPLES))
     if accelerator.is_main_process and not chosen:
         logger.warning("No row has a box and its crop, so this model will never point.")
     elif accelerator.is_main_process:  # a log file gets no progress bars
@@ -87,7 +91,8 @@ def _exercises(model: RivCotModel, record: Item, sample: Sample, cache: FeatureC
     with nullcontext() if is_sharded(model) else fast_linears(model.model):
         output = model.model(input_ids=ids, tiles=through_cache(model, cache, batch["tiles"]), use_cache=False)
     states = output.last_hidden_state[0, list(looks.places)].float()
-    first = [_Exercise(looks.patches, state, target) for state, target in zip(states, looks.targets, strict=True)]
+    digest = hashlib.sha256(record.image).digest()
+    first = [_Exercise(looks.patches, *own, digest) for own in zip(states, looks.targets, strict=True)]
     for exercise in [*first, *_second_looks(model, record, sample, looks, first, cache)]:
         exercise.patches.grid(model, cache)  # from here on it is read from the disk
         yield replace(exercise, patches=replace(exercise.patches, pixels=None))
@@ -96,14 +101,14 @@ def _exercises(model: RivCotModel, record: Item, sample: Sample, cache: FeatureC
 def _second_looks(
     model: RivCotModel, record: Item, sample: Sample, looks: Looks, first: Sequence[_Exercise], cache: FeatureCache
 ) -> Iterator[_Exercise]:
-    family, size, digest = model.renderer.family, model.recipe.second_look, hashlib.sha256(record.image).digest()
+    family, size = model.renderer.family, model.recipe.second_look
     scene = memoised(lambda: scene_of(load_picture(record.image), sample.window))
     for exercise in first if size else ():
-        rng = Random(digest + repr(exercise.target.box).encode())  # questions about one thing share its views
+        rng = Random(exercise.picture + repr(exercise.target.box).encode())  # questions about one thing share its views
         for _ in range(_GUESSES):
             guess = _rough(exercise.target.box, looks.patches.view, family.vision.patch_size, rng)
             view = closer_view(family, sample.size, looks.patches.view, guess, size)
-            key = "closer-" + tile_key(digest, sample.window, view.window, view.shape)
+            key = "closer-" + tile_key(exercise.picture, sample.window, view.window, view.shape)
             yield replace(exercise, patches=patches_of(key, view, scene, family, cache), guess=guess)
 
 
@@ -128,8 +133,16 @@ def practise(
     count: int,
     seed: int,
     accelerator: Accelerator,
-) -> None:
+) -> dict[str, float]:
+    """Train the head, and give the recipe's keys for its confidence."""
     quiet, rng = None if accelerator.is_main_process else True, Random(seed)
+    pictures = sorted({own.picture for own in exercises})
+    held = set(
+        pictures[: min(len(pictures) // _HELD_OUT, _MOST_HELD)] if len(pictures) >= _HELD_OUT * _FEWEST_HELD else ()
+    )
+    unseen = [own for own in exercises if own.picture in held and not (own.guess or own.target.seen)]
+    exercises = [own for own in exercises if own.picture not in held]
+    firsts = [own for own in exercises if not own.guess]
     steps = tqdm(range(count if exercises else 0), "Training the pointer", disable=quiet)
     learning = [parameter for parameter in pointer.parameters() if parameter.requires_grad]
     optimizer = torch.optim.AdamW(learning, _LEARNING_RATE, weight_decay=_WEIGHT_DECAY)
@@ -138,11 +151,24 @@ def practise(
     pointer.train()
     torch.manual_seed(rng.getrandbits(32))  # for dropout
     for _ in steps:
-        for own in rng.choices(exercises, weights, k=_BATCH):
-            grid = own.patches.grid(model, cache)
-            (pointing_loss(pointer, grid, own.state, own.patches.view, own.target, own.guess) / _BATCH).backward()
+        for own in rng.choices(exercises, weights, k=BATCH):
+            with accelerator.autocast():
+                loss = pointing_loss(
+                    pointer, own.patches.grid(model, cache), own.state, own.patches.view, own.target, own.guess
+                )
+            (loss / BATCH).backward()
+        own = rng.choice(firsts)
+        with accelerator.autocast():
+            loss = stranger_loss(pointer, own.patches.grid(model, cache), own.state, own.patches.view)
+        (loss / BATCH).backward()
         nn.utils.clip_grad_norm_(learning, 1.0)
         optimizer.step()
         schedule.step()
         optimizer.zero_grad()
     pointer.eval()
+    found = []
+    for own in unseen:
+        grid, view = own.patches.grid(model, cache), own.patches.view
+        with torch.no_grad():
+            found += outcomes(pointer(grid, own.state, view, ()), grid, view, own.target, model.recipe)
+    return calibration(found) if found else UNCALIBRATED

@@ -10,6 +10,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel, adopt
 from modeling_rivcot.renderer import Renderer, recipe_of, stock_recipe
 
+from ..locators.supply import Supply
 from .base_guard import guard_base
 
 
@@ -37,7 +38,7 @@ def with_recipe(model: PreTrainedModel | PeftModel, settings: Mapping[str, objec
     else:
         recipe = stock_recipe(config, Recipe()).changed(core.stock_recipe_keys)
     recipe = recipe.changed({**settings, "trained": True})
-    if not recipe.heads and (idle := settings.keys() & {"pointer_size", "second_look"}):
+    if not recipe.heads and (idle := settings.keys() & {"pointer_size", "second_look", "pointer_depth"}):
         raise InputError(f'{min(idle)} would do nothing without locator="pointer", in the format rivcot')
     core.renderer = Renderer(renderer.tokenizer, renderer.family, recipe, renderer.stock_files)
     heads = (getattr(core, name, None) for name in recipe.heads)
@@ -48,4 +49,6 @@ def with_recipe(model: PreTrainedModel | PeftModel, settings: Mapping[str, objec
         )
     core.fit_pointer(recipe)
     config.rivcot, core.stock_recipe_keys, core.default_locator = recipe.to_dict(), None, None
+    if recipe.crop_text:  # for the answers that a trainer asks of it
+        core.more_locators = core.more_locators or Supply()
     return core

@@ -31,7 +31,7 @@ from .arguments import DataArguments, Settings, parse_settings, sample_seed
 from .checkpoints import Run, abandoned, describe, named_checkpoint, record_run, starting_point
 from .collator import CorpusCollator
 from .corpus import Corpus
-from .estimate import grpo_plan, plan
+from .estimate import TimeEstimate, grpo_plan, plan
 from .features import FeatureCache
 from .fitting import fit_to_data
 from .grpo.arguments import GrpoTrainConfig
@@ -153,7 +153,7 @@ def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None
             OpenedSplit(name, open_rows(name, data.dataset_config, data.dataset_train_split), n) for name, n in sources
         ]
     if isinstance(data, DataArguments) and data.fit_to_data:
-        splits = fit_to_data(settings, splits)
+        fit_to_data(settings, splits)
     conversations = [split.rows for split in splits if isinstance(split.rows, Dataset)]
     if len(conversations) == len(splits):
         wished = [name for name, value in vars(data).items() if value and name in vars(Augmentation())]
@@ -210,6 +210,7 @@ def _train(settings: Settings, trainer: Trainer, checkpoint: Path | None, run: R
         logger.info(grpo_plan(args, len(trainer.train_dataset), skipped))
     elif args.should_log:
         logger.info(plan(trainer.core, args, trainer.train_dataset, skipped))
+        trainer.add_callback(TimeEstimate(trainer))
     if checkpoint:
         logger.info("Resuming from %s.", checkpoint)
     output = trainer.train(resume_from_checkpoint=checkpoint and str(checkpoint))

@@ -88,6 +88,10 @@ def make_sample(record: Record, picture: Size, renderer: Renderer, augmentation:
     turns = write_turns(question, solution, recipe, notation)
     if jitter := augmentation.crop_jitter:
         turns = [replace(turn, regions=tuple(_jittered(own, jitter, rng) for own in turn.regions)) for turn in turns]
+    if recipe.crop_text:
+        from .crop_text import with_crop_text  # which loads the recogniser
+
+        turns = with_crop_text(turns, record.image, window)
     tile = renderer.scene_shape(size)
     # Drawn for the picture and not for the copy, so that each picture is encoded at one size.
     if augmentation.small_scenes and Random(record.image).random() < augmentation.small_scenes:

@@ -168,16 +168,24 @@ class RivCotTrainer(SharedTrainer, SFTTrainer):
                 "configs/accelerate/fsdp.yaml"
             )
 
+    def practice_steps(self, model_steps: int) -> int:
+        if not self.core.recipe.heads:
+            return 0
+        return default_steps(model_steps) if self._pointer_steps is None else self._pointer_steps
+
     def train(self, *args: object, **kwargs: object) -> TrainOutput:
         try:
             output = super().train(*args, **kwargs)
-            steps = default_steps(self.state.global_step) if self._pointer_steps is None else self._pointer_steps
-            if self.core.recipe.heads and steps:
+            if steps := self.practice_steps(self.state.global_step):
                 cache = self._collator.cache or FeatureCache(self._scratch)
                 with root_gathered(self.model):
                     exercises = exercises_of(self.core, self.corpus, self.train_dataset, cache, steps, self.accelerator)
                 with whole_pointer(self.core) as pointer:
-                    practise(pointer, exercises, self.core, cache, steps, self.corpus.seed, self.accelerator)
+                    confidence = practise(
+                        pointer, exercises, self.core, cache, steps, self.corpus.seed, self.accelerator
+                    )
+                self.core.renderer.recipe = self.core.recipe.changed(confidence)
+                self.core.config.rivcot = self.core.recipe.to_dict()
             return output
         finally:
             shutil.rmtree(self._scratch, ignore_errors=True)

@@ -37,6 +37,8 @@ def check_servable(recipe: Recipe, renderer: "Renderer | None") -> None:
             "this model places its boxes with the pointer, which reads states that a server does not give out: "
             "drop --base-url, or train with --locator written"
         )
+    if recipe.crop_text:
+        raise InputError("this model reads each crop's recognised text: drop --base-url, or use `rivcot serve`")
     sizes = renderer and (renderer.scene_size, renderer.crop_size, recipe.keep_aspect)
     if renderer and sizes and recipe.trained and not renderer.family.is_served_alike(*sizes):
         raise InputError(

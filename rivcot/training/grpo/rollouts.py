@@ -89,6 +89,7 @@ class RolloutDecoder(Decoder):
     def __init__(self, model: RivCotModel, decoding: Decoding) -> None:
         self._keeper = _FeatureKeeper(model)
         super().__init__(model, decoding, self._keeper)
+        self.least_confidence = 0.0  # a doubtful patch has to be tried, to be learnt from
         self._actions: defaultdict[Row, list[Action]] = defaultdict(list)
         self._rollouts: dict[tuple[int, int], Rollout] = {}
 
