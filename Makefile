@@ -11,7 +11,7 @@ install: .venv/.installed
 	touch $@
 
 demo: install
-	PATH="$(CURDIR)/$(BIN):$$PATH" bash docs/demo.sh
+	PATH="$(CURDIR)/$(BIN):$$PATH" bash recipes/demo.sh
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile

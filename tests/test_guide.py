@@ -29,9 +29,9 @@ def follow(page, pictures, base, **labelling):
         assert rivcot(*words, *smaller.get(words[0], [])) == 0, line
 
 
-def test_from_answers_alone(tmp_path, monkeypatch, stock):
+def test_from_answers_alone(tmp_path, monkeypatch, stock, tiny_detector):
     monkeypatch.chdir(tmp_path)
-    follow("answers.md", "scans", stock("idefics3"), model=stock("idefics3"), margin=0)
+    follow("answers.md", "scans", stock("idefics3"), model=stock("idefics3"), detector=tiny_detector(), margin=0)
     assert all("gain" in record.details for record in records_of("labelled"))
     assert load_model("model").recipe.own_locator == "pointer"
 

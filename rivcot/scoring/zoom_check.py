@@ -1,4 +1,4 @@
-"""Would looking closer help? A stock model on the scene, with the gold crops, and on its own full tiling."""
+"""Would looking closer help? A stock model on the scene, with the gold crops, with `auto`, and fully tiled."""
 
 import json
 import logging
@@ -33,7 +33,7 @@ from .comparison import compare
 from .grades import Graded, answer_key, grade
 from .lenient_answers import lenient, without_options
 from .zoom_sizes import suggest_sizes
-from .zoom_verdict import ZoomCheck, verdict_of
+from .zoom_verdict import ZoomCheck, need_of_training, verdict_of
 
 logger = logging.getLogger(__name__)
 _BARE_PROMPT, _REPLY_TOKENS = "{context}\n{question}", 32
@@ -65,13 +65,11 @@ class ZoomChecker:
     def __init__(self, split: Split, folder: Path, engine: Engine, batch_size: int, *, letters: bool) -> None:
         self.split, self.folder, self.letters = split, folder, letters
         key = answer_key(split.records())
-        self.eligible = [record for record in key if record.solution.entities and record.solution.answers]
+        answered = [record for record in key if record.solution.answers]
+        boxed = [record for record in answered if record.solution.entities]
+        self.has_boxes = 2 * len(boxed) > len(answered)
+        self.eligible = boxed if self.has_boxes else answered
         self.left_out = len(key) - len(self.eligible)
-        if not self.eligible:
-            raise InputError(
-                "this check crops at the gold boxes, and no question of this split has both a box and an answer; "
-                "`rivcot label` can add boxes"
-            )
         if len({record.id for record in key}) < len(key):
             raise InputError("the split has rows that share an id, so their predictions could not be told apart")
         if letters and not any(record.question.options for record in self.eligible):
@@ -91,7 +89,7 @@ class ZoomChecker:
             prompt=None if lettered else _BARE_PROMPT,
             written_answer=True,
         )
-        self.renderer = _renderer(self.engine)
+        self.renderer, self.as_in_ask = _renderer(self.engine), engine
         self.tiling = StockProcessor(str(engine.model), self.renderer)
         self._settings = run_settings(split, self.engine, self.decoding)
         self._settings.update(crop_size=self.renderer.crop_size, letters=letters)
@@ -106,19 +104,20 @@ class ZoomChecker:
             sample(self.eligible, limit, seed),
         )
         asked = {id_: own for id_, own in measured.items() if id_ in wanted}
-        runs = ("scene", "crops", "tiling") if tiling else ("scene", "crops")
+        runs = ["scene", *["crops"] * self.has_boxes, "auto", *["tiling"] * tiling]
         tokens = {run: {id_: self._tokens(run, own) for id_, own in asked.items()} for run in runs}
         todo = {run: asked.keys() - self._finished(run).keys() for run in runs}
         if any(todo.values()):
             self._announce({run: [tokens[run][id_] for id_ in ids] for run, ids in todo.items() if ids})
         result = compare({run: [self._graded(run, asked, todo[run])] for run in runs}, all_pairs=True)
         verdict = verdict_of(result)
-        boxes = [(box, own.size) for own in measured.values() for box in own.boxes]
+        boxes = [(box, own.size) for own in measured.values() for box in own.boxes if self.has_boxes]
         return ZoomCheck(
             **vars(result),
             verdict=verdict,
-            picture_tokens={run: sum(own.values()) / len(own) for run, own in tokens.items()},
-            sizes=suggest_sizes(boxes, self.renderer, crops_help=verdict == "helps"),
+            training=need_of_training(result),
+            picture_tokens={run: sum(own.values()) / len(own) for run, own in tokens.items() if run != "auto"},
+            sizes=suggest_sizes(boxes, self.renderer, crops_help=verdict == "helps") if boxes else None,
             options_hidden=any(own.question != own.record.question for own in asked.values()),
             eligible=len(self.eligible),
             left_out=self.left_out,
@@ -146,6 +145,8 @@ class ZoomChecker:
         if run == "tiling":
             return self.tiling.tokens(asked.size)
         renderer = self.renderer
+        if run == "auto":  # a typical question's, since it decides for itself
+            return renderer.scene_shape(asked.size).tokens + renderer.largest_crop.tokens
         regions = [renderer.recipe.region(box) for box in asked.boxes] if run == "crops" else []
         shapes = [
             renderer.scene_shape(asked.size),
@@ -188,7 +189,7 @@ class ZoomChecker:
             for id_, error in errors.items():
                 logger.warning("Row %s was not answered in the run %s: %s", id_, run, error)
         rows = [
-            lenient(row, own.record, own.question)
+            lenient(row, own.record, own.record.question if run == "auto" else own.question)
             for row in read_predictions(journal.out)
             if (own := asked.get(row["id"]))
         ]
@@ -198,7 +199,11 @@ class ZoomChecker:
         ids = [id_ for id_ in asked if id_ in todo]
         gold = {id_: Attempt(tuple(Region(box, "gold") for box in asked[id_].boxes)) for id_ in ids if run == "crops"}
         jobs = (Job(own.image, asked[own.id].question, attempt=gold.get(own.id)) for own in self._records(todo))
-        traces = self.engine.run(jobs, replace(self.decoding, locator="tiles") if run == "tiling" else self.decoding)
+        if run == "auto":  # it chooses among options by their likelihood, so it is given them
+            jobs = (Job(own.image, own.question) for own in self._records(todo))
+            traces = self.as_in_ask.run(jobs, replace(self.decoding, locator="auto"))
+        else:
+            traces = self.engine.run(jobs, replace(self.decoding, locator="tiles" if run == "tiling" else None))
         for index, trace in tqdm(traces, run, len(ids), unit=" rows", disable=None):
             yield {**prediction_row(ids[index], trace), "untrained": True}
 

@@ -3,7 +3,7 @@
 import json
 from dataclasses import dataclass
 
-from .results import Comparison, SystemDifference
+from .results import Comparison, SeedScore, SystemDifference
 from .tables import Table, number, p_value, render, sample_note, span
 from .zoom_sizes import ZoomSizes
 
@@ -11,26 +11,31 @@ _LEVEL = 0.05
 _WORTHWHILE = 0.1  # the least gain for which crops are worth their cost
 _HIGH_SCORE = 0.9
 _VERDICTS = {
-    "helps": "Looking closer helps: the gold crops raise the score by {gain}.",
+    "helps": "Looking closer helps: {crops} raise the score by {gain}.",
     "not_needed": "Looking closer is not needed: the scene alone scores {scene}.",
-    "tiling_only": "Detail helps, but the gold crops did not show it: only the full tiling clearly beats the scene. "
-    "See whether the boxes hold all that the answers rest on, or try a larger --crop-size.",
-    "no_gain": "Looking closer does not help this model: the gold crops change the score by {gain}. "
+    "tiling_only": "Detail helps, but {crops} did not show it: only the full tiling clearly beats the scene. "
+    "See whether the crops hold all that the answers rest on, or try a larger --crop-size.",
+    "no_gain": "Looking closer does not help this model: {crops} change the score by {gain}. "
     "A stock model may simply not know the task, so try a larger one before you give up on crops.",
-    "unclear": "These questions do not settle whether looking closer helps: the gold crops change the score by {gain}. "
-    "{more}",
+    "unclear": "These questions do not settle whether looking closer helps: {crops} change the score by {gain}. {more}",
+}
+_TRAINING = {
+    "not_needed": "You may not need to train: with no training, `auto` scores {auto}.",
+    "worthwhile": "Training has room to help: `auto` scores {auto}. It also teaches the form of your answers.",
+    "unclear": "With no training, `auto` scores {auto}. Train if that is not enough for you.",
 }
 
 
 @dataclass(frozen=True)
 class ZoomCheck(Comparison):
-    """The runs `scene`, `crops` and `tiling`, each against those before it."""
+    """The runs `scene`, `crops` (if there are boxes), `auto` and `tiling`, each against those before it."""
 
     verdict: str  # helps, not_needed, tiling_only, no_gain or unclear
-    picture_tokens: dict[str, float]  # by run, the mean of a question
-    sizes: ZoomSizes
+    training: str  # not_needed, worthwhile or unclear
+    picture_tokens: dict[str, float]  # the mean of a question, for each run but `auto`
+    sizes: ZoomSizes | None  # None without boxes
     options_hidden: bool  # whether questions that have options were asked without them
-    eligible: int  # the questions of the split that have a box and an answer, of which `n` were asked
+    eligible: int  # the questions of the split that can be asked, of which `n` were asked
     left_out: int  # its other questions
 
 
@@ -43,7 +48,19 @@ def _lead(pair: SystemDifference | None) -> float:
     return pair.difference if pair and pair.p_corrected < _LEVEL else 0
 
 
+def _auto(result: Comparison) -> SeedScore:
+    return next(system for system in result.systems if system.name == "auto").scores["exam_score"]
+
+
+def need_of_training(result: Comparison) -> str:
+    auto = _auto(result)
+    if auto.interval and auto.mean >= _HIGH_SCORE and auto.interval[0] >= _HIGH_SCORE - _WORTHWHILE:
+        return "not_needed"
+    return "worthwhile" if auto.interval and auto.interval[1] < _HIGH_SCORE else "unclear"
+
+
 def verdict_of(result: Comparison) -> str:
+    """By the gold crops, or without boxes by those of `auto`."""
     gain, scene = result.comparisons[0], result.systems[0].scores["exam_score"]
     if _lead(gain) > 0:
         return "helps"
@@ -57,30 +74,33 @@ def verdict_of(result: Comparison) -> str:
 def _notes(result: ZoomCheck) -> list[str]:
     gain, tokens, sizes = result.comparisons[0], result.picture_tokens, result.sizes
     verdict = _VERDICTS[result.verdict].format(
+        crops="the gold crops" if sizes else "the crops of `auto`",
         gain=number(gain.difference, "+") + (f" ({span(gain.interval, '+')})" if gain.interval else ""),
         scene=number(result.systems[0].scores["exam_score"].mean),
-        more="Raise --limit." if result.n < result.eligible else "It takes more questions with boxes.",
+        more="Raise --limit." if result.n < result.eligible else "It takes more questions.",
     )
-    notes = [verdict]
+    auto = _auto(result)
+    score = number(auto.mean) + (f" ({span(auto.interval)})" if auto.interval else "")
+    notes = [verdict, _TRAINING[result.training].format(auto=score)]
     if result.verdict == "helps" and (rival := _pair(result, "tiling", "crops")):
         lead, share = _lead(rival), tokens["crops"] / tokens["tiling"]
         how = "lower than" if lead > 0 else "higher than" if lead < 0 else "not clearly different from"
         notes.append(f"The crops' score is {how} the full tiling's, with {share:.0%} of its picture tokens.")
-    notes += [
-        f"A typical box's short side is {sizes.box_side:.0f} px, and {sizes.box_side_in_scene:.0f} px in the scene.",
-        f"To train with crops, start from --scene_size {sizes.scene_size} --crop_size {sizes.crop_size} "
-        f"--pointer_size {sizes.pointer_size}.",
-        sample_note(result.n, result.pictures),
-    ]
+    if sizes:
+        notes += [
+            f"A typical box is {sizes.box_side:.0f} px thick, and {sizes.box_side_in_scene:.0f} px in the scene.",
+            f"To train with crops, start from --scene_size {sizes.scene_size} --crop_size {sizes.crop_size} "
+            f"--pointer_size {sizes.pointer_size}.",
+        ]
+    notes.append(sample_note(result.n, result.pictures))
     if result.options_hidden:
         notes.append(
-            "The options were hidden, and a reply that names none of them is unparsed. If the questions need their "
-            "options, give --letters, with a model that can read them."
+            "Except from `auto` the options were hidden, and a reply that names none is unparsed. If the questions "
+            "need their options, give --letters, with a model that can read them."
         )
     if result.n < result.eligible or result.left_out:
-        notes.append(
-            f"The split has {result.eligible} questions with a box and an answer, and {result.left_out} without."
-        )
+        needed = "a box and an answer" if sizes else "an answer"
+        notes.append(f"The split has {result.eligible} questions with {needed}, and {result.left_out} without.")
     return notes
 
 
@@ -89,9 +109,11 @@ def write_zoom_check(result: ZoomCheck, style: str) -> str:
         return json.dumps(result.to_dict())
     runs, pairs = [], []
     for system in result.systems:
-        score, tokens = system.scores["exam_score"], result.picture_tokens[system.name]
+        score, tokens = system.scores["exam_score"], result.picture_tokens.get(system.name)
         unparsed = str(system.unparsed or "")
-        runs.append([system.name, number(score.mean), span(score.interval), f"{tokens:.0f}", unparsed])
+        runs.append(
+            [system.name, number(score.mean), span(score.interval), f"{tokens:.0f}" if tokens else "", unparsed]
+        )
     for pair in result.comparisons:
         change = [number(pair.difference, "+"), span(pair.interval, "+"), p_value(pair.p_corrected)]
         pairs.append([pair.system, pair.against, *change])

@@ -21,6 +21,8 @@ _BUILT = Recipe()  # in which `rivcot build` writes conversations
 def conversation_sample(conversation: Conversation, size: Size, renderer: Renderer, recipe: Recipe) -> Sample:
     """`recipe` is the renderer's, in a format that the conversation has."""
     narrowed([recipe.format], conversation.formats(recipe))
+    if recipe.crop_text:
+        raise InputError("crop_text is for a dataset's records; a conversation brings its own text")
     notation, files = renderer.notation(size), iter(conversation.files[1:])
     respelt = recipe.box_notation != _BUILT.box_notation and conversation.has_boxes_in(_BUILT.box_notation)
     resized = (recipe.crop_growth, recipe.min_crop) != (_BUILT.crop_growth, _BUILT.min_crop)

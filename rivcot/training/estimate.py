@@ -97,4 +97,4 @@ class TimeEstimate(TrainerCallback):
         if len(self._ends) == _TIMED_STEPS + 1:  # the first step is slow, and does not count
             a_step = (self._ends[-1] - self._ends[0]) / _TIMED_STEPS
             seconds = (state.max_steps - state.global_step) * a_step + _practice_seconds(self._trainer, a_step)
-            logger.info("By its first steps, this run will take about %d more minutes.", math.ceil(seconds / 60))
+            logger.info("By its first steps, this run will take about %d min more.", math.ceil(seconds / 60))

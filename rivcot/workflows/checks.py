@@ -9,6 +9,7 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.retrieval import Decoding
 
 from ..inference.engine import Engine
+from ..storage.resources import DEFAULT_MODEL
 from ..storage.work_folders import WorkFolder
 from .idle_settings import check_idle_settings
 from .interface import part_of, setting, workflow_of_kinds
@@ -18,8 +19,6 @@ from .shared_settings import DATASET_HELP, MODEL_GROUP, EngineSettings, TileSett
 if TYPE_CHECKING:
     from ..scoring.checks import CropCheck, OptionCheck
     from ..scoring.zoom_verdict import ZoomCheck
-
-_STARTERS_BASE = "HuggingFaceTB/SmolVLM-256M-Instruct"
 
 
 @dataclass(frozen=True)
@@ -45,7 +44,7 @@ class OptionCheckSettings(CheckSettings):
 
 @dataclass(frozen=True)
 class ZoomCheckSettings(TileSettings, Writes):
-    """Before training: score a stock model on the scene, with the gold crops, and on its own full tiling."""
+    """Before training: score a stock model on the scene, with any gold crops, with `auto`, and on its full tiling."""
 
     dataset: str = setting(help=DATASET_HELP, positional=True)
     split: str = setting(help="the split to answer")
@@ -56,7 +55,7 @@ class ZoomCheckSettings(TileSettings, Writes):
     seed: int = setting(0, "the seed that draws them")
     letters: bool = setting(False, "show the options and ask for a letter, at which small models only guess")
     tiling: bool = setting(True, "the run on the full tiling is by far the slowest", flag="--no-tiling")
-    model: str = setting(_STARTERS_BASE, "a stock model, as a folder or a Hub name", group=MODEL_GROUP)
+    model: str = setting(DEFAULT_MODEL, "a stock model, as a folder or a Hub name", group=MODEL_GROUP)
     batch_size: int = setting(8, "questions at a time", group=MODEL_GROUP)
 
     def __post_init__(self) -> None:

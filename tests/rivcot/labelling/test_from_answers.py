@@ -7,61 +7,53 @@ from dataclasses import replace
 import pytest
 import torch
 from huggingface_hub import hf_hub_download
-from hypothesis import given
-from hypothesis import strategies as st
 from PIL import Image, ImageDraw, ImageFont
 
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import WHOLE, area
+from modeling_rivcot.boxes import area
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.conversation import write_turns
 from modeling_rivcot.embedding import BatchTile
 from modeling_rivcot.pictures import cut
 from modeling_rivcot.question import Question, Solution
+from modeling_rivcot.renderer import IGNORED
 from rivcot import InputError, inspect, label, load_model
 from rivcot.labelling.answer_likelihood import AnswerLikelihood
-from rivcot.labelling.printed_answers import printed_answer
-from rivcot.labelling.region_search import FIRST_WINDOWS, LEVELS, PARTS, best_region, windows
-from rivcot.labelling.searcher import Searcher, SearchSettings
+from rivcot.labelling.lessons import taught
+from rivcot.labelling.printed_answers import printed_answers
+from rivcot.labelling.proposals import proposals_of
+from rivcot.labelling.searcher import Found, Place, Searcher, SearchSettings
 from rivcot.labelling.stages import DEFAULT_SEARCHER
+from rivcot.locators.detectors import Detection
 from rivcot.locators.phrases import thing_asked_about
 from rivcot.locators.recognition import Line
+from rivcot.locators.targets import Target
+from rivcot.training.collator import collate
+from rivcot.training.recipes import with_recipe
+from rivcot.training.samples import Augmentation, make_sample
 
 from ...commands import printed_json, records_of, rivcot, save_dataset
 from ...documents import printed
 from ...stripes import RECORDS, encoded, noise
 from ...tiny import FAMILIES, SIZE
 
-SIDES, SHARES = st.integers(1, 8000), st.floats(0, 1)
-
 
 def holds(box, x, y):
     return box[0] <= x <= box[2] and box[1] <= y <= box[3]
 
 
-@given(SIDES, SIDES, SHARES, SHARES)
-def test_the_search_closes_in_on_a_spot_anywhere_on_any_picture(width, height, x, y):
-    scored = []
-
-    def score(boxes):
-        scored.extend(boxes)
-        return [-1 - 100 * area(box) if holds(box, x, y) else -99 for box in boxes]
-
-    box, best, typical = best_region(score, (width, height), 384)
-    assert holds(box, x, y) and area(box) < 0.18 and best > typical == -99
-    assert len(scored) <= FIRST_WINDOWS + LEVELS * PARTS
-    assert area(box) < 0.01 if min(width, height) > 3000 else len(scored) <= FIRST_WINDOWS or width * height > 400_000
-
-
-def test_a_part_that_is_no_better_does_not_replace_its_window():
-    box, _, _ = best_region(lambda boxes: [-5.0] * len(boxes), (4000, 3000), 384)
-    assert box in windows(WHOLE, (4000, 3000), FIRST_WINDOWS)
+def test_proposals_are_distinct_and_small_and_favour_the_side_that_is_named():
+    boxes = {(0, 0, 1, 1): 0.9, (0.7, 0.4, 0.8, 0.5): 0.3, (0.71, 0.4, 0.8, 0.5): 0.25, (0.1, 0.4, 0.2, 0.5): 0.2}
+    found = [Detection("sign", box, score) for box, score in {**boxes, (0.4, 0.1, 0.5, 0.2): 0.02}.items()]
+    for direction, best in (((0, 0), 0.7), ((-1, 0), 0.1)):
+        proposals = proposals_of([Target("sign", direction)], found, 0.01)
+        assert len(proposals) == 2 and max(proposals, key=lambda own: own.prior).box[0] == best
 
 
 @pytest.mark.parametrize("family", FAMILIES)
 def test_the_shared_cache_gives_the_likelihoods_of_whole_passes(stock, family):
     model, picture = load_model(stock(family), dtype="float32", scene_size=SIZE), noise(90, 60)
-    renderer, regions = model.renderer, windows(WHOLE, picture.size, PARTS)[:3]
+    renderer, regions = model.renderer, [(0, 0, 0.5, 0.5), (0.4, 0, 1, 0.6), (0, 0.5, 1, 1)]
     answer = renderer.encode(renderer.family.reply_lead + "They lie flat")
 
     def whole_pass(*crops):
@@ -118,6 +110,9 @@ def test_a_printed_answer_gets_its_row_with_no_model(tmp_path, stock, monkeypatc
         [entity], middle = record.solution.entities, (52 + 41 * row) / 1000
         assert holds(entity.box, 0.1, middle) and holds(entity.box, 0.33, middle) and area(entity.box) < 0.02
         assert record.details["made_by"]["locate"] == "RapidOCR" and "gain" not in record.details
+    total, date = records_of(tmp_path / "out")
+    assert not date.elsewhere and [holds(box, 0.1, 0.052) for box in total.elsewhere] == [True]
+    assert not replace(total, solution=date.solution).elsewhere  # as after a correction
 
 
 @pytest.mark.parametrize(
@@ -136,7 +131,7 @@ def test_a_printed_answer_gets_its_row_with_no_model(tmp_path, stock, monkeypatc
     ],
 )
 def test_an_answer_is_printed_only_whole(line, answer, found):
-    box = printed_answer(Question(("Which gate?",)), answer, [Line(line, (10, 10, 90, 30), 20)], (100, 100))
+    box = printed_answers(Question(("Which gate?",)), answer, [Line(line, (10, 10, 90, 30), 20)], (100, 100))
     assert bool(box) == found
 
 
@@ -151,17 +146,18 @@ def test_a_stock_model_gets_sizes_that_it_can_read(stock, family, tmp_path):
     )
     del config["rivcot"]
     (folder / "config.json").write_text(json.dumps(config))
-    renderer = Searcher(SearchSettings(str(folder), 8)).likelihood.renderer
+    renderer = Searcher(SearchSettings(str(folder), "unused", 8)).likelihood.renderer
     assert (renderer.scene_size, renderer.crop_size) == ((256, 384) if "qwen" in family else (SIZE, SIZE))
 
 
 @pytest.fixture
-def run(tmp_path, stock):
+def run(tmp_path, stock, tiny_detector):
     """Labels four rows with only answers and one with a box, with a random model."""
     rows = [replace(bare(record), image=encoded(noise(60, 40, i))) for i, record in enumerate(RECORDS[:4])]
     splits = {"train": [*rows[:3], RECORDS[4]], "validation": rows[3:], "test": [bare(RECORDS[6]), RECORDS[5]]}
     data = save_dataset(tmp_path / "in", **splits)
     settings = {"from_answers": True, "model": stock(), "cache": tmp_path / "cache", "out": tmp_path / "out"}
+    settings.update(detector=tiny_detector(), threshold=1)  # which leaves the attention's windows
     return lambda **more: label(**{"dataset": data, **settings, **more})
 
 
@@ -181,6 +177,41 @@ def test_the_margin_decides_and_test_rows_and_given_boxes_stay(run, tmp_path):
     assert all(own.details["made_by"]["search"].startswith("llava_onevision") for own in searched)
 
 
+@pytest.mark.parametrize(
+    ("detected", "window", "is_plain", "chosen"),
+    [(-1, 2, False, "detected"), (-1, 4, False, "window"), (4, 5, False, "detected"), (1, 1, True, None)],
+)
+def test_a_detected_thing_needs_no_gain_unless_the_scene_is_enough(
+    run, tmp_path, monkeypatch, detected, window, is_plain, chosen
+):
+    boxes = {"detected": (0.1, 0.1, 0.2, 0.2), "window": (0.5, 0.5, 0.9, 0.9)}
+    found = Found((), Place(boxes["detected"], detected, 0.1), Place(boxes["window"], window, 0.9), is_plain)
+    monkeypatch.setattr(Searcher, "_likeliest", lambda *_: found)
+    run()
+    record = records_of(tmp_path / "out")[0]
+    assert [entity.box for entity in record.solution.entities] == ([boxes[chosen]] if chosen else [])
+    said = f" It is: {record.question.lettered[record.solution.answers[0]]}.\nAnswer(s):"
+    assert said in write_turns(record.question, record.solution, Recipe())[-1].text
+
+
+def test_a_trained_model_chooses_by_the_reply_that_it_has_learnt(stock, tiny_detector, tmp_path):
+    model = with_recipe(load_model(stock("idefics3"), dtype="float32"), {"locator": "pointer"})
+    model.save_pretrained(tmp_path / "model")
+    record, box = replace(bare(RECORDS[0]), image=encoded(noise(60, 40))), (0.25, 0.25, 0.5, 0.5)
+    searcher = Searcher(
+        SearchSettings(str(tmp_path / "model"), str(tiny_detector()), 8, dtype="float32", cache=tmp_path)
+    )
+    assert not searcher.search(record).is_plain
+    (score,) = searcher.likelihood.after([model.recipe.region(box)])
+    lesson = taught(record, box)
+    batch = collate([(lesson, make_sample(lesson, (60, 40), model.renderer, Augmentation(), ""))], model.renderer)
+    ids, labels = batch["input_ids"][0], batch["labels"][0]
+    start = int((labels == IGNORED).nonzero().max()) + 1
+    with torch.no_grad():
+        chances = model(input_ids=ids[None], tiles=batch["tiles"]).logits[0, start - 1 : -2].log_softmax(-1)
+    assert score == pytest.approx(float(chances.gather(1, ids[start:-1, None]).sum()), abs=1e-3)
+
+
 def test_with_no_box_every_row_still_trains_and_the_user_is_warned(run, tmp_path, caplog):
     result = run(margin=50, relabel=True)
     assert "Most rows got no box" in caplog.text and not result.splits["train"].partial
@@ -189,9 +220,9 @@ def test_with_no_box_every_row_still_trains_and_the_user_is_warned(run, tmp_path
         assert not turn.regions
 
 
-def test_it_says_its_cost_and_resumes(run, tmp_path, monkeypatch, stock, capsys, caplog):
+def test_it_says_its_cost_and_resumes(run, tmp_path, monkeypatch, stock, tiny_detector, capsys, caplog):
     estimate = run(dry_run=True)
-    assert (estimate.questions, estimate.cached, estimate.least_crops) == (4, 0, 40) and estimate.seconds_a_crop > 0
+    assert (estimate.questions, estimate.cached, estimate.least_crops) == (4, 0, 16) and estimate.seconds_a_crop > 0
     assert not (tmp_path / "out").exists() and not (tmp_path / "cache").exists()
 
     search = Searcher.search
@@ -205,6 +236,7 @@ def test_it_says_its_cost_and_resumes(run, tmp_path, monkeypatch, stock, capsys,
         patch.setattr(Searcher, "search", interrupted)
         run()
     words = ["label", tmp_path / "in", "--from-answers", "--model", stock(), "--cache", tmp_path / "cache"]
+    words += ["--detector", tiny_detector(), "--threshold", 1]
     assert rivcot(*words, "--out", tmp_path / "out", "--dry-run") == 0
     assert capsys.readouterr().out.startswith("2 questions to search; 2 more are cached.")
     monkeypatch.setattr("rivcot.labelling.from_answers._REPORT_SECONDS", 1e-6)

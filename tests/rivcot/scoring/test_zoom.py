@@ -11,7 +11,7 @@ from rivcot.scoring.grades import grade
 from rivcot.scoring.lenient_answers import holds, lenient, without_options
 from rivcot.scoring.zoom_check import sample
 from rivcot.scoring.zoom_sizes import ZoomSizes, suggest_sizes
-from rivcot.scoring.zoom_verdict import ZoomCheck, verdict_of, write_zoom_check
+from rivcot.scoring.zoom_verdict import ZoomCheck, need_of_training, verdict_of, write_zoom_check
 
 from ...commands import printed_json, read_rows, rivcot, save_dataset
 from ...stripes import RECORDS
@@ -45,13 +45,13 @@ def test_the_check_resumes_and_grows(untrained, stripes, tmp_path, capsys, monke
     result = printed_json(capsys, *command)
     assert len(answered) == 6 + 1 and (result["n"], result["eligible"], result["left_out"]) == (6, 6, 2)
     assert result["picture_tokens"] == pytest.approx({"scene": 4, "crops": 4 + 4 * 10 / 6, "tiling": 20})
-    assert [(pair["system"], pair["against"]) for pair in result["comparisons"]][-1] == ("tiling", "crops")
+    assert [(pair["system"], pair["against"]) for pair in result["comparisons"]][-1] == ("tiling", "auto")
     rows = {run: read_rows(tmp_path / out / f"{run}.jsonl") for run in result["picture_tokens"]}
     assert [row["boxes"] for row in rows["crops"]] == [[list(e.box) for e in r.solution.entities] for r in RECORDS[:6]]
     assert all("error" not in row and not row["crops"] for row in rows["scene"] + rows["tiling"])
 
     lettered = package.check("zoom", stripes, split="train", model=untrained, out="x", limit=1, letters=True)
-    assert result["options_hidden"] and not lettered.options_hidden and lettered.systems[2].unparsed == 0
+    assert result["options_hidden"] and not lettered.options_hidden and lettered.systems[3].unparsed == 0
 
     monkeypatch.setattr(Engine, "loaded", None)
     assert printed_json(capsys, *command) == result and printed_json(capsys, *command, "--limit", 3)["n"] == 3
@@ -117,18 +117,19 @@ def test_a_reply_in_words_names_an_option(options, gold, reply, given):
         (50, 50, 50, "not_needed", "not needed"),
         (10, 11, 40, "tiling_only", "only the full tiling"),
         (10, 10, 10, "no_gain", "does not help"),
-        (10, 14, 10, "unclear", "more questions with boxes"),
+        (10, 14, 10, "unclear", "takes more questions"),
     ],
 )
 def test_the_verdict(scene, crops, tiling, verdict, words):
     key = [replace(RECORDS[0], id=str(index), image=bytes([index])) for index in range(50)]
     runs = {}
-    for run, right in {"scene": scene, "crops": crops, "tiling": tiling}.items():
+    for run, right in {"scene": scene, "crops": crops, "auto": tiling, "tiling": tiling}.items():
         runs[run] = [grade([{"id": str(index), "text": "AB"[index >= right]} for index in range(50)], key)]
     result, tokens = compare(runs, all_pairs=True), {"scene": 1, "crops": 2, "tiling": 10}
     check = ZoomCheck(
         **vars(result),
         verdict=verdict_of(result),
+        training=need_of_training(result),
         picture_tokens=tokens,
         sizes=ZoomSizes(1, 1, 1, 1, 1),
         options_hidden=False,
@@ -136,6 +137,7 @@ def test_the_verdict(scene, crops, tiling, verdict, words):
         left_out=0,
     )
     assert check.verdict == verdict and words in write_zoom_check(check, "markdown")
+    assert check.training == ("not_needed" if tiling == 50 else "unclear" if tiling == 40 else "worthwhile")
 
 
 def test_sizes_follow_the_boxes(untrained):
@@ -152,11 +154,20 @@ def test_a_sample_spreads_over_the_pictures():
     assert sample(key, 4, 0) < sample(key, 12, 0) != sample(key, 12, 1)
 
 
-def test_what_cannot_be_checked(untrained, stock, stripes, tmp_path):
+def test_without_boxes_auto_gives_the_verdict(untrained, tmp_path):
     unboxed = save_dataset(tmp_path / "unboxed", train=RECORDS[6:])
+    result = package.check("zoom", unboxed, split="train", model=untrained, out=tmp_path / "out", tiling=False)
+    assert [system.name for system in result.systems] == ["scene", "auto"] and result.sizes is None
+    assert "the crops of `auto`" in write_zoom_check(result, "text")
+    asked = package.load_model(untrained).reason([record.to_row() for record in RECORDS[6:]])
+    assert [row["answer"] for row in read_rows(tmp_path / "out" / "auto.jsonl")] == [own.answer for own in asked]
+
+
+def test_what_cannot_be_checked(untrained, stock, stripes, tmp_path):
+    unanswered = save_dataset(tmp_path / "unanswered", train=[replace(RECORDS[6], solution=Solution(()))])
     (tmp_path / "mine").mkdir(), (tmp_path / "mine" / "scene.jsonl").write_text("mine")
     for dataset, settings, cause in (
-        (unboxed, {}, "`rivcot label` can add boxes"),
+        (unanswered, {}, "has no answers"),
         (stripes, {"model": stock()}, "needs a stock model"),
         (stripes, {"limit": 0}, "at least 1"),
         (stripes, {"crop_size": 40}, "multiples of 16"),

@@ -104,20 +104,21 @@ def test_a_run_that_is_refused_empties_nothing(stock, stripes, tmp_path, mistake
 @pytest.mark.parametrize(
     ("box", "typed", "expected"),
     [
-        ((0.1, 0.5, 0.7, 0.52), [], (512, 640, 0, 0.17, 1)),
-        ((0.1, 0.5, 0.7, 0.52), ["--crop_size", "384", "--copies", "3"], (384, 640, 0, 0.17, 3)),
-        ((0.5, 0.5, 0.55, 0.53), [], (256, 448, 192, None, 1)),
+        ((0.1, 0.5, 0.7, 0.52), [], (512, 640, 0, 0.2, 0.75, True)),
+        ((0.1, 0.5, 0.7, 0.52), ["--crop_size", "384", "--bf16", "false"], (384, 640, 0, 0.2, 0.75, False)),
+        ((0.5, 0.5, 0.55, 0.53), [], (256, 448, 192, None, None, True)),
     ],
     ids=["a line", "the user's own", "a small thing"],
 )
-def test_the_pointers_config_fits_itself_to_the_boxes(stock, tmp_path, caplog, box, typed, expected):
+def test_the_pointers_config_fits_itself_to_the_boxes(stock, tmp_path, caplog, monkeypatch, box, typed, expected):
+    monkeypatch.setattr("rivcot.training.fitting.cpu_has_bfloat16", lambda: True)
     solution = Solution(("9",), "It.", (Entity("it", box),))
     record = Record("1", encoded(Image.new("RGB", (600, 1000))), Question(("How much?",)), solution)
     data = save_dataset(tmp_path / "data", train=[record])
-    model = flags(config="pointer", model_name_or_path=stock("idefics3", hub_tiles=True), dataset_name=data, bf16=False)
-    settings = parse_settings([*model, *typed])
+    model = flags(config="pointer", model_name_or_path=stock("idefics3", hub_tiles=True), dataset_name=data)
+    settings = parse_settings([*model, *typed, "--use_cpu", "true"])
     with caplog.at_level("INFO", "rivcot"):
-        [split] = fit_to_data(settings, [OpenedSplit("data", open_split(str(data), "train"), *settings.data.copies)])
-    recipe = settings.recipe
-    assert (recipe.crop_size, recipe.pointer_size, recipe.second_look, recipe.min_crop, split.copies) == expected
-    assert "pointer_steps 1500" in caplog.text
+        fit_to_data(settings, [OpenedSplit("data", open_split(str(data), "train"), *settings.data.copies)])
+    names = "crop_size", "pointer_size", "second_look", "min_crop", "pointer_depth"
+    assert (*(getattr(settings.recipe, name) for name in names), settings.training.bf16) == expected
+    assert "pointer_steps 600" in caplog.text

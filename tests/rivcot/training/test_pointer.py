@@ -1,17 +1,26 @@
 import json
+import math
+from random import Random
 
 import pytest
 import torch
 from datasets import Dataset
 from peft import LoraConfig, get_peft_model
+from PIL import Image
 from trl import SFTConfig
 
 from dataset_scripts.record import record_features
-from modeling_rivcot.boxes import iou
+from modeling_rivcot.boxes import WHOLE, iou
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import find_boxes
+from modeling_rivcot.pointer import Maps
+from modeling_rivcot.views import View
 from rivcot import CropCollator, RivCotTrainer, load_model
+from rivcot.scoring.grades import grade
 from rivcot.training import pointer_practice
+from rivcot.training.calibration import UNCALIBRATED, calibration
+from rivcot.training.looks import Target
+from rivcot.training.pointer_loss import pointing_loss
 from rivcot.training.recipes import with_recipe
 
 from ... import marks
@@ -95,6 +104,35 @@ def test_the_text_holds_the_boxes_and_the_model_reads_no_digit(learnt, traces):
         assert [box.corners for box in find_boxes(trace.text)] == trace.boxes != []
         assert not any(character.isdigit() for character in renderer.decode(trace.tokens))
         assert all(0 < step.confidence < 1 for step in trace.steps[:-1])
+
+
+def test_it_says_so_where_the_thing_is_absent(learnt):
+    model, events = load_model(learnt, device="cpu"), []
+    assert model.recipe.least_confidence > 0
+    trace = model.reason(Image.new("RGB", marks.SIZE, "white"), "Which left?", ["Flat", "Up"], stream=events.append)
+    assert (trace.answer, trace.boxes, trace.crops, trace.stop_reason) == (None, [], (), "no_match")
+    assert "".join(events).strip() == trace.text and trace.text.endswith("mark [not found].")
+    assert not grade([{"id": "1000", **trace.to_dict()}], UNSEEN[:1]).grades[0].given
+
+
+def test_calibration_recovers_a_known_curve():
+    rng = Random(0)
+    found = [(logit := rng.uniform(-6, 6), rng.random() < 1 / (1 + math.exp(1 - 0.5 * logit))) for _ in range(4000)]
+    fitted = calibration(found)
+    assert (fitted["confidence_scale"], fitted["confidence_shift"]) == pytest.approx((0.5, -1), abs=0.1)
+    assert calibration([(-logit, right) for logit, right in found]) == UNCALIBRATED
+
+
+def test_the_head_may_choose_any_place_where_the_answer_is_printed():
+    grid, line, again = torch.zeros(10, 20, 1), (0.1, 0.2, 0.9, 0.3), (0.1, 0.7, 0.9, 0.8)
+
+    def loss(row, column, *elsewhere):
+        logits = torch.full((200,), -9.0).index_fill(0, torch.tensor(20 * row + column), 3)
+        maps = Maps(logits, logits, torch.tensor([line] * 100 + [again] * 100), torch.tensor(-9.0))
+        return float(pointing_loss(lambda *_: maps, grid, None, View(WHOLE, None), Target(line, (), (), elsewhere)))
+
+    assert loss(2, 4) == pytest.approx(loss(2, 10), abs=0.05)
+    assert loss(7, 4, again) == pytest.approx(loss(2, 4, again), abs=0.2) and loss(7, 4) > loss(7, 4, again) + 5
 
 
 def test_a_batch_gives_the_results_of_one_question_at_a_time(learnt, traces):
@@ -181,6 +219,11 @@ def test_every_family_stores_the_pointer_that_it_has_trained(family, stock, tmp_
     stored = load_model(tmp_path, device="cpu").pointer.state_dict()
     torch.testing.assert_close(stored, model.pointer.modules_to_save["default"].state_dict(), rtol=0, atol=0)
     assert not any(torch.equal(stored[name], untrained[name]) for name in untrained)
+
+
+def test_a_run_says_how_long_it_will_take(arguments, tmp_path, capsys):
+    assert rivcot("train", *arguments(tmp_path / "run", max_steps=7)) == 0
+    assert capsys.readouterr().err.count("By its first steps, this run will take about") == 1
 
 
 def test_training_on_with_written_boxes_drops_the_pointer(learnt, arguments, tmp_path):

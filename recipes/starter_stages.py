@@ -1,7 +1,7 @@
 """Trains the starter's adapter further, after `rivcot train --config starter`.
 
-    python docs/starter_stages.py letters runs/starter runs/starter-letters
-    python docs/starter_stages.py mixed runs/starter-letters runs/starter-mixed
+    python recipes/starter_stages.py letters runs/starter runs/starter-letters
+    python recipes/starter_stages.py mixed runs/starter-letters runs/starter-mixed
 
 After one epoch the model finds and reads the signs, but often gives letters that its own reasoning does not support.
 `letters` practises the questions with several right letters. It leaves the model too ready to give two, which an epoch

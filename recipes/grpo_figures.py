@@ -1,4 +1,4 @@
-"""Print a GRPO run's curve, and the crops of prediction files: `python docs/grpo_figures.py CHECKPOINT [FILE ...]`."""
+"""Print a GRPO run's curve, and prediction files' crops: `python recipes/grpo_figures.py CHECKPOINT [FILE ...]`."""
 
 import json
 import sys

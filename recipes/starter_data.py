@@ -1,6 +1,6 @@
 """Writes the table of the starter's dataset `everyday`: questions as people put them to any vision-language model.
 
-    python docs/starter_data.py COCO_ROOT road_exam
+    python recipes/starter_data.py COCO_ROOT road_exam
 
 Most need no crop. Training on them keeps what the base model can do, and teaches when not to look. Their free answers
 are the base's own, so they are model-labelled and may be wrong; those with options come from COCO's annotations.

@@ -1,6 +1,6 @@
 """Writes the table of the starter's dataset `yes_no`: questions with one part, whose answer is Yes as often as No.
 
-    python docs/starter_yes_no.py COCO_ROOT road_exam
+    python recipes/starter_yes_no.py COCO_ROOT road_exam
 
 Those about COCO's photos take no crop. Their answers are the base's own, so they are model-labelled and may be wrong.
 The others ask whether a speed is allowed, which `road_exam` only ever asks about two speeds at once.
