@@ -259,7 +259,8 @@ class Retrieval:
             if (region := crop.region) and self._read:
                 found = replace(found, read=self._read(self.pictures[(page or 1) - 1], region))
             self.waiting.append((_marked(crop, found), pixels))
-        self.steps.append(Step(self._untaken, box, region, fault, cropped, found.confidence, found.locator, page=page))
+        said = found.confidence, found.locator, found.read, page
+        self.steps.append(Step(self._untaken, box, region, fault, cropped, *said))
         self._untaken = ""
         self.tell(self.steps[-1])
 
