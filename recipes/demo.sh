@@ -8,7 +8,8 @@ run() { printf '\n$ %s\n' "$*" >&2; "$@"; }
 run rivcot build scenes --train 40 --validation 0 --test 24 --seed 1
 
 rm -rf tuned
-run rivcot train --config pointer --max_steps 3 --pointer_steps 0 --logging_steps 1 --output_dir tuned
+run rivcot train --config pointer --model_name_or_path HuggingFaceTB/SmolVLM-256M-Instruct \
+  --max_steps 3 --pointer_steps 0 --logging_steps 1 --output_dir tuned
 
 python - <<'PY'
 from pathlib import Path

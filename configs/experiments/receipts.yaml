@@ -1,9 +1,10 @@
 # Does looking closer pay on scanned documents? Every system has the same samples and steps.
-# docs/experiments.md says how to build the dataset.
+# recipes/receipts.py makes its table, boxed.jsonl.
 dataset: receipts
 output_dir: runs/receipts
 config: pointer
 train:
+  model_name_or_path: HuggingFaceTB/SmolVLM-256M-Instruct
   fit_to_data: false
   copies: 1
   crop_size: 512 # the base cannot read a line of print at 256 px

@@ -4,6 +4,7 @@ dataset: sign_exam
 output_dir: runs/sign_exam
 config: pointer
 train:
+  model_name_or_path: HuggingFaceTB/SmolVLM-256M-Instruct
   fit_to_data: false
 formats:
   - direct
