@@ -33,7 +33,7 @@ SENTENCE = "It is a receipt from a shop on a table."
 def random_attention(monkeypatch):
     """A random model's attention is even, and would earn no crop."""
     monkeypatch.setattr(heads, "_PICTURES", 2)
-    monkeypatch.setattr(auto, "_FOCUSED", (0,))
+    monkeypatch.setattr(auto, "FOCUSED", (0,))
 
 
 @pytest.fixture(scope="module")
