@@ -54,7 +54,7 @@ def _auto(result: Comparison) -> SeedScore:
 
 def need_of_training(result: Comparison) -> str:
     auto = _auto(result)
-    if auto.interval and auto.mean >= _HIGH_SCORE and auto.interval[0] >= _HIGH_SCORE - _WORTHWHILE:
+    if auto.interval and (auto.mean or 0) >= _HIGH_SCORE and auto.interval[0] >= _HIGH_SCORE - _WORTHWHILE:
         return "not_needed"
     return "worthwhile" if auto.interval and auto.interval[1] < _HIGH_SCORE else "unclear"
 
