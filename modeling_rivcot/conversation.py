@@ -32,6 +32,10 @@ class Turn:
     pointed: Entity | None = None  # the thing on whose box it ends, if the pointer places that box
     note: str = ""  # the text that it is handed next
 
+    def written(self, opener: str) -> str:
+        """The language model's part of the text. Of a box that the pointer places, that is the opener alone."""
+        return "".join(self.text.rpartition(opener)[:2]) if self.pointed else self.text
+
 
 def in_order(text: str, pictures: Sequence[T]) -> list[str | T]:
     """The parts of a user's turn. The last pictures take the text's places, and the others come first.

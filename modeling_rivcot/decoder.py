@@ -28,7 +28,7 @@ from .generation_state import GenerationState
 from .kernels import attention_for_any_length
 from .likelihood import log_likelihoods
 from .limits import NOT_FINITE, InputError
-from .locator import Asked, Attempt, Search, as_given
+from .locator import Asked, Attempt, Region, Search, as_given
 from .packed_attention import Span
 from .pages import HeldPicture, held_pictures
 from .pictures import blank, load_picture
@@ -355,22 +355,28 @@ class Decoder:
         self._retire([row])
 
     def _place_box(self, row: Row, state: Tensor) -> None:
-        """The box goes where the locator is surest, among the pictures that the model has been shown."""
-        retrieval, decoding, is_first = row.state.retrieval, row.task.decoding, not row.state.retrieval.steps
-        given = retrieval.attempt.placed if is_first else None
-        found = [given] if given else []
-        for index in [] if given else retrieval.scenes or [0]:
+        retrieval, decoding = row.state.retrieval, row.task.decoding
+        is_first = not retrieval.steps
+        if is_first and retrieval.attempt.placed:
+            row.state.place(retrieval.attempt.placed)
+        else:
+            best = self._surest_region(row, state)
+            may_give_up = is_first and not decoding.blind and decoding.crops != "oracle"
+            if may_give_up and (best.confidence or 0) < self.least_confidence:
+                row.state.give_up()
+            else:
+                row.state.place(best)
+        self._retire([row])
+
+    def _surest_region(self, row: Row, state: Tensor) -> Region:
+        """Where the locator is surest, among the pictures that the model has been shown."""
+        retrieval, found = row.state.retrieval, []
+        for index in retrieval.scenes or [0]:
             seen = [step.box for step in retrieval.steps if step.box and (step.page or 1) == index + 1]
-            picture = blank() if decoding.blind else row.task.pictures[index]()
+            picture = blank() if row.task.decoding.blind else row.task.pictures[index]()
             region = self._locator.at_box(picture, state, seen, partial(self.pick_patch, row))
             found.append(replace(region, picture=index))
-        best = max(found, key=lambda region: region.confidence or 0)
-        may_give_up = is_first and not (given or decoding.blind or decoding.crops == "oracle")
-        if may_give_up and (best.confidence or 0) < self.least_confidence:
-            row.state.give_up()
-        else:
-            row.state.place(best)
-        self._retire([row])
+        return max(found, key=lambda region: region.confidence or 0)
 
     def _count(self, feeds: Sequence[Feed], vision: float, language: float) -> None:
         # A pass serves prompts, crops and single tokens at once; its time is shared out by tokens.

@@ -269,7 +269,7 @@ class Renderer:
         ids, opener = self.opening(prompt, shapes[:shown]), self.recipe.box_notation.opener
         labels = [IGNORED] * len(ids)
         for index, turn in enumerate(turns):
-            text = "".join(turn.text.rpartition(opener)[:2]) if turn.pointed else turn.text
+            text = turn.written(opener)
             written = self.encode_reply(text if index else self.family.reply_lead + text)
             crops, note = (
                 shapes[shown : shown + len(turn.regions)],

@@ -147,8 +147,7 @@ class Searcher:
         question, recipe = record.question, self._recipe
         if recipe.heads:  # it is asked as it was trained
             looking, *_, reply = write_turns(question, taught(record, WHOLE).solution, recipe)
-            opened = "".join(looking.text.rpartition(recipe.box_notation.opener)[:2])
-            return write_prompt(question, recipe), reply.text, opened
+            return write_prompt(question, recipe), reply.text, looking.written(recipe.box_notation.opener)
         # Without the options: a small model's choice of a letter hardly depends on what it sees, and its words do.
         return "\n".join([question.context, *question.parts]).strip(), answer_text(record)
 

@@ -198,11 +198,11 @@ class ZoomChecker:
     def _answers(self, run: str, asked: Mapping[str, _Asked], todo: set[str]) -> Iterator[Mapping[str, object]]:
         ids = [id_ for id_ in asked if id_ in todo]
         gold = {id_: Attempt(tuple(Region(box, "gold") for box in asked[id_].boxes)) for id_ in ids if run == "crops"}
-        jobs = (Job(own.image, asked[own.id].question, attempt=gold.get(own.id)) for own in self._records(todo))
         if run == "auto":  # it chooses among options by their likelihood, so it is given them
             jobs = (Job(own.image, own.question) for own in self._records(todo))
             traces = self.as_in_ask.run(jobs, replace(self.decoding, locator="auto"))
         else:
+            jobs = (Job(own.image, asked[own.id].question, attempt=gold.get(own.id)) for own in self._records(todo))
             traces = self.engine.run(jobs, replace(self.decoding, locator="tiles" if run == "tiling" else None))
         for index, trace in tqdm(traces, run, len(ids), unit=" rows", disable=None):
             yield {**prediction_row(ids[index], trace), "untrained": True}
