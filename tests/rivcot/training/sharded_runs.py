@@ -50,7 +50,10 @@ def main():
     ):
         for settings in json.loads(sys.argv[1]):
             train(**settings)
-    torch.distributed.destroy_process_group()
+    torch.distributed.barrier()
+    # DeepSpeed and FSDP keep the process group alive, so gloo's threads outlast `destroy_process_group`. One that
+    # frees a tensor while Python shuts down aborts the process. Everything is written by now, so skip the shutdown.
+    os._exit(0)
 
 
 if __name__ == "__main__":
