@@ -64,8 +64,7 @@ class PointerLocator(Locator):
         if self.recipe.second_look:
             closer = closer_view(self.family, picture.size, view, box, self.recipe.second_look)
             patches = patch_grid(self.model.model, view_pixels(self.family, picture, closer))
-            _, box, closely = point(Look(patches, closer, seen, box))
-            confidence = confidence if self.recipe.least_confidence else closely  # only the first is calibrated
+            _, box, _ = point(Look(patches, closer, seen, box))  # it only tightens the box
         return Region(box, "pointer", confidence, more=bool(more_logit(maps, coverage([box, *seen], grid)) > 0))
 
     def _whole_grid(self, picture: Image.Image, view: View) -> Tensor:

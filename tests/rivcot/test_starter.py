@@ -3,6 +3,7 @@
 import pytest
 import yaml
 from huggingface_hub import ModelCard, hf_hub_download
+from PIL import Image
 
 from dataset_scripts.sources.scenes import scene_records
 from rivcot import load_model
@@ -32,3 +33,5 @@ def test_it_reads_unseen_scenes_through_its_crops():
 
     predicted = right("predicted")
     assert predicted >= 8 and predicted > right("blank")
+    (trace,) = model.reason([{"image": Image.new("RGB", (800, 600), "white"), "question": "What is the speed limit?"}])
+    assert (trace.stop_reason, trace.answer) == ("no_match", None) and not any(step.box for step in trace.steps)
