@@ -9,8 +9,8 @@ from statistics import fmean
 from dataset_scripts.reader import Split, open_split
 from dataset_scripts.record import Record
 from dataset_scripts.writer import write_dataset
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.question import Question
-from modeling_rivcot.retrieval import Decoding
 from rivcot.inference.engine import Engine
 from rivcot.inference.predictions import predict
 from rivcot.scoring.grades import Grade, answer_key, changed_pairs, grade

@@ -8,11 +8,12 @@ import torch
 
 from dataset_scripts.reader import open_split
 from dataset_scripts.sources.scenes import scene_records
-from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
 from rivcot.devices import default_dtype, pick_device
+from rivcot.inference.decoder import Decoder
 from rivcot.inference.loading import load_model
 
 from .floor import Floor

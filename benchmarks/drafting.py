@@ -5,9 +5,10 @@ from collections import Counter
 from itertools import islice
 
 from dataset_scripts.reader import open_split
-from modeling_rivcot.decoder import Decoder
-from modeling_rivcot.retrieval import Decoding, Job
-from modeling_rivcot.tile_encoder import TileEncoder
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
+from modeling_rivcot.tiles import TileEncoder
+from rivcot.inference.decoder import Decoder
 from rivcot.inference.loading import load_model
 
 from .measuring import measured
@@ -35,7 +36,7 @@ def main() -> None:
         decoder = kind(model, decoding, tiles)
         with measured(model.device) as measure:
             runs.append(({index: trace.tokens for index, trace in decoder.run(jobs)}, measure))
-        measure.phases, counts = decoder.seconds, decoder.counts
+        counts = decoder.counts
         print(f"{kind.__name__:<10}{measure}; {counts['passes']} passes")
     (plain, slow), (drafted, fast) = runs
     print(f"ratio     {slow.seconds / fast.seconds:8.2f}; {counts['accepted']} of {counts['drafted']} guesses right")

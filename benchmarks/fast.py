@@ -13,11 +13,12 @@ from PIL import Image
 from dataset_scripts.reader import open_split
 from dataset_scripts.record import Record
 from modeling_rivcot.backends import Feed
-from modeling_rivcot.decoder import Decoder
-from modeling_rivcot.embedding import encode_images, project
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.retrieval import Decoding, Job
+from modeling_rivcot.tiles import encode_images, project
 from modeling_rivcot.trace import Trace
+from rivcot.inference.decoder import Decoder
 from rivcot.inference.engine import Engine
 from rivcot.scoring.grades import Grade
 from rivcot.storage.prediction_files import PredictionRow, prediction_row

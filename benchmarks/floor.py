@@ -6,10 +6,10 @@ from typing import Self
 
 from torch import Tensor, nn
 
-from modeling_rivcot.decoder import Decoder
 from modeling_rivcot.modeling_rivcot import RivCotModel
+from modeling_rivcot.pointer import tower_layers
 from modeling_rivcot.trace import Trace
-from modeling_rivcot.views import tower_layers
+from rivcot.inference.decoder import Decoder
 
 from .measuring import Measure, matmul_rate
 

@@ -6,11 +6,12 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
+from dataset_scripts.geometry import from_pixel_xywh
 from dataset_scripts.reader import open_split
 from dataset_scripts.record import Record
+from dataset_scripts.solution import Solution
 from dataset_scripts.word_forms import plural
-from modeling_rivcot.boxes import from_pixel_xywh
-from modeling_rivcot.question import Entity, Question, Solution
+from modeling_rivcot.question import Entity, Question
 from rivcot.labelling.pipeline import Labelling, Pipeline
 from rivcot.locators import DEFAULT_DETECTOR
 

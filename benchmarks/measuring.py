@@ -12,7 +12,7 @@ from dataclasses import dataclass, field
 import psutil
 import torch
 
-from modeling_rivcot.kernels import fast_linears, plain_linears
+from rivcot.inference.speed.kernels import fast_linears, plain_linears
 
 
 def now(device: torch.device) -> float:

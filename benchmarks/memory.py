@@ -13,7 +13,8 @@ import httpx
 from PIL import Image
 
 from dataset_scripts.record import Record
-from modeling_rivcot.question import Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Question
 from tests.commands import save_dataset
 from tests.servers import chat
 from tests.stripes import encoded, noise

@@ -10,11 +10,12 @@ from dataclasses import dataclass
 import torch
 from transformers import GenerationMixin
 
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.pages import held_pictures
-from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.renderer import Tile
-from modeling_rivcot.retrieval import Decoding, Job, Retrieval, Stretch
+from modeling_rivcot.pictures import held_pictures, load_picture
+from modeling_rivcot.retrieval import Retrieval, Stretch
+from modeling_rivcot.tiles import Tile
 
 
 @dataclass(frozen=True)

@@ -16,9 +16,9 @@ from playwright.sync_api import sync_playwright
 
 from dataset_scripts.reader import open_split
 from dataset_scripts.record import Record
+from dataset_scripts.turns import write_turns
 from dataset_scripts.writer import write_dataset
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import write_turns
 from modeling_rivcot.pictures import load_picture
 from rivcot.cli import main as rivcot
 

@@ -5,9 +5,10 @@ from collections import deque
 from itertools import islice
 
 from dataset_scripts.reader import open_split
-from modeling_rivcot.decoder import Decoder
-from modeling_rivcot.retrieval import Decoding, Job
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from rivcot import load_model
+from rivcot.inference.decoder import Decoder
 
 from .measuring import Measure, measured
 

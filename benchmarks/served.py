@@ -6,10 +6,11 @@ from itertools import islice
 from pathlib import Path
 
 from dataset_scripts.reader import open_split
-from modeling_rivcot.decoder import Decoder
-from modeling_rivcot.retrieval import Decoding, Job
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from rivcot import load_model
 from rivcot.hub.exports import export_model
+from rivcot.inference.decoder import Decoder
 from rivcot.inference.engine import Engine
 from tests.servers import transformers_serve
 

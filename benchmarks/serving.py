@@ -21,9 +21,11 @@ import psutil
 
 from dataset_scripts.reader import open_split
 from dataset_scripts.record import Record
+from dataset_scripts.solution import Solution
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.conversation import write_question
-from modeling_rivcot.question import Question, Solution
-from modeling_rivcot.retrieval import Decoding, Job
+from modeling_rivcot.jobs import Job
+from modeling_rivcot.question import Question
 from rivcot.inference.engine import Engine
 from tests.servers import chat
 from tests.stripes import encoded, noise

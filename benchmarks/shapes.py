@@ -7,13 +7,15 @@ import torch
 from transformers import LlavaOnevisionConfig
 
 from dataset_scripts.record import Record
+from dataset_scripts.turns import write_turns
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import write_prompt, write_turns
-from modeling_rivcot.decoder import Decoder, Row
-from modeling_rivcot.families import LlavaOnevision
-from modeling_rivcot.modeling_rivcot import RivCotLlavaOnevision, RivCotModel
+from modeling_rivcot.conversation import write_prompt
+from modeling_rivcot.decoder import Row
+from modeling_rivcot.family_llava import LlavaOnevision
+from modeling_rivcot.generation_state import Choice
+from modeling_rivcot.modeling_rivcot import RivCotModel, model_class
 from modeling_rivcot.renderer import Renderer
-from modeling_rivcot.sampling import Choice
+from rivcot.inference.decoder import Decoder
 from tests.tiny import tokenizer
 
 _KEYS = ("hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads")
@@ -41,7 +43,7 @@ def random_model(shape: str, records: Sequence[Record], device: torch.device, dt
         video_token_index=words.convert_tokens_to_ids("<video>"),
     )
     with device:
-        model = RivCotLlavaOnevision._from_config(config, dtype=dtype).eval()
+        model = model_class("llava_onevision")._from_config(config, dtype=dtype).eval()
     model.config.rivcot = recipe.to_dict()
     model.renderer = Renderer(words, LlavaOnevision(config), recipe, {})
     return model

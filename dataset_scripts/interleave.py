@@ -5,8 +5,9 @@ from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from itertools import chain
 
-from modeling_rivcot.question import Entity, Passage, Solution
+from modeling_rivcot.question import Entity
 
+from .solution import Passage, Solution
 from .word_forms import plural, singular
 
 Mark = tuple[int, int]  # where in the text a mention ends, and its entity

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from modeling_rivcot.question import Passage
+from .solution import Passage
 
 _NUMBER = r"\s*(-?\d+(?:\.\d*)?)\s*"
 _MENTION = re.compile(r"\[" + ",".join([_NUMBER] * 4) + r"\]")

@@ -9,10 +9,11 @@ from PIL.Image import Image as Picture
 
 from modeling_rivcot.boxes import Box
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import in_order, prompt_regions, write_prompt, write_turns
+from modeling_rivcot.conversation import prompt_regions, write_prompt
 from modeling_rivcot.pictures import cut, load_picture
 
 from .record import DATASET_VERSION, Record
+from .turns import in_order, write_turns
 
 
 def message_features() -> Any:

@@ -7,7 +7,9 @@ from typing import TYPE_CHECKING, Any, TypeVar
 
 from modeling_rivcot.boxes import Box, clean_box
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Entity, Passage, Question, Solution, check_unicode
+from modeling_rivcot.question import Entity, Question, check_unicode
+
+from .solution import Passage, Solution
 
 if TYPE_CHECKING:
     from datasets import Features

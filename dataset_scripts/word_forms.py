@@ -44,3 +44,15 @@ def plural(phrase: str) -> str:
     # Labelling knows by a name's form that there are several, so even "luggage" needs a plural of its own.
     regular = word if word.endswith("s") else word + "s"
     return lead + space + next((form for form in forms if form != word), regular)
+
+
+def normalise(text: str) -> str:
+    """Free text as it is compared: without case, extra spaces, a final stop or quotes around the whole.
+
+    >>> normalise(' "Mill  Lane". '), normalise(".5"), normalise('12"')
+    ('mill lane', '.5', '12"')
+    """
+    text = " ".join(text.casefold().split())
+    text = text.rstrip(" .!") or text
+    quoted = re.fullmatch(r""""([^"]+)"|'([^']+)'""", text)
+    return (quoted[1] or quoted[2]).strip().rstrip(".!") if quoted else text

@@ -11,7 +11,6 @@ from pathlib import Path
 
 from modeling_rivcot.boxes import Box
 from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
-from modeling_rivcot.conversation import NO_EXPLANATION
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 
@@ -20,6 +19,7 @@ from .reader import Split
 from .record import Notice, Record, record_features
 from .shards import Shards
 from .stored_pictures import untagged
+from .turns import NO_EXPLANATION
 
 # The formats share one set of files, in which a record's rows are neighbours. A picture is then stored once, in its row
 # group's dictionary, and each config picks its rows with a filter. The Hub's viewer ignores filters, so the format that

@@ -1,16 +1,17 @@
-"""The recipe that a checkpoint carries, under the key `rivcot` of its `config.json`."""
+"""The recipe that a checkpoint carries, under the key `rivcot` of its `config.json`, and the settings of decoding."""
 
 from collections.abc import Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from typing import Any, Literal, SupportsFloat
 
 from .boxes import Box, crop_region
-from .limits import InputError
+from .limits import MAX_CROPS, InputError
 from .notation import NOTATIONS, Notation
+from .parts import Parts
 
 CHECKPOINT_VERSION = 4
-# The locators that a recipe can store, each with the modules that it adds to the stock model.
-LOCATORS: dict[str, tuple[str, ...]] = {"written": (), "pointer": ("pointer",)}
+# The locators that a recipe can store. Any but `written` adds a module of its name to the stock model.
+LOCATORS = Parts[Any]({"written": "locator.Locator", "pointer": "pointer.PointerLocator"})
 PLAIN = "plain"  # how a stock model is asked unless a format is named. Nothing is trained or stored in it.
 DEFAULT_PROMPT = "{context}\n{question}\n{instruction}"
 _PLACES = (
@@ -30,6 +31,7 @@ _RANGES = {
     "least_confidence": (0, 1),
     "second_look": (0, 2048),
 }
+CROP_MODES = ("predicted", "oracle", "blank", "other")
 
 
 @dataclass(frozen=True)
@@ -154,7 +156,7 @@ class Recipe:
     @property
     def heads(self) -> tuple[str, ...]:
         """The modules that place its boxes. They are trained whole, with a loss of their own."""
-        return LOCATORS.get(self.own_locator, ())
+        return () if self.own_locator in ("written", "none") else (self.own_locator,)
 
     @property
     def box_notation(self) -> Notation:
@@ -192,9 +194,55 @@ class Recipe:
 UNTRAINED = Recipe("direct", DEFAULT_PROMPT + "\n{scale}", trained=False)
 
 
-def asked_as(recipe: Recipe, settings: Mapping[str, Any], stock_format: str = PLAIN) -> Recipe:
-    """The recipe of a model that we have not trained, in `stock_format` unless the settings imply another."""
-    given = {name: value for name, value in settings.items() if value is not None}
-    if given.get("notation") == "tool":  # it asks for the very region that it wants
-        return recipe.changed({"format": "rivcot", "crop_growth": 0.0, **given})
-    return recipe.changed({**({} if "prompt" in given else {"format": stock_format}), **given})
+@dataclass(frozen=True)
+class Decoding:
+    """The choices that are left when a trained model is run."""
+
+    crops: str = "predicted"
+    max_crops: int = 8
+    max_new_tokens: int = 512
+    constrained: bool = True
+    batch_size: int = 32
+    samples: int = 1
+    temperature: float | None = None  # None: greedy for one sample, 0.7 for several
+    seed: int = 0
+    shift: float = 0.0  # each crop is moved by this share of its side
+    blind: bool = False  # the picture is left out
+    locator: str | None = None  # None: the model's default
+
+    def __post_init__(self) -> None:
+        if self.crops not in CROP_MODES:
+            raise InputError(f"crops must be one of {', '.join(CROP_MODES)}, not {self.crops!r}")
+        ranges = {
+            "max_crops": (0, MAX_CROPS),
+            "max_new_tokens": (1, 2**15),
+            "batch_size": (1, 4096),
+            "samples": (1, 256),
+        }
+        for name, (low, high) in ranges.items():
+            if not isinstance(value := getattr(self, name), int) or not low <= value <= high:
+                raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
+        temperature = self.sampling_temperature
+        if (
+            not isinstance(temperature, int | float)
+            or not 0 <= temperature <= 100
+            or (self.samples > 1 and not temperature)
+        ):
+            raise InputError("temperature must be a number from 0 to 100, and above 0 for several samples")
+        if not isinstance(self.shift, int | float) or not 0 <= self.shift <= 10:
+            raise InputError(f"shift must be a number from 0 to 10, not {self.shift!r}")
+
+    @property
+    def true_crops(self) -> bool:
+        """False in a control, which changes what a crop shows to see what rests on it."""
+        return self.crops == "predicted" and not self.shift and not self.blind
+
+    def locator_for(self, recipe: Recipe, default: str | None = None) -> str:
+        """The locator's name. A baseline that blinds the model or sets its crops gains none by default."""
+        if self.locator or self.blind or self.crops != "predicted":
+            return self.locator or recipe.own_locator
+        return default or ("auto" if recipe.layout.plain else recipe.own_locator)
+
+    @property
+    def sampling_temperature(self) -> float:
+        return self.temperature if self.temperature is not None else 0.7 if self.samples > 1 else 0.0

@@ -1,55 +1,43 @@
 """The batched retrieval decoder.
 
 Each pass feeds every row its new tokens, be they a prompt, a crop or one chosen token, and chooses the next.
-A few guessed tokens ride along, and each that proves right gives one more choice in the same pass.
 A finished row's place in the cache goes to the next question at once.
 """
 
 import logging
 import threading
-import time
 from bisect import bisect_right
-from collections import Counter, OrderedDict, deque
-from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
+from collections import Counter, deque
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import contextmanager, nullcontext
 from dataclasses import dataclass, field, replace
 from functools import cache, partial
 from itertools import accumulate, islice
-from typing import TYPE_CHECKING
+from typing import Any
 
 import torch
 from PIL import Image
 from torch import Tensor
+from transformers import PreTrainedModel
 
-from .backends import Backend, Feed, backend_for
-from .drafting import Drafter
-from .generation_state import GenerationState
-from .kernels import attention_for_any_length
-from .likelihood import log_likelihoods
+from .backends import Backend, Feed, Span, attention_for_any_length, backend_for
+from .configuration_rivcot import Decoding
+from .generation_state import Choice, GenerationState, Warper, choose, seeded_generator
+from .jobs import Job
 from .limits import NOT_FINITE, InputError
 from .locator import Asked, Attempt, Region, Search, as_given
-from .packed_attention import Span
-from .pages import HeldPicture, held_pictures
-from .pictures import blank, load_picture
-from .pointer import Maps
-from .pointing import Look
-from .renderer import Tile
-from .retrieval import Decoding, Examples, Job, Retrieval
-from .sampling import Choice, Warper, choose, seeded_generator
-from .tile_encoder import TileEncoder
+from .pictures import HeldPicture, blank, held_pictures
+from .retrieval import Retrieval
+from .tiles import Tile, TileEncoder
 from .trace import Trace, failed, majority
-
-if TYPE_CHECKING:
-    from .modeling_rivcot import RivCotModel
 
 logger = logging.getLogger(__name__)
 _LOAD_AHEAD, _LOADERS = 8, 4
-_KEPT_EXAMPLES = 4  # only neighbouring questions tend to have the same examples
 
 
 @dataclass(frozen=True)
-class _Prefix:
+class Start:
     """A saved cache from which other rows start."""
 
     cache: object
@@ -70,7 +58,7 @@ class Task:
     warper: Warper | None
     traces: dict[int, Trace] = field(default_factory=dict)
     leader: "Row | None" = None  # the sample that reads the prompt for all
-    prompt: _Prefix | None = None
+    prompt: Start | None = None
     attempt: Attempt | None = None  # the one that its samples are on
     search: Search = field(init=False)
     trace: Trace = field(init=False)  # once it is done
@@ -91,6 +79,9 @@ class Row:
     position: int = 0
 
 
+Pending = tuple[Row, list[int], int]  # a row after a pass, with its draft and its place among the logits
+
+
 class _RowError(Exception):
     """One question cannot go on, and the others can."""
 
@@ -100,7 +91,7 @@ class _RowError(Exception):
 
 
 @contextmanager
-def _only(row: Row) -> Iterator[None]:
+def failing_only(row: Row) -> Iterator[None]:
     try:
         yield
     except InputError as error:
@@ -108,26 +99,21 @@ def _only(row: Row) -> Iterator[None]:
 
 
 class Decoder:
-    """Runs one stream of jobs. `counts` and `seconds` say where the work went."""
-
-    draft_length = 3
+    """Runs one stream of jobs. `counts` says how much work that took."""
 
     def __init__(
-        self, model: "RivCotModel", decoding: Decoding, tiles: TileEncoder | None = None, warper: Warper | None = None
+        self, model: PreTrainedModel, decoding: Decoding, tiles: TileEncoder | None = None, warper: Warper | None = None
     ) -> None:
         """`tiles` is the encoder of an earlier run, which need not encode the same scenes again."""
         self.model, self.renderer, self.decoding, self._warper = model, model.renderer, decoding, warper
         self.least_confidence = model.recipe.least_confidence
         self.counts: Counter[str] = Counter()
-        self.seconds: dict[str, float] = dict.fromkeys(("locator", "vision", "prefill", "decode"), 0.0)
         self._encode = tiles or TileEncoder(model, self.counts)
         self._locator = model.locator_for(decoding, self._encode)
-        self._drafter = Drafter(self.renderer, self.draft_length)
         self._rows: list[Row] = []
         self._waiting: deque[tuple[Task, int]] = deque()
         self._answered: deque[Task] = deque()  # their locator has yet to see the answer
         self._backend: Backend = backend_for(model, decoding.batch_size)
-        self._examples: OrderedDict[Hashable, _Prefix] = OrderedDict()
         self._open_picture, self._latest = threading.Lock(), dict[object, Image.Image]()
 
     def run(self, jobs: Iterable[Job]) -> Iterator[tuple[int, Trace]]:
@@ -244,18 +230,13 @@ class Decoder:
             elif task.prompt:
                 self._start_from(row, task.prompt)
                 state.tiles.clear()
-                if state.wants_options:
-                    self._score_options(row, task.prompt.logits)
-                else:
-                    self._choose([row], task.prompt.logits[None].clone())
+                self._write([(row, [], 0)], task.prompt.logits[None].clone())
             else:
                 task.leader = row if self.decoding.samples > 1 else None
-                if task.job.examples and not task.decoding.blind:
-                    self._start_from(row, self._read_examples(task.job.examples, slot))
+                self._start_afresh(row)
 
     def _consult(self, task: Task, done: list[Task]) -> None:
         """Tell the locator how the attempt in hand went, if there is one. It gives the next, or the final trace."""
-        started = time.perf_counter()
         try:
             traces = [task.traces[sample] for sample in sorted(task.traces)]
             task.take_up(task.search.send(majority(traces)) if task.attempt else next(task.search))
@@ -265,7 +246,6 @@ class Decoder:
             self._end(task, failed(error), done)
         else:
             self._waiting.extendleft((task, sample) for sample in reversed(range(len(traces))))
-        self.seconds["locator"] += time.perf_counter() - started
 
     def _end(self, task: Task, trace: Trace, done: list[Task]) -> None:
         if task.job.listener and task.attempt and not task.attempt.last:
@@ -274,29 +254,20 @@ class Decoder:
         self.drop(task)
         done.append(task)
 
-    def _start_from(self, row: Row, prefix: _Prefix) -> None:
+    def _start_from(self, row: Row, prefix: Start) -> None:
         self._backend.restore(row.slot, prefix.cache)
         row.fed, row.position = prefix.length, prefix.position
 
-    def _read_examples(self, examples: Examples, slot: int) -> _Prefix:
-        """The cache of a prompt's examples, which are read once for neighbouring questions that share them."""
-        key, renderer = (examples.parts, examples.size), self.renderer
-        if key not in self._examples:
-            pictures = (load_picture(part) for part in examples.parts if isinstance(part, bytes))
-            tiles = [renderer.tile(picture, renderer.example_shape(examples, picture.size)) for picture in pictures]
-            ids = renderer.preamble(examples)
-            positions, after = renderer.family.positions(ids, (tile.shape for tile in tiles), 0)
-            logits, _ = self._backend.run([Feed(Span(slot, 0, len(ids)), ids, positions, self._encode(tiles))])
-            self._examples[key] = _Prefix(self._backend.save(slot, len(ids)), len(ids), after, logits[0])
-            self.counts.update(passes=1, tokens=len(ids))
-            if len(self._examples) > _KEPT_EXAMPLES:
-                self._examples.popitem(last=False)
-        return self._examples[key]
+    def _start_afresh(self, row: Row) -> None:
+        """Called for a row that is about to read its prompt."""
+
+    def _draft(self, row: Row) -> list[int]:
+        """Guessed tokens, which ride along with the row's new ones."""
+        return []
 
     def _advance(self, row: Row, draft: list[int], pictures: list[Tensor]) -> Feed:
         """Count the row's new tokens as fed. The draft goes into the cache after them, but does not count."""
         state = row.state
-        self._drafter.learn(state.ids, row.fed)
         ids = state.ids[row.fed :] + draft
         positions, after = self.renderer.family.positions(ids, (tile.shape for tile in state.tiles), row.position)
         feed = Feed(Span(row.slot, row.fed, len(ids)), ids, positions, pictures, len(draft))
@@ -307,21 +278,13 @@ class Decoder:
     def _step(self) -> None:
         if not (rows := list(self._rows)):
             return
-        started, device = time.perf_counter(), self._backend.device
-        pictures = self._encode([tile for row in rows for tile in row.state.tiles])
-        if pictures and device.type != "cpu":
-            torch.accelerator.synchronize(device)
-        encoded = time.perf_counter()
-
-        drafting = len(rows) <= self._backend.draft_rows
-        drafts = [
-            self._drafter.draft(row.state.ids) if drafting and not row.state.wants_options else [] for row in rows
-        ]
-        remaining = iter(pictures)
+        pictures = iter(self._encode([tile for row in rows for tile in row.state.tiles]))
+        drafts = [self._draft(row) for row in rows]
         feeds = [
-            self._advance(row, draft, list(islice(remaining, len(row.state.tiles))))
+            self._advance(row, draft, list(islice(pictures, len(row.state.tiles))))
             for row, draft in zip(rows, drafts, strict=True)
         ]
+        self.counts.update(passes=1, tokens=sum(len(feed.ids) - feed.drafted for feed in feeds))
         places = list(accumulate((len(draft) + 1 for draft in drafts[:-1]), initial=0))
         with self._backend.running():
             logits, states = self._backend.run(feeds)
@@ -330,29 +293,12 @@ class Decoder:
             for row, place in zip(rows, places, strict=True):
                 if row.task.leader is row:
                     saved = self._backend.save(row.slot, row.fed)
-                    row.task.prompt = _Prefix(saved, row.fed, row.position, logits[place].clone())
+                    row.task.prompt = Start(saved, row.fed, row.position, logits[place].clone())
                     row.task.leader = None
-            writing = [entry for entry in zip(rows, drafts, places, strict=True) if not entry[0].state.wants_options]
-            opened = self._follow_drafts(writing, logits)
-            for row, place in zip(rows, places, strict=True):
-                if row.state.wants_options:
-                    with _only(row):
-                        self._score_options(row, logits[place])
-        chosen = time.perf_counter()
-        for row, place in opened:
-            with _only(row):
+            opened = self._write(list(zip(rows, drafts, places, strict=True)), logits)
+        for row, _, place in opened:
+            with failing_only(row):
                 self._place_box(row, states[place])
-        self._count(feeds, encoded - started + time.perf_counter() - chosen, chosen - encoded)
-
-    def _score_options(self, row: Row, logits: Tensor) -> None:
-        """An option's score is the log-probability of its text as the reply."""
-        question, endings = row.task.job.question, row.state.option_endings()
-        fed = [named + own for named, own in endings]
-        found = log_likelihoods(self._backend, row.slot, row.fed, row.position, logits, fed)
-        scores = torch.stack([whole[len(named) :].sum() for whole, (named, _) in zip(found, endings, strict=True)])
-        chances = torch.cat([part.double().softmax(0) for part in scores.split(question.option_counts)])
-        row.state.choose_options(dict(zip(question.letters, chances.tolist(), strict=True)))
-        self._retire([row])
 
     def _place_box(self, row: Row, state: Tensor) -> None:
         retrieval, decoding = row.state.retrieval, row.task.decoding
@@ -378,46 +324,22 @@ class Decoder:
             found.append(replace(region, picture=index))
         return max(found, key=lambda region: region.confidence or 0)
 
-    def _count(self, feeds: Sequence[Feed], vision: float, language: float) -> None:
-        # A pass serves prompts, crops and single tokens at once; its time is shared out by tokens.
-        tokens, drafted = sum(len(feed.ids) for feed in feeds), sum(feed.drafted for feed in feeds)
-        read = sum(len(feed.ids) for feed in feeds if feed.pictures or not feed.span.start)
-        self.seconds["vision"] += vision
-        self.seconds["prefill"] += language * read / tokens
-        self.seconds["decode"] += language * (1 - read / tokens)
-        self.counts.update(passes=1, tokens=tokens - drafted, drafted=drafted)
-
-    def _follow_drafts(self, pending: list[tuple[Row, list[int], int]], logits: Tensor) -> list[tuple[Row, int]]:
-        """Choose for each row at its place in `logits`, and go on for as long as what it writes is its draft.
-
-        Returns the rows that wait for the locator, each with the place at which it has read its box's opener.
-        """
-        opened = []
-        while True:
-            opened += [(row, place) for row, _, place in pending if row.state.wants_box]
-            if not (pending := [entry for entry in pending if not entry[0].state.wants_box]):
-                return opened
-            self._choose([row for row, _, _ in pending], logits[[place for _, _, place in pending]])
-            self.counts["choices"] += len(pending)
-            going_on = []
-            for row, draft, place in pending:
-                new = row.state.ids[row.fed :]
-                if new and not row.state.trace and new == draft[: len(new)]:
-                    self._advance(row, [], [])
-                    self.counts.update(tokens=len(new), accepted=len(new))
-                    going_on.append((row, draft[len(new) :], place + len(new)))
-            pending = going_on
-
-    def _choose(self, rows: list[Row], logits: Tensor) -> None:
-        for row, (token, chances) in zip(rows, self.pick(rows, logits), strict=True):
-            row.state.accept(token, chances)
-        self._retire(rows)
+    def _write(self, pending: list[Pending], logits: Tensor) -> list[Pending]:
+        """Choose each row's next token. Returns the rows that have read a box's opener, and wait for the locator."""
+        opened = [entry for entry in pending if entry[0].state.wants_box]
+        if writing := {row: place for row, _, place in pending if not row.state.wants_box}:
+            rows = list(writing)
+            for row, (token, chances) in zip(rows, self.pick(rows, logits[list(writing.values())]), strict=True):
+                row.state.accept(token, chances)
+            self.counts["choices"] += len(rows)
+            self._retire(rows)
+        return opened
 
     def pick(self, rows: list[Row], logits: Tensor) -> list[Choice]:
         states, generators = [row.state for row in rows], [row.generator for row in rows]
         return choose(self.renderer, states, generators, logits, [row.task.warper for row in rows])
 
-    def pick_patch(self, row: Row, look: Look, maps: Maps) -> int:
+    def pick_patch(self, row: Row, look: Any, maps: Any) -> int:
         return int(maps.choice.argmax())
 
     def finish(self, row: Row, trace: Trace) -> None:
@@ -448,7 +370,6 @@ class Decoder:
             self.add(self._answered.popleft())
         self._rows, self._backend = [], backend_for(self.model, slots)
         self._encode.forget()
-        self._examples.clear()
 
 
 def _is_out_of_memory(error: Exception) -> bool:

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -12,22 +12,19 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import (
     EosTokenCriteria,
     GenerationConfig,
+    PreTrainedModel,
     StoppingCriteriaList,
     StopStringCriteria,
 )
 from transformers.generation import BaseStreamer, GenerateDecoderOnlyOutput
 
-from .decoder import Decoder
-from .inputs import recall
+from .configuration_rivcot import Decoding
+from .generation_state import narrowing
+from .jobs import Job, recall
 from .limits import InputError
 from .processing_rivcot import padding_id
 from .renderer import Renderer
-from .retrieval import Decoding, Job
-from .sampling import narrowing
 from .trace import Step, Trace
-
-if TYPE_CHECKING:
-    from .modeling_rivcot import RivCotModel
 
 _OWN = ("crops", "max_crops", "constrained", "batch_size", "seed", "shift", "blind", "locator")  # of `Decoding`
 _HONOURED = (
@@ -122,7 +119,7 @@ def _check_prompts(renderer: Renderer, input_ids: Tensor, questions: int) -> Non
 
 
 def generate(
-    model: "RivCotModel",
+    model: PreTrainedModel,
     jobs: Sequence[Job],
     input_ids: Tensor,
     streamer: BaseStreamer | None = None,
@@ -167,7 +164,7 @@ def generate(
         streamer.put(input_ids.cpu())
     warper = narrowing(settings.top_k, settings.top_p) if settings.do_sample else None
     with suppress(_AllCutError):
-        for index, trace in Decoder(model, decoding, warper=warper).run(rows):
+        for index, trace in model.decoder_class(model, decoding, warper=warper).run(rows):
             if trace.error:
                 raise InputError(trace.error)
             traces[index] = None if replies[index].cut else trace.about(recall(jobs[index // copies]))

@@ -1,17 +1,78 @@
-"""One conversation as it is written token by token: its constraints and its limits. It runs no model."""
+"""One conversation as it is written: its constraints, its limits and the choice of each token. It runs no model."""
 
+import hashlib
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 
-from .answers import read_ending
-from .conversation import ANOTHER, ANSWER_MARK, NOT_FOUND, REASONING_MARK, first_mark, option_reply
-from .grammar import OptionProbabilities, answer_continuations
+import torch
+from torch import Tensor
+from transformers import LogitsProcessorList, TopKLogitsWarper, TopPLogitsWarper
+
+from .configuration_rivcot import Decoding
+from .conversation import ANOTHER, ANSWER_MARK, NOT_FOUND, REASONING_MARK, first_mark, read_ending
+from .jobs import Job
 from .limits import ANSWER_TOKENS, MAX_CROP_TEXT, InputError
 from .locator import Region
 from .notation import WrittenBox
-from .renderer import Renderer, Tile
+from .question import Question
+from .renderer import Renderer
 from .retrieval import Cutting, Retrieval, Stretch
+from .tiles import Tile, digest
 from .trace import Trace
+
+Warper = Callable[[Tensor], Tensor]  # narrows one row's scores before sampling, as top-k does
+# The token, with the probabilities of those that a constraint allowed, or with its own in the format `plain`.
+Choice = tuple[int, dict[int, float]]
+
+
+def answer_continuations(written: str, question: Question) -> list[str]:
+    """Continue what follows `Answer(s):` towards letters in order, at least one for each part, and a full stop.
+
+    >>> answer_continuations(" A,", Question(("One?", "Two?"), ("Yes", "No", "Yes", "No")))
+    [' B', ' C', ' D']
+    """
+    groups = question.letter_groups
+    if not written:
+        return [f" {letter}" for letter in groups[0]]
+    if written.endswith("."):
+        return []
+    last = written.rstrip(",")[-1]
+    part = next(i for i, group in enumerate(groups) if last in group)
+    later = groups[part].partition(last)[2] + "".join(groups[part + 1 : part + 2])
+    if written.endswith(","):
+        return [f" {letter}" for letter in later]
+    return [","] * bool(later) + ["."] * (part == len(groups) - 1)
+
+
+class OptionProbabilities:
+    """For each letter, the probability that the model writes it first for its part, or after the letters it did write.
+
+    Where a question has one answer this is the softmax over its letters.
+    """
+
+    def __init__(self, question: Question) -> None:
+        self.values = dict.fromkeys(question.letters, 0.0)
+        self._groups = question.letter_groups
+        self._part: int | None = None
+        self._reach = 1.0
+
+    def observe(self, chances: dict[str, float], chosen: str) -> None:
+        """Take in one decision between letters, or between the comma and the full stop."""
+        if chosen in self.values and (part := self._part_of(chosen)) != self._part:
+            self._add(chances)
+            total = sum(p for letter, p in chances.items() if self._part_of(letter) == part)
+            chances = {letter: p / total for letter, p in chances.items() if self._part_of(letter) == part}
+            self._part, self._reach = part, 1.0
+        self._add(chances)
+        self._reach *= chances[chosen]
+
+    def _part_of(self, letter: str) -> int | None:
+        return next((i for i, group in enumerate(self._groups) if letter in group), None)
+
+    def _add(self, chances: dict[str, float]) -> None:
+        for letter, chance in chances.items():
+            if letter in self.values and self._part_of(letter) == self._part:
+                self.values[letter] += self._reach * chance
 
 
 class GenerationState:
@@ -68,20 +129,10 @@ class GenerationState:
         self._push(token, chances)
         self._settle()
 
-    def option_endings(self) -> list[tuple[list[int], list[int]]]:
-        """For each option: the tokens that say which part it answers, if there are several, and its own."""
-        renderer, question, endings = self.renderer, self.question, []
-        for part, letters in zip(question.parts, question.letter_groups, strict=True):
-            named = renderer.encode(renderer.family.reply_lead + part) if len(question.parts) > 1 else []
-            lead = " " if named else renderer.family.reply_lead
-            endings += [(named, renderer.encode(lead + option_reply(question.lettered[x]))) for x in letters]
-        return endings
-
-    def choose_options(self, probabilities: dict[str, float]) -> None:
-        """End on the likeliest option of each part, written as a trained model would write it."""
-        chosen = [max(letters, key=probabilities.__getitem__) for letters in self.question.letter_groups]
-        self._probabilities.values, self._confidence = probabilities, min(probabilities[x] for x in chosen)
-        self._append(self.renderer.encode(f"{self.renderer.family.reply_lead}{ANSWER_MARK} {', '.join(chosen)}."))
+    def end_on(self, letters: Sequence[str], probabilities: dict[str, float]) -> None:
+        """End on options that were chosen for the model, written as a trained one would write them."""
+        self._probabilities.values, self._confidence = probabilities, min(probabilities[x] for x in letters)
+        self._append(self.renderer.encode(f"{self.renderer.family.reply_lead}{ANSWER_MARK} {', '.join(letters)}."))
         self._report()
 
     def place(self, found: Region) -> None:
@@ -268,3 +319,67 @@ class GenerationState:
         if end > self._shown:
             self.retrieval.tell(self.text[self._shown : end])
             self._shown = end
+
+
+def narrowing(top_k: int | None = None, top_p: float | None = None) -> Warper:
+    warpers = LogitsProcessorList()
+    if top_k:
+        warpers.append(TopKLogitsWarper(top_k))
+    if top_p is not None:
+        warpers.append(TopPLogitsWarper(top_p))
+    return lambda scores: warpers(None, scores[None])[0]
+
+
+def seeded_generator(decoding: Decoding, job: Job, scene: Tile, sample: int) -> torch.Generator | None:
+    """Seeded by the question itself, so its place in a batch, a shard or a resumed run does not matter."""
+    if not decoding.sampling_temperature:
+        return None
+    name = digest(scene) + repr((decoding.seed + job.draw, sample, job.question)).encode()
+    return torch.Generator().manual_seed(int.from_bytes(hashlib.sha256(name).digest()[:7], "big"))
+
+
+def draw(chances: Tensor, generators: Sequence[torch.Generator | None]) -> list[int]:
+    """A column for each row of `chances`, as `torch.multinomial` draws it, but from the row's own generator."""
+    noise = torch.stack([torch.empty(chances.shape[1]).exponential_(generator=own) for own in generators])
+    return (chances / noise.to(chances.device)).argmax(1).tolist()
+
+
+def choose(
+    renderer: Renderer,
+    states: Sequence[GenerationState],
+    generators: Sequence[torch.Generator | None],
+    logits: Tensor,
+    warpers: Sequence[Warper | None],
+) -> list[Choice]:
+    """A row without a generator is decoded greedily. `logits`, [rows, vocabulary], is changed in place."""
+    logits.index_fill_(1, renderer.banned(logits.shape[1], logits.device), -torch.inf)
+    if unfinished := [i for i, state in enumerate(states) if not state.may_end]:
+        logits[unfinished, renderer.end_id] = -torch.inf
+    greedy = logits.argmax(dim=1).tolist()
+
+    # One transfer from the device serves all constrained rows.
+    allowed = [state.allowed for state in states]
+    rows = [i for i, tokens in enumerate(allowed) for _ in tokens]
+    columns = [token for tokens in allowed for token in tokens]
+    constrained = (logits[rows, columns].cpu() if rows else torch.empty(0)).split([len(tokens) for tokens in allowed])
+
+    def sampled(scores: Tensor, rows: list[int]) -> list[int]:
+        tempered = scores / scores.new_tensor([[states[i].retrieval.decoding.sampling_temperature] for i in rows])
+        for own, i in zip(tempered, rows, strict=True):
+            if warper := warpers[i]:
+                own.copy_(warper(own))
+        return draw(tempered.softmax(1), [generators[i] for i in rows])
+
+    choices: list[Choice] = [(token, {}) for token in greedy]
+    if free := [i for i, generator in enumerate(generators) if generator and not allowed[i]]:
+        for i, token in zip(free, sampled(logits[free], free), strict=True):
+            choices[i] = token, {}
+    if plain := [i for i, state in enumerate(states) if state.retrieval.plain]:
+        chosen = [choices[i][0] for i in plain]
+        for i, token, chance in zip(plain, chosen, logits[plain].softmax(1)[range(len(plain)), chosen], strict=True):
+            choices[i] = token, {token: float(chance)}
+    for i, (tokens, scores) in enumerate(zip(allowed, constrained, strict=True)):
+        if tokens:
+            place = sampled(scores[None], [i])[0] if generators[i] else int(scores.argmax())
+            choices[i] = tokens[place], dict(zip(tokens, scores.double().softmax(0).tolist(), strict=True))
+    return choices

@@ -7,17 +7,15 @@ from typing import TYPE_CHECKING
 from PIL import Image
 
 from .boxes import Box
-from .pages import HeldPicture
+from .configuration_rivcot import Decoding
+from .pictures import HeldPicture
 from .question import Question
+from .trace import Trace
 
 if TYPE_CHECKING:
     from torch import Tensor
 
-    from .pointer import Maps
-    from .pointing import Look
-    from .renderer import Tile
-    from .retrieval import Decoding
-    from .trace import Trace
+    from .tiles import Tile
 
 
 @dataclass(frozen=True)
@@ -53,7 +51,7 @@ class Asked:
 
     pictures: Sequence[HeldPicture]
     question: Question
-    decoding: "Decoding"
+    decoding: Decoding
 
     @property
     def picture(self) -> Image.Image:
@@ -64,7 +62,7 @@ class Asked:
         return replace(self, pictures=[self.pictures[picture]])
 
 
-Search = Generator[Attempt, "Trace", "Trace"]
+Search = Generator[Attempt, Trace, Trace]
 
 
 def as_given(attempt: Attempt | None = None) -> Search:
@@ -81,10 +79,11 @@ class Locator:
         """Yield each attempt, be sent its trace, and return the trace that stands. An unsure answer can get another."""
         return as_given()
 
-    def at_box(
-        self, picture: Image.Image, state: "Tensor", seen: Sequence[Box], pick: Callable[["Look", "Maps"], int]
-    ) -> Region:
-        """Where the thing just named is. `state` is the language model's at the opener, and `seen` are its boxes."""
+    def at_box(self, picture: Image.Image, state: "Tensor", seen: Sequence[Box], pick: Callable[..., int]) -> Region:
+        """Where the thing just named is. `state` is the language model's at the opener, and `seen` are its boxes.
+
+        `pick` chooses among the places that the locator has scored: the best, or in GRPO a sampled one.
+        """
         raise NotImplementedError
 
     def read(self, picture: HeldPicture, region: Box) -> str:

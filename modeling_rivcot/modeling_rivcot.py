@@ -1,4 +1,4 @@
-"""The model classes: each stock architecture, plus its recipe, its renderer, `reason` and a `generate` with crops."""
+"""The model class: a stock architecture, plus its recipe, its renderer, `reason` and a `generate` with crops."""
 
 import json
 import logging
@@ -7,68 +7,61 @@ import shutil
 import warnings
 from collections import deque
 from collections.abc import Callable, Iterator, Mapping
+from contextlib import nullcontext
 from copy import deepcopy
 from dataclasses import fields, replace
+from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Self
 
 import torch
+import transformers
 from torch import Tensor
 from transformers import (
     MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING,
     AutoConfig,
-    Gemma4ForConditionalGeneration,
-    Idefics3ForConditionalGeneration,
-    Lfm2VlForConditionalGeneration,
-    LlavaForConditionalGeneration,
-    LlavaOnevisionForConditionalGeneration,
     PreTrainedConfig,
     PreTrainedModel,
-    Qwen2_5_VLForConditionalGeneration,
-    Qwen3_5ForConditionalGeneration,
-    Qwen3VLForConditionalGeneration,
-    SmolVLMForConditionalGeneration,
 )
 from transformers.conversion_mapping import (
     get_checkpoint_conversion_mapping,
     get_model_conversion_mapping,
     register_checkpoint_conversion_mapping,
 )
+from transformers.models.auto.modeling_auto import MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES
 
-from .adapters import (
+from .backends import AttentionSwitch, Backend
+from .checkpoints import (
     ADAPTER_CONFIG,
     BASE_DIGEST,
+    ENTRY_MODULE,
+    HUB_ARGUMENTS,
+    Hub,
     base_digest,
+    find_file,
     holder_of,
     lineage,
     merge_adapter,
     refuse_loose_adapter,
     save_with_adapters,
 )
-from .backends import Backend
-from .checkpoint_files import ENTRY_MODULE, HUB_ARGUMENTS, Hub, copy_code, find_file
-from .configuration_rivcot import Recipe
+from .configuration_rivcot import LOCATORS, Decoding, Recipe
 from .decoder import Decoder
-from .embedding import BatchTile, tile_inputs
 from .families import FAMILIES
 from .generation import generate
-from .inputs import read_jobs, recall, recall_at
+from .jobs import Job, read_jobs, recall, recall_at, watch
 from .limits import InputError
 from .locator import Locator
-from .options import typed_question
-from .packed_attention import AttentionSwitch
-from .pages import first_page
-from .pointer import Pointer
-from .pointing import PointerLocator
+from .parts import part
+from .pictures import first_page
 from .processing_rivcot import Questions, jobs_in
 from .processing_rivcot import RivCotProcessor as RivCotProcessor  # `auto_map` names it here
+from .question import Question
 from .renderer import Renderer, recipe_of
-from .retrieval import Decoding, Job
-from .streaming import watch
-from .tile_encoder import TileEncoder
+from .tiles import BatchTile, TileEncoder, tile_inputs
 from .trace import Step, Trace
 
-if TYPE_CHECKING:  # at run time, each family's class supplies its own stock model
+if TYPE_CHECKING:  # at run time, `model_class` supplies the stock model
     from transformers import PreTrainedModel as _Stock
 else:
     _Stock = object
@@ -114,43 +107,37 @@ class RivCotModel(_Stock):
     saves_hub_names = False
     master_weights = True  # see `train`
     source_folders: tuple[Path, ...] = ()  # where its weights came from: a checkpoint, and an adapter's bases
-    own_backend: Callable[["RivCotModel", int], Backend[Any]] | None = None  # another engine, in place of its layers
-    # `rivcot.load_model` sets these: the locator of a call that names none, and the maker of the untrained ones.
+    # `rivcot.load_model` sets these: quicker ways to decode, the locator of a call that names none, and the maker of
+    # the locators that need no training.
+    own_backend: Callable[["RivCotModel", int], Backend[Any]] | None = None
+    decoder_class = Decoder
     default_locator: str | None = None
     more_locators: Callable[[str, "RivCotModel", TileEncoder], Locator] | None = None
 
     def __init__(self, config: PreTrainedConfig, *args: object, **kwargs: object) -> None:
         super().__init__(config, *args, **kwargs)
-        self._add_parts()
+        self.add_parts()
 
-    def fit_pointer(self, recipe: Recipe) -> None:
-        """Have a pointer if the recipe needs one, and none if not. A new one is untrained."""
-        if "pointer" not in recipe.heads:
-            self._modules.pop("pointer", None)
-        elif not hasattr(self, "pointer"):
+    def fit_heads(self, recipe: Recipe) -> None:
+        """Have the module that the recipe's locator needs, and no other's. A new one is untrained."""
+        for name in LOCATORS.keys() - recipe.heads:
+            self._modules.pop(name, None)
+        for name in recipe.heads - self._modules.keys():
             patches = FAMILIES[self.config.model_type](self.config).patch_features
             with torch.random.fork_rng(devices=[]):  # every process starts from the same weights
                 torch.default_generator.manual_seed(0)
-                self.pointer = Pointer(patches, self.config.get_text_config().hidden_size)
+                self.add_module(name, head := LOCATORS[name].head(patches, self.config.get_text_config().hidden_size))
             if (device := self.lm_head.weight.device).type != "meta":
-                self.pointer.to(device, torch.float32)
+                head.to(device, torch.float32)
 
-    def _add_parts(self) -> None:
-        self.fit_pointer(recipe_of(self.config))
+    def add_parts(self) -> None:
+        self.fit_heads(recipe_of(self.config))
         self.model.register_forward_pre_hook(_take_tiles, with_kwargs=True, prepend=True)
+        self.model.tower_kernels = nullcontext  # gives the block within which the vision tower runs
         self.attention_switch = AttentionSwitch()
         self._warned_of_no_crops = False
         # Held so that a notebook can show a trace whose picture nobody else holds.
         self._recent_pictures: deque[object] = deque(maxlen=_RECENT_PICTURES)
-
-    def __init_subclass__(cls, **kwargs: object) -> None:
-        super().__init_subclass__(**kwargs)
-        # transformers skips key renaming for classes from outside the library, which would leave weights random.
-        stock: type[PreTrainedModel] = cls.__mro__[cls.__mro__.index(RivCotModel) + 1]
-        for name in (stock.__name__, stock.config_class.model_type):
-            if (mapping := get_checkpoint_conversion_mapping(name)) is not None:
-                register_checkpoint_conversion_mapping(cls.__name__, mapping, overwrite=True)
-                break
 
     def __setattr__(self, name: str, value: object) -> None:
         super().__setattr__(name, value)
@@ -201,7 +188,7 @@ class RivCotModel(_Stock):
         return self.own_locator()
 
     def own_locator(self) -> Locator:
-        return PointerLocator(self) if self.recipe.heads else Locator()
+        return LOCATORS[self.recipe.locator](self) if self.recipe.heads else Locator()
 
     def reason(
         self,
@@ -241,24 +228,28 @@ class RivCotModel(_Stock):
             self._recent_pictures.extend(job.picture for job in (jobs if isinstance(jobs, list) else [jobs]))
         if isinstance(jobs, Job):
             listener = (lambda event: event is None or stream(event)) if stream else None
-            trace = dict(Decoder(self, settings).run([replace(jobs, listener=listener)]))[0]
+            trace = dict(self.decoder_class(self, settings).run([replace(jobs, listener=listener)]))[0]
             if trace.error:
                 raise InputError(trace.error)
             return trace.about(recall(jobs))
-        traces = dict(Decoder(self, settings).run(jobs))
+        traces = dict(self.decoder_class(self, settings).run(jobs))
         for index, trace in traces.items():
             if trace.error:
                 logger.warning("Question %d was not answered: %s", index, trace.error)
         return [traces[index].about(recall_at(image, jobs, index)) for index in range(len(traces))]
 
     # For a web page that has the model's code alone.
-    typed_question, load_picture = staticmethod(typed_question), staticmethod(first_page)
+    load_picture = staticmethod(first_page)
+
+    @staticmethod
+    def typed_question(text: str, options: str = "") -> Question:
+        return part("typed_options.typed_question", "typed options")(text, options)
 
     def watch(
         self, image: object, question: object = None, options: object = None, **decoding: object
     ) -> Iterator[Trace]:
         """`reason` about one question, and yield its trace as it grows. Until the last, `stop_reason` is "writing"."""
-        return watch(self, image, question, options, **decoding)
+        return watch(self.reason, image, question, options, **decoding)
 
     def generate(self, *args: Tensor, questions: Questions | None = None, **kwargs: Any) -> object:
         """With the inputs of our processor, write the whole reasoning and take its crops. Otherwise as stock."""
@@ -300,12 +291,12 @@ class RivCotModel(_Stock):
             raise InputError(f"{base} lacks {len(missing)} of the model's weights, such as {missing[0]}")
         for name, own_hub in reversed(adapters):
             if own := _stored_recipe(name, own_hub):
-                model.fit_pointer(Recipe.from_dict(own))
+                model.fit_heads(Recipe.from_dict(own))
             merge_adapter(model, name, own_hub)
         model.config.rivcot = stored
         if stored is None:
             del model.config.rivcot
-        model.fit_pointer(renderer.recipe)
+        model.fit_heads(renderer.recipe)
         # A new adapter names this as its base, and must find these very weights from any directory.
         model.name_or_path = str(Path(source).resolve()) if Path(source).is_dir() else source
         model.source_folders = tuple(Path(name).resolve() for name, _ in [*adapters, (base, base_hub)])
@@ -326,7 +317,7 @@ class RivCotModel(_Stock):
     def save_recipe(self, folder: Path) -> None:
         """Write all but the weights."""
         config = json.loads(self.config.to_json_string())
-        own = MODEL_CLASSES[self.config.model_type]  # FSDP gives `self` a class of its own
+        own = model_class(self.config.model_type)  # FSDP gives `self` a class of its own
         entry = f"{ENTRY_MODULE}.{own.__name__}"
         config["auto_map"] = {"AutoModel": entry, "AutoModelForImageTextToText": entry}
         config["architectures"] = [own.__bases__[-1].__name__]  # servers pick their implementation by this
@@ -339,82 +330,18 @@ class RivCotModel(_Stock):
         self.renderer.save_pretrained(folder)
         for weights in folder.glob("*.safetensors"):  # safetensors leaves them readable by their owner alone
             shutil.copymode(folder / "config.json", weights)
-        copy_code(folder)
+        self.renderer.save_code(folder)
 
 
-class RivCotSmolVlm(RivCotModel, Idefics3ForConditionalGeneration):
-    pass
-
-
-class RivCotLlava(RivCotModel, LlavaForConditionalGeneration):
-    pass
-
-
-class RivCotLlavaOnevision(RivCotModel, LlavaOnevisionForConditionalGeneration):
-    pass
-
-
-class RivCotQwen25Vl(RivCotModel, Qwen2_5_VLForConditionalGeneration):
-    pass
-
-
-class RivCotQwen3Vl(RivCotModel, Qwen3VLForConditionalGeneration):
-    pass
-
-
-class RivCotSmolVlm2(RivCotModel, SmolVLMForConditionalGeneration):
-    pass
-
-
-class RivCotQwen35(RivCotModel, Qwen3_5ForConditionalGeneration):
-    pass
-
-
-class RivCotGemma4(RivCotModel, Gemma4ForConditionalGeneration):
-    pass
-
-
-class RivCotLfm2Vl(RivCotModel, Lfm2VlForConditionalGeneration):
-    pass
-
-
-MODEL_CLASSES: dict[str, type[RivCotModel]] = {
-    "idefics3": RivCotSmolVlm,
-    "smolvlm": RivCotSmolVlm2,
-    "llava": RivCotLlava,
-    "llava_onevision": RivCotLlavaOnevision,
-    "qwen2_5_vl": RivCotQwen25Vl,
-    "qwen3_vl": RivCotQwen3Vl,
-    "qwen3_5": RivCotQwen35,
-    "gemma4": RivCotGemma4,
-    "lfm2_vl": RivCotLfm2Vl,
-}
-
-
-def adopt(model: PreTrainedModel) -> RivCotModel:
-    """Make a model of a stock class, or of another copy of this code, one of ours in place. No weight is copied."""
-    if isinstance(model, RivCotModel):
-        return model
-    own = MODEL_CLASSES.get(model.config.model_type)
-    if own is None or own.__bases__[-1] not in type(model).__mro__:
-        raise InputError(
-            f"{type(model).__name__} is not supported: load a model of the type {', '.join(MODEL_CLASSES)} "
-            "with `rivcot.load_model` or `AutoModelForImageTextToText`"
-        )
-    if not model.name_or_path:
-        raise InputError("this model has no tokenizer, since it was not loaded from a checkpoint")
-    renderer = Renderer.from_pretrained(model.name_or_path, model.config)
-    model.__class__ = own
-    model._add_parts()
-    model.renderer = renderer
-    model.source_folders = model.source_folders or (Path(model.name_or_path).resolve(),)
-    save_with_adapters(getattr(model, "peft_config", {}).values(), model.save_recipe)
-    return model
-
-
-class _ListedConfig(PreTrainedConfig):
-    """No checkpoint has this config. Our classes are registered under it, so that the stock ones keep their place."""
-
-
-# A pipeline logs an error for a model whose class is not registered for its task.
-MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING.register(_ListedConfig, tuple(MODEL_CLASSES.values()))
+@cache
+def model_class(model_type: str) -> type[RivCotModel]:
+    """The stock class of a `model_type` with ours mixed in. No other architecture is imported."""
+    stock = getattr(transformers, MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING_NAMES[model_type])
+    name = "RivCot" + stock.config_class.__name__.removesuffix("Config")
+    globals()[name] = own = type(name, (RivCotModel, stock), {"__module__": __name__})  # where `auto_map` looks
+    # transformers skips key renaming for classes from outside the library, which would leave weights random.
+    if mapping := get_checkpoint_conversion_mapping(stock.__name__) or get_checkpoint_conversion_mapping(model_type):
+        register_checkpoint_conversion_mapping(name, mapping, overwrite=True)
+    # A pipeline logs an error for a class that is not registered. Under a config of its own it displaces no stock one.
+    MODEL_FOR_IMAGE_TEXT_TO_TEXT_MAPPING.register(type(f"{name}Config", (PreTrainedConfig,), {}), own)
+    return own

@@ -1,14 +1,16 @@
-"""Reading a picture upright and in RGB, and cutting crops from it."""
+"""Reading a picture upright and in RGB, holding the pictures and pages of a question, and cutting crops."""
 
 import io
+import math
 import os
 import re
 import struct
-from collections.abc import Container, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Container, Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from functools import cache
 from http.client import HTTPException
 from pathlib import Path
+from typing import Any
 from urllib.request import Request, urlopen
 
 import numpy as np
@@ -16,7 +18,8 @@ from numpy.typing import ArrayLike
 from PIL import ExifTags, Image, UnidentifiedImageError
 
 from .boxes import MIN_CROP_PIXELS, Box, Size, at_least, to_pixel_xyxy
-from .limits import MAX_DOWNLOAD_BYTES, MAX_PIXELS, MAX_SIDE, InputError
+from .limits import MAX_DOWNLOAD_BYTES, MAX_PAGES, MAX_PIXELS, MAX_SIDE, InputError
+from .parts import part
 
 PictureSource = Image.Image | str | os.PathLike[str] | bytes | Mapping[str, object] | ArrayLike
 GREY = (127, 127, 127)
@@ -34,6 +37,8 @@ _TURNS = {
 _TAGS = ("exif", "Raw profile type exif", "xmp", "XML:com.adobe.xmp")  # where Pillow looks for an orientation
 # What Pillow raises on tags that are damaged, or that have another type than the standard's.
 _EXIF_ERRORS = (AttributeError, KeyError, OSError, OverflowError, SyntaxError, TypeError, ValueError, struct.error)
+_SMALL = 1_500_000  # pixels, which take the memory of two tiles
+_TIFF_STARTS = (b"II*\0", b"MM\0*", b"II+\0", b"MM\0+")
 
 
 @cache
@@ -224,3 +229,70 @@ def shrunk(picture: Image.Image, side: int) -> Image.Image:
 def blank() -> Image.Image:
     """A crop that shows nothing."""
     return Image.new("RGB", (MIN_CROP_PIXELS, MIN_CROP_PIXELS), GREY)
+
+
+def refuse_long(pages: int, kind: str) -> None:
+    if not 1 <= pages <= MAX_PAGES:
+        raise InputError(f"{kind} has {pages:,} pages, and a question may have from 1 to {MAX_PAGES}")
+
+
+def pages_of(source: Any) -> list[Any]:
+    """Those of a PDF or a TIFF. Any other picture is its own one page."""
+    source = source.get("bytes") or source.get("path") or b"" if isinstance(source, Mapping) else source
+    source = file_of(source) if isinstance(source, str) and is_url(source) else source
+    start = source[:16] if isinstance(source, bytes) else b""
+    if isinstance(source, str | os.PathLike):
+        with suppress(OSError, ValueError), Path(source).open("rb") as file:  # loading it will say what is wrong
+            start = file.read(16)
+    if b"%PDF-" in start:
+        return part("documents.pdf_pages", "a PDF")(source)
+    if start.startswith(_TIFF_STARTS):
+        with opened(source) as stored:
+            if getattr(stored, "is_animated", False):
+                return part("documents.tiff_pages", "a TIFF of several pages")(stored, file_of(source))
+    return [source]
+
+
+class HeldPicture:
+    """A picture of a batch. A large one is kept as its file, and decoded again for each look."""
+
+    def __init__(self, source: Any, latest: dict[object, Image.Image], *, now: bool = True) -> None:
+        """`latest` is shared by the batch, and holds the one large picture that stays decoded."""
+        self.page = source if hasattr(source, "picture") else None  # a `documents.Page`
+        self._source, self._latest, self._key, self._decoded = source, latest, object(), None
+        if not now:
+            self.size = self.page.size if self.page else picture_size(source)
+            return
+        picture = self._load()
+        self.size = picture.size
+        if math.prod(self.size) <= _SMALL:
+            self._decoded = picture
+        else:
+            latest.clear()
+            latest[self._key] = picture
+
+    def _load(self) -> Image.Image:
+        return self.page.picture() if self.page else load_picture(self._source)
+
+    def __call__(self) -> Image.Image:
+        if picture := self._decoded or self._latest.get(self._key):
+            return picture
+        self._latest.clear()
+        self._latest[self._key] = picture = self._load()
+        return picture
+
+    def crop(self, region: Box) -> Image.Image:
+        return (self.page and self.page.crop(region)) or cut(self(), region)
+
+
+def held_pictures(
+    sources: Iterable[PictureSource], latest: dict[object, Image.Image] | None = None
+) -> list[HeldPicture]:
+    """Every page of a question. The first is decoded now."""
+    pages, latest = [page for source in sources for page in pages_of(source)], {} if latest is None else latest
+    refuse_long(len(pages), "all that it is asked about")
+    return [HeldPicture(page, latest, now=not place) for place, page in enumerate(pages)]
+
+
+def first_page(source: PictureSource) -> Image.Image:
+    return held_pictures([source])[0]()

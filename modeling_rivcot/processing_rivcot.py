@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from transformers import (
     AutoConfig,
@@ -17,13 +17,16 @@ from transformers import (
     ProcessorMixin,
 )
 
-from .chats import Message, read_chat, read_question, read_rendered
-from .checkpoint_files import HUB_ARGUMENTS, copy_code
-from .inputs import job_of
+from .checkpoints import ENTRY_MODULE, HUB_ARGUMENTS
+from .configuration_rivcot import Decoding
+from .conversation import read_question
+from .jobs import Job, Message, job_of, joined_text, read_chat
 from .limits import InputError
 from .pictures import PictureSource, load_picture
 from .renderer import Renderer
-from .retrieval import Decoding, Job
+
+if TYPE_CHECKING:
+    from .families import Family
 
 
 @dataclass(frozen=True)
@@ -66,7 +69,8 @@ class RivCotProcessor(ProcessorMixin):
     def save_pretrained(self, save_directory: str | Path, **kwargs: object) -> None:
         Path(save_directory).mkdir(parents=True, exist_ok=True)
         self.renderer.save_pretrained(Path(save_directory))
-        copy_code(Path(save_directory))
+        if not Path(save_directory, f"{ENTRY_MODULE}.py").exists():  # the model's own has all that this needs
+            self.renderer.save_code(Path(save_directory))
 
     @cached_property
     def stock(self) -> ProcessorMixin:
@@ -158,3 +162,16 @@ def _groups(images: object, questions: int) -> list[list[PictureSource]]:
     if not isinstance(images, list | tuple) or len(images) != questions:
         raise InputError(f"give one picture, or one list of pictures, for each of the {questions} texts")
     return [_flat(entry) for entry in images]
+
+
+def read_rendered(text: str, family: "Family") -> tuple[int, str] | None:
+    """The same for a text with placeholders, bare or after the saved chat template. It gives the pictures' number."""
+    ending = family.user_end + family.assistant
+    if text.endswith(ending) and (start := next(filter(text.startswith, (family.first_user, family.system)), None)):
+        text = text.removeprefix(start).removesuffix(ending)
+    system, _, user = text.rpartition(family.user_end + family.next_user)
+    if family.placeholder in system or family.end in system + user:
+        return None
+    first, *later = user.split(family.placeholder)
+    asked = joined_text([first, *(piece for after in later for piece in (None, after))])
+    return (len(later), joined_text([system, asked])) if later and asked else None

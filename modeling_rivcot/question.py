@@ -1,12 +1,36 @@
-"""What is asked, and what a worked answer consists of."""
+"""What is asked, and the one reader of options that are written into a question's text."""
 
+import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
+from itertools import islice, pairwise
 from string import ascii_uppercase
 from typing import Any
 
 from .boxes import Box
 from .limits import MAX_OPTIONS, MAX_QUESTION_CHARS, InputError
+
+MARK = re.compile(
+    r"(?m)(?:^ *[-*\u2022] +)?(?:\b(?:Option|Choice) )?(?:"
+    r"(?:[(\[\uff08\u3010](?=[A-Z])|(?<!\w)[(\[\uff08\u3010])(?P<closed>[A-Za-z])[)\]\uff09\u3011][.:]?"
+    r"|(?<![A-Za-z0-9(\[.'\u2019/-])(?P<bare>[A-Za-z])(?:[.):\uff09\uff0e\uff1a\u3001]| [-\u2013] )"
+    r"(?<![A-Z]\.(?=[A-Z]\.)))"  # but not the start of A.D.
+)
+_MOST_MARKS = 500
+_OPENING = re.compile(r"(?:^|[\n\t.?!:\u3002\uff1f\uff1a][\"'\u201d)]?|\b(?i:options|choices)) *\Z")
+_HEADING = re.compile(
+    r"(?i)(?:^|(?<=[\n.?!\uff1f\u3002]))\s*(?:"
+    r"(?:(?:here are|the|your|answer|possible|available) )*(?:options|choices|answers|candidates)(?: are)?[:\uff1a]?"
+    r"|(?:choose|select|pick)\b[\w ]{0,60}:|\u9009\u9879[:\uff1a]?)\Z"
+)
+# Each format words its own instruction, and the source's would contradict it.
+_INSTRUCTION = re.compile(
+    r"(?im)(?:^|(?<=[.?!] )|(?<= )(?=(?-i:Please |Answer[ :])))[ (]*(?:hint: )?(?:(?:please|only|just|directly) )*(?:"
+    r"(?:answer|respond|reply|select|choose|pick|give|output|return|provide|write|state|type)\b"
+    r"[^\n?]*\b(?:letters?|options?|choices?|answers?)\b[^\n?]*"
+    r"|(?:the |your )?(?:best |correct |final )?answer(?: is)?:?) *$"
+)
+JOINT = re.compile(r"(?:\s+/|\s*[,;|\uff0c\uff1b]|\s+or)+\Z")
 
 
 @dataclass(frozen=True)
@@ -77,31 +101,6 @@ class Entity:
     box: Box
 
 
-@dataclass(frozen=True)
-class Passage:
-    """A stretch of the explanation that ends on the mention of an entity (its index), or on none."""
-
-    text: str
-    entity: int | None = None
-
-
-@dataclass(frozen=True)
-class Solution:
-    """Letters where the question has options, else the accepted texts; and the reasoning that leads there."""
-
-    answers: tuple[str, ...]
-    explanation: str = ""
-    entities: tuple[Entity, ...] = ()
-    steps: tuple[Passage, ...] = ()
-
-
-def reordered(question: Question, solution: Solution, order: Sequence[str]) -> tuple[Question, Solution]:
-    """The same question with the options that had the letters `order` lettered anew from A."""
-    options = tuple(question.lettered[letter] for letter in order)
-    answers = tuple(sorted(question.letters[order.index(letter)] for letter in solution.answers))
-    return replace(question, options=options), replace(solution, answers=answers)
-
-
 def check_unicode(*texts: str) -> None:
     """Refuse lone surrogates, which neither a tokenizer nor a parquet file takes."""
     for text in texts:
@@ -109,3 +108,92 @@ def check_unicode(*texts: str) -> None:
             text.encode()
         except UnicodeEncodeError:
             raise InputError(f"the text {text!r:.80} is not valid Unicode") from None
+
+
+@dataclass(frozen=True)
+class Listed:
+    """A text taken apart."""
+
+    parts: tuple[str, ...]
+    options: tuple[str, ...]
+    counts: tuple[int, ...]  # of each part's options
+    closes: bool  # nothing but instructions follows the options
+
+
+def letter_of(mark: re.Match[str]) -> str:
+    return (mark["closed"] or mark["bare"]).upper()
+
+
+def _style(mark: re.Match[str]) -> str:
+    return re.sub("[a-z]", "a", re.sub("[A-Z]", "A", mark[0].strip()))
+
+
+def _in_order(marks: Sequence[re.Match[str]]) -> list[re.Match[str]]:
+    """Those that count A, B, C. An option may refer to earlier ones; any other stray letter leaves the list unsure."""
+    run: list[re.Match[str]] = []
+    for mark in marks:
+        place = ascii_uppercase.index(letter_of(mark))
+        if place == len(run):
+            run.append(mark)
+        elif place >= len(run) - 1:
+            return []
+    return run if len(run) > 1 else []
+
+
+def _without_instructions(text: str) -> str:
+    return _INSTRUCTION.sub("", text).strip()
+
+
+def _listed_from(text: str, marks: Sequence[re.Match[str]]) -> Listed | None:
+    """With the first of `marks` as option A."""
+    alike = [mark for mark in marks if _style(mark) == _style(marks[0])]
+    on_lines = [marks[0], *(mark for mark in alike[1:] if text[: mark.start()].rstrip(" \t").endswith("\n"))]
+    run = _in_order(on_lines) or _in_order(alike)
+    if not run:
+        return None
+    lead = text[: run[0].start()]
+    last, _, rest = text[run[-1].end() :].strip().partition("\n")
+    between = [text[mark.end() : following.start()].strip() for mark, following in pairwise(run)]
+    last, rest = _without_instructions(last) or last, _without_instructions(rest)
+    options = [*(JOINT.sub("", option) for option in between), last]
+    # As `write_question` has it, a line that leads up to a later letter is the next part of the question.
+    asks = [i for i, mark in enumerate(run[1:], 1) if "\n" in between[i - 1] and mark not in on_lines]
+    later = [options[i - 1].partition("\n")[2].strip() for i in asks]
+    for i in asks:
+        options[i - 1] = options[i - 1].partition("\n")[0].strip().removesuffix(".")
+    if not any(option.endswith(".") for option in options[:-1]):
+        options[-1] = options[-1].removesuffix(".")
+    question = _HEADING.sub("", lead.strip())
+    if not _OPENING.search(lead):  # in the middle of a sentence, letters more often name things in the picture
+        joined = all(map(JOINT.search, between))
+        naming = lead.split()[-1:] == options[0].split()[-1:] or re.match(r"(and|or|with|to|vs)\b|\W", options[0])
+        naming = naming or re.search(r" (and|with|to|than|from|vs\.?)$", options[0])
+        if naming or not marks[0][0].endswith((")", "\uff09")) or ("?" in last and not joined):
+            return None
+        if last.endswith("?"):
+            question, options[-1] = text[: text.rindex(last) + len(last)], last.removesuffix("?").strip()
+    parts = [re.sub(r"(?im)^question: *", "", _without_instructions(question) or question).strip(), *later]
+    parts[-1] = f"{parts[-1]}\n{rest}".strip()
+    counts = tuple(end - start for start, end in pairwise([0, *asks, len(options)]))
+    return Listed(tuple(parts), tuple(options), counts, not rest) if all(options) else None
+
+
+def listed_in(text: str) -> Listed | None:
+    """The last list of lettered options in a text.
+
+    >>> listed_in("What colour? Options: A: red, B: blue. Answer with a letter.")
+    Listed(parts=('What colour?',), options=('red', 'blue'), counts=(2,), closes=True)
+    """
+    marks = list(islice(MARK.finditer(text), _MOST_MARKS))
+    starts = [place for place, mark in enumerate(marks) if letter_of(mark) == "A"][: len(ascii_uppercase)]
+    opening = [place for place in starts if _OPENING.search(text[: marks[place].start()])]
+    tried = (_listed_from(text, marks[place:]) for place in (*reversed(opening), *starts[:1]))
+    return next(filter(None, tried), None)
+
+
+def with_options(text: str, context: str = "") -> Question:
+    """The question in a text, with any options that it lists."""
+    listed = listed_in(text)
+    if not listed or not all(listed.parts):
+        return Question((text,), context=context)
+    return Question(listed.parts, listed.options, listed.counts, context)

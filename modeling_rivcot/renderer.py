@@ -3,7 +3,6 @@
 import json
 import re
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
@@ -13,18 +12,18 @@ from tokenizers import Tokenizer
 from torch import Tensor
 from transformers import AutoTokenizer, PreTrainedConfig, PreTrainedTokenizerBase
 
-from .adapters import holder_of
 from .boxes import Size
-from .chat_template import chat_template
-from .checkpoint_files import ENTRY_MODULE, find_file
-from .configuration_rivcot import UNTRAINED, Recipe
-from .conversation import ANOTHER, PICTURE, Turn, alike_after
+from .checkpoints import ADAPTER_CONFIG, ENTRY_MODULE, copy_code, find_file, holder_of
+from .configuration_rivcot import LOCATORS, UNTRAINED, Decoding, Recipe
+from .conversation import PICTURE
 from .families import FAMILIES, Family
+from .jobs import Examples, Job
 from .limits import ANSWER_TOKENS, InputError
-from .notation import NOTATIONS, ZOOM_TOOL, Notation
-from .pages import held_pictures
-from .retrieval import Decoding, Examples, Job, Retrieval
-from .tiles import TileShape
+from .notation import NOTATIONS, Notation
+from .parts import has_part, part
+from .pictures import held_pictures
+from .retrieval import Retrieval
+from .tiles import Tile, TileShape
 
 IGNORED = -100
 PROCESSOR_FILE = "processor_config.json"
@@ -32,15 +31,7 @@ PROCESSOR_FILE = "processor_config.json"
 _STOCK_FILES = (PROCESSOR_FILE, "preprocessor_config.json", "video_preprocessor_config.json")
 _THINKING_TAGS = ("<think>", "</think>")
 _SQUARE = (1, 1)
-_ZOOMED_TOKENS = 16  # a side, of a crop that Qwen's own zoom tool gives
 Settings = Mapping[str, object]
-
-
-@dataclass(frozen=True)
-class Tile:
-    shape: TileShape
-    pixels: Tensor  # [3, height, width]
-    embeddings: Tensor | None = None  # [tokens, hidden], if it has been encoded already
 
 
 def stock_recipe(config: PreTrainedConfig, recipe: Recipe) -> Recipe:
@@ -63,8 +54,8 @@ class Renderer:
         self.tokenizer, self.family, self.recipe, self.stock_files = tokenizer, family, recipe, stock_files
         self.scene_size = family.default_size if recipe.scene_size is None else recipe.scene_size
         notation = recipe.box_notation
-        self._first_user = self._offering_the_tool() if notation.is_call else family.first_user
-        unset = _ZOOMED_TOKENS * family.token_side if notation.is_call else self.scene_size
+        self.first_user = notation.first_user(family, tokenizer)
+        unset = notation.crop_tokens * family.token_side or self.scene_size
         self.crop_size = unset if recipe.crop_size is None else recipe.crop_size
         self.image_id, self.end_id = self._single(family.image_token), self._single(family.end)
         self.scene_shape(_SQUARE)  # a size that the family cannot read is refused now
@@ -95,22 +86,12 @@ class Renderer:
         recipe = recipe_of(config)
         return cls(tokenizer, FAMILIES[config.model_type](config, recipe.former_markup), recipe, files)
 
-    def _offering_the_tool(self) -> str:
-        """A chat up to the user's first words, as the model's own template writes it."""
-        offered = ""
-        if self.family.tool_calls and self.tokenizer.chat_template:
-            chat = [{"role": "user", "content": "\0"}]
-            offered = str(self.tokenizer.apply_chat_template(chat, [ZOOM_TOOL], tokenize=False)).partition("\0")[0]
-        if "<tools>" not in offered:
-            raise InputError(
-                f"the notation {self.recipe.notation} needs Qwen3-VL or Qwen3.5, with its own chat template"
-            )
-        return offered
-
     @property
     def chat_template(self) -> str:
         """A model that calls the tool keeps its own, so that a stock server offers the tool and reads its calls."""
-        return str(self.tokenizer.chat_template) if self.recipe.box_notation.is_call else chat_template(self.family)
+        if self.recipe.box_notation.is_call or not has_part("chat_template"):  # a checkpoint's tokenizer has ours
+            return str(self.tokenizer.chat_template)
+        return part("chat_template.chat_template", "a chat template")(self.family)
 
     def save_pretrained(self, folder: Path) -> None:
         """Write the tokenizer, our processor's name, and settings with which the stock one cuts the same tiles."""
@@ -122,23 +103,26 @@ class Renderer:
         for name, values in files.items():
             (folder / name).write_text(json.dumps(values, indent=2) + "\n", encoding="utf-8")
 
+    def save_code(self, folder: Path, *more: str) -> None:
+        """An adapter's base may have another recipe, so an adapter gets every notation and locator."""
+        model_type, recipe = self.family.config.model_type, self.recipe
+        own = NOTATIONS.places[recipe.notation], LOCATORS.places[recipe.locator]
+        every = *NOTATIONS.places.values(), *LOCATORS.places.values()
+        places = every if (folder / ADAPTER_CONFIG).exists() else own
+        copy_code(folder, model_type, [FAMILIES.places[model_type], *places, *more])
+
     @property
     def room(self) -> int:
         """The model's context, less what is kept free for closing a box and answering."""
         return int(self.family.config.get_text_config().max_position_embeddings) - 2 * ANSWER_TOKENS
 
     def scene_shape(self, picture: Size) -> TileShape:
-        if self.recipe.keep_aspect and self.recipe.scene_size is None and self.family.native_tokens:
+        if self.recipe.keep_aspect and self.recipe.scene_size is None:
             return self.family.native_shape(picture)
         return self.family.tile_shape(picture, self.scene_size, self.recipe.keep_aspect)
 
     def crop_shape(self, crop: Size) -> TileShape:
         return self.family.tile_shape(crop, self.crop_size, self.recipe.keep_aspect)
-
-    def example_shape(self, examples: Examples, picture: Size = _SQUARE) -> TileShape:
-        """Always a square, so that a prompt's length is known without its pictures."""
-        family = self.family
-        return family.tile_shape(picture, examples.size or family.example_tokens * family.token_side or self.crop_size)
 
     def tile(self, picture: Image.Image, shape: TileShape) -> Tile:
         return Tile(shape, self.family.pixels(picture, shape))
@@ -159,20 +143,20 @@ class Renderer:
             raise InputError(f"the model's tokenizer has no token {token}, which its family needs")
         return int(ids[0])
 
-    def _markup(self, text: str) -> list[int]:
+    def markup(self, text: str) -> list[int]:
         if text not in self._markup_ids:
             ids = self.tokenizer.encode(self._guard + text, add_special_tokens=False)
             self._markup_ids[text] = ids[len(self._guard_ids) :]
         return self._markup_ids[text]
 
-    def _pictures(self, header: str, shapes: Sequence[TileShape]) -> list[int]:
+    def pictures(self, header: str, shapes: Sequence[TileShape]) -> list[int]:
         ids, between = list[int](), self.family.after_scene
         for index, shape in enumerate(shapes):
             if shape.ids:
-                ids += [*self._markup(between if index else header), *shape.ids]
+                ids += [*self.markup(between if index else header), *shape.ids]
                 continue
-            ids += self._markup((between if index else header) + self.family.before_picture)
-            ids += [self.image_id] * shape.tokens + self._markup(self.family.after_picture)
+            ids += self.markup((between if index else header) + self.family.before_picture)
+            ids += [self.image_id] * shape.tokens + self.markup(self.family.after_picture)
         return ids
 
     def encode(self, text: str) -> list[int]:
@@ -214,31 +198,23 @@ class Renderer:
         tokens = [id_ for name, id_ in vocabulary if name.startswith(notation.closers) and notation.opener not in name]
         return {self.decode([token]): [token] for token in sorted(tokens)}
 
-    def preamble(self, examples: Examples) -> list[int]:
-        """The start of a first turn that has examples, up to its scene."""
-        ids = [*self._markup(self._first_user + self.family.picture_lead)]
-        picture = self._pictures("", [self.example_shape(examples)])
-        for part in examples.parts:
-            ids += self.encode(part) if isinstance(part, str) else picture
-        return ids
-
     def _user_turn(self, header: str, text: str, shapes: Sequence[TileShape], tail: str = "") -> list[int]:
         """Its parts as `in_order` has them, and the start of the model's turn."""
         family, (first, *later) = self.family, text.split(PICTURE)
         if leading := len(shapes) - len(later):
-            ids = self._pictures(header and header + family.picture_lead, shapes[:leading])
+            ids = self.pictures(header and header + family.picture_lead, shapes[:leading])
             ids += self.encode(family.after_scene + first)
         else:
-            ids = self._markup(header) + self.encode(family.reply_lead + first)
+            ids = self.markup(header) + self.encode(family.reply_lead + first)
         for shape, piece in zip(shapes[leading:], later, strict=True):
-            ids += self._pictures("", [shape]) + self.encode(piece)
-        return ids + self._markup(tail + family.user_end + family.assistant)
+            ids += self.pictures("", [shape]) + self.encode(piece)
+        return ids + self.markup(tail + family.user_end + family.assistant)
 
     def opening(self, prompt: str, shapes: Sequence[TileShape], examples: Examples | None = None) -> list[int]:
         """Any examples, the scene with any tiles beside it, the prompt, and the start of the model's first turn."""
         if examples and shapes:
-            return self.preamble(examples) + self._user_turn("", prompt, shapes)
-        return self._user_turn(self._first_user, prompt, shapes)
+            return part("prompting.preamble", "examples")(self, examples) + self._user_turn("", prompt, shapes)
+        return self._user_turn(self.first_user, prompt, shapes)
 
     def first_turn(self, retrieval: Retrieval, scene_of: Callable[[int], Tile]) -> tuple[list[int], list[Tile]]:
         """The tokens with which a job starts, and their tiles apart from those of its examples."""
@@ -257,28 +233,6 @@ class Renderer:
         """From the end of one turn of the model to the start of its next."""
         before, after = self.recipe.box_notation.response if shapes else ("", "")
         return [self.end_id, *self._user_turn(self.family.next_user + before, note, shapes, after)]
-
-    def conversation(
-        self, prompt: str, turns: Sequence[Turn], shapes: Sequence[TileShape]
-    ) -> tuple[list[int], list[int]]:
-        """Token ids and labels, with `shapes` for all its pictures. Only the model's turns and their ends have labels.
-
-        Of a box that the pointer places, the language model writes and reads the opener alone.
-        """
-        shown = len(shapes) - sum(len(turn.regions) for turn in turns)
-        ids, opener = self.opening(prompt, shapes[:shown]), self.recipe.box_notation.opener
-        labels = [IGNORED] * len(ids)
-        for index, turn in enumerate(turns):
-            text = turn.written(opener)
-            written = self.encode_reply(text if index else self.family.reply_lead + text)
-            crops, note = (
-                shapes[shown : shown + len(turn.regions)],
-                turn.note + ANOTHER * bool(alike_after(turns, index)),
-            )
-            closing = self.crop_turn(crops, note) if crops or note else [self.end_id]
-            ids, shown = ids + written + closing, shown + len(crops)
-            labels += [*written, IGNORED if turn.pointed else self.end_id, *[IGNORED] * (len(closing) - 1)]
-        return ids, labels
 
 
 def _updated(stored: Settings, settings: Settings) -> dict[str, object]:

@@ -8,113 +8,27 @@ from random import Random
 
 from PIL import Image
 
-from .answers import read_ending
 from .boxes import Box, clean_box, shifted
-from .configuration_rivcot import Recipe
+from .configuration_rivcot import Decoding, Recipe
 from .conversation import (
     ANSWER_MARK,
     PICTURE,
     QUARTERS,
     crops_note,
     prompt_regions,
+    read_ending,
     text_note,
-    write_plainly,
     write_prompt,
 )
-from .limits import MAX_CROPS, MAX_PICTURES, InputError
+from .jobs import Examples, Job
+from .limits import MAX_PICTURES, InputError
 from .locator import Attempt, Region
 from .notation import Notation
-from .pages import HeldPicture
-from .pictures import PictureSource, blank, cut, load_picture
-from .question import Entity, Question
+from .parts import part
+from .pictures import HeldPicture, blank, cut, load_picture
 from .trace import Crop, Step, Trace
 
-CROP_MODES = ("predicted", "oracle", "blank", "other")
-# Gets each new piece of text and each step. None says that the text starts again, which happens only in a batch.
-Listener = Callable[[str | Step | None], object]
 Cutting = Callable[[], Image.Image]  # a crop is cut when its tile is made, so that no row holds its pixels
-
-
-@dataclass(frozen=True)
-class Decoding:
-    """The choices that are left when a trained model is run."""
-
-    crops: str = "predicted"
-    max_crops: int = 8
-    max_new_tokens: int = 512
-    constrained: bool = True
-    batch_size: int = 32
-    samples: int = 1
-    temperature: float | None = None  # None: greedy for one sample, 0.7 for several
-    seed: int = 0
-    shift: float = 0.0  # each crop is moved by this share of its side
-    blind: bool = False  # the picture is left out
-    locator: str | None = None  # None: the model's default
-
-    def __post_init__(self) -> None:
-        if self.crops not in CROP_MODES:
-            raise InputError(f"crops must be one of {', '.join(CROP_MODES)}, not {self.crops!r}")
-        ranges = {
-            "max_crops": (0, MAX_CROPS),
-            "max_new_tokens": (1, 2**15),
-            "batch_size": (1, 4096),
-            "samples": (1, 256),
-        }
-        for name, (low, high) in ranges.items():
-            if not isinstance(value := getattr(self, name), int) or not low <= value <= high:
-                raise InputError(f"{name} must be a whole number from {low} to {high}, not {value!r}")
-        temperature = self.sampling_temperature
-        if (
-            not isinstance(temperature, int | float)
-            or not 0 <= temperature <= 100
-            or (self.samples > 1 and not temperature)
-        ):
-            raise InputError("temperature must be a number from 0 to 100, and above 0 for several samples")
-        if not isinstance(self.shift, int | float) or not 0 <= self.shift <= 10:
-            raise InputError(f"shift must be a number from 0 to 10, not {self.shift!r}")
-
-    @property
-    def true_crops(self) -> bool:
-        """False in a control, which changes what a crop shows to see what rests on it."""
-        return self.crops == "predicted" and not self.shift and not self.blind
-
-    def locator_for(self, recipe: Recipe, default: str | None = None) -> str:
-        """The locator's name. A baseline that blinds the model or sets its crops gains none by default."""
-        if self.locator or self.blind or self.crops != "predicted":
-            return self.locator or recipe.own_locator
-        return default or ("auto" if recipe.layout.plain else recipe.own_locator)
-
-    @property
-    def sampling_temperature(self) -> float:
-        return self.temperature if self.temperature is not None else 0.7 if self.samples > 1 else 0.0
-
-
-@dataclass(frozen=True)
-class Examples:
-    """Worked examples ahead of the scene in the first turn, and the words around the question's own prompt."""
-
-    parts: tuple[str | bytes, ...]  # texts, and pictures as files
-    lead: str = ""
-    tail: str = ""
-    size: int | None = None  # of their tiles; None: a crop's
-
-
-@dataclass(frozen=True)
-class Job:
-    picture: PictureSource
-    question: Question
-    gold: tuple[Entity, ...] = ()  # for oracle crops and the oracle formats
-    listener: Listener | None = None
-    other: "Job | None" = None  # whose picture the crops come from, if they are to be another's
-    examples: Examples | None = None
-    more_pictures: tuple[PictureSource, ...] = ()
-    attempt: Attempt | None = None  # what is to be shown, in place of what the locator would choose
-    draw: int = 0  # jobs that are otherwise the same sample differently if this differs
-    prompt: str | None = None  # asked in place of the recipe's prompt, for a text that need not end on an answer
-
-    @property
-    def sources(self) -> tuple[PictureSource, ...]:
-        return self.picture, *self.more_pictures
 
 
 @dataclass(frozen=True)
@@ -168,7 +82,7 @@ class Retrieval:
         self.is_free = recipe.own_wording or (notation.is_call and not (recipe.trained or job.question.options))
         note = self.attempt.note if decoding.true_crops else ""  # it would give away what a control hides
         if self.plain:
-            asked = write_plainly(job.question, after_note=bool(note))
+            asked = part("prompting.write_plainly", "plain questions")(job.question, after_note=bool(note))
         else:
             asked = write_prompt(job.question, replace(recipe, own_wording=self.is_free), job.gold, notation)
             asked = asked.replace(f" {PICTURE}", "") if decoding.blind else asked

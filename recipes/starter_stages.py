@@ -20,7 +20,7 @@ from transformers.trainer_utils import get_last_checkpoint
 
 from dataset_scripts.reader import open_split
 from dataset_scripts.record import Record
-from modeling_rivcot.adapters import ADAPTER_WEIGHTS
+from modeling_rivcot.checkpoints import ADAPTER_WEIGHTS
 from rivcot.training.arguments import parse_settings
 from rivcot.training.model_setup import prepare_model
 from rivcot.training.run import build_trainer

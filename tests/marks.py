@@ -5,7 +5,8 @@ from random import Random
 from PIL import Image
 
 from dataset_scripts.record import Record
-from modeling_rivcot.question import Entity, Passage, Question, Solution
+from dataset_scripts.solution import Passage, Solution
+from modeling_rivcot.question import Entity, Question
 
 from .stripes import encoded
 

@@ -3,10 +3,11 @@
 from dataclasses import replace
 
 from modeling_rivcot.boxes import WHOLE
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.conversation import prompt_regions, write_prompt
-from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.question import Question
-from modeling_rivcot.retrieval import Decoding, Job
+from rivcot.inference.decoder import Decoder
 from rivcot.training.samples import Sample
 
 from .stripes import PICTURE, noise

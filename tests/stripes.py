@@ -6,7 +6,8 @@ import numpy as np
 from PIL import Image
 
 from dataset_scripts.record import Record
-from modeling_rivcot.question import Entity, Passage, Question, Solution
+from dataset_scripts.solution import Passage, Solution
+from modeling_rivcot.question import Entity, Question
 
 OPTIONS = ("Flat", "Up")
 _SIDE, _MARK = 512, 16

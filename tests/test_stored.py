@@ -9,9 +9,10 @@ from PIL import Image
 from transformers import AutoModel
 
 from dataset_scripts.reader import open_split
+from dataset_scripts.solution import Passage, Solution
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.question import Entity, Passage, Question, Solution
+from modeling_rivcot.question import Entity, Question
 from rivcot import Translator, load_model
 from rivcot.cobra.stored_pairs import stored_pairs
 

@@ -3,11 +3,12 @@
 from dataclasses import dataclass, replace
 from functools import cache
 
-from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.locator import Asked, Locator, Search
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.retrieval import Decoding, Job
-from modeling_rivcot.tile_encoder import TileEncoder
+from modeling_rivcot.tiles import TileEncoder
+from rivcot.inference.decoder import Decoder
 from rivcot.inference.engine import Engine
 from rivcot.locators.supply import Supply
 

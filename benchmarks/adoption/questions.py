@@ -7,7 +7,8 @@ from typing import NotRequired, TypedDict
 
 from PIL import Image
 
-from modeling_rivcot.boxes import Box, area
+from dataset_scripts.geometry import area
+from modeling_rivcot.boxes import Box
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Question
 from rivcot.scoring.lenient_answers import holds

@@ -8,8 +8,9 @@ from functools import cache
 import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor, BatchFeature, PreTrainedModel, ProcessorMixin
 
-from modeling_rivcot.conversation import option_reply, write_plainly
 from modeling_rivcot.pictures import load_picture
+from modeling_rivcot.prompting import write_plainly
+from rivcot.inference.likelihood import option_reply
 from rivcot.locators.recognition import as_text, read_lines
 from rivcot.locators.text import note
 

@@ -11,13 +11,14 @@ import pyarrow.parquet as pq
 from pydantic import Field
 
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Passage, Question, Solution
+from modeling_rivcot.question import Question
 
 from ..picture_paths import PictureFolder
 from ..raw_files import download_source
 from ..raw_json import RawItem, parse_json
 from ..reader import in_order
 from ..record import Notice, Record, converted
+from ..solution import Passage, Solution
 from ..stored_pictures import stored_picture
 
 HUB_ID = "HuggingFaceM4/A-OKVQA"

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 from pydantic import Field
 
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Passage, Question, Solution
+from modeling_rivcot.question import Question
 
 from ..raw_files import RawFiles
 from ..raw_json import Number, RawItem, numbered_lines, parse_json
 from ..record import Notice, Record, converted
+from ..solution import Passage, Solution
 from ..stored_pictures import stored_picture
 
 

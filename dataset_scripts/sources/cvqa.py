@@ -6,10 +6,11 @@ import re
 from collections.abc import Iterator
 
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Question, Solution
+from modeling_rivcot.question import Question
 
 from ..raw_files import RawFiles
 from ..record import Notice, Record, converted
+from ..solution import Solution
 from ..stored_pictures import stored_picture
 
 _FILES = {"test": "C-VQA-Real_questions.csv", "test_synthetic": "C-VQA-Synthetic_questions.csv"}

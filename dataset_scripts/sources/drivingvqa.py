@@ -10,13 +10,14 @@ from pydantic import Field
 
 from modeling_rivcot.boxes import four_numbers
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Entity, Passage, Question, Solution
+from modeling_rivcot.question import Entity, Question
 
 from ..box_conventions import Frame
 from ..mentions import split_mentions
 from ..raw_files import RawFiles, download_source
 from ..raw_json import JsonObject, RawItem, parse_json
 from ..record import Notice, Record, converted
+from ..solution import Passage, Solution
 from ..stored_pictures import stored_picture
 
 HUB_ID = "EPFL-DrivingVQA/DrivingVQA"

@@ -7,11 +7,12 @@ from pathlib import Path
 from random import Random
 
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Question, Solution
+from modeling_rivcot.question import Question
 
 from ..picture_paths import PictureFolder
 from ..raw_json import Id, RawItem
 from ..record import Notice, Record, converted
+from ..solution import Solution
 from ..stored_pictures import stored_picture
 
 Facts = Callable[[str, set[str]], list[str]]  # of a picture, about the objects with these ids

@@ -5,12 +5,13 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Passage, Question, Solution
+from modeling_rivcot.question import Question
 
 from ..outlines import with_numbered_outlines
 from ..raw_files import RawFiles
 from ..raw_json import Number, RawItem, numbered_lines, parse_json
 from ..record import Notice, Record, converted
+from ..solution import Passage, Solution
 from ..stored_pictures import stored_picture
 
 _FILES = {"train": "train.jsonl", "validation": "val.jsonl"}  # test.jsonl has no answers, which the second stage needs

@@ -6,12 +6,13 @@ from itertools import chain
 from pathlib import Path
 
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Entity, Question, Solution
+from modeling_rivcot.question import Entity, Question
 
 from ..interleave import weave
 from ..picture_paths import PictureFolder
 from ..raw_json import Number, RawItem, parse_json
 from ..record import Notice, Record, converted
+from ..solution import Solution
 from ..stored_pictures import stored_picture
 
 _FOLDERS = {"textcap": "textvqa", "textcaps": "textvqa"}  # a source that asks about another's pictures

@@ -6,12 +6,13 @@ from collections.abc import Iterator
 from random import Random
 
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Entity, Question, Solution, reordered
+from modeling_rivcot.question import Entity, Question
 
 from ..interleave import weave
 from ..raw_files import RawFiles
 from ..raw_json import RawItem, parse_json
 from ..record import Notice, Record, converted
+from ..solution import Solution, reordered
 from ..stored_pictures import stored_picture
 
 logger = logging.getLogger(__name__)

@@ -22,7 +22,7 @@ def _print_counts(dataset: BuiltDataset) -> None:
 
 def _print_dataset(dataset: BuiltDataset, *, before_labels: bool = False) -> None:
     from dataset_scripts.reader import is_test
-    from modeling_rivcot.conversation import NO_EXPLANATION
+    from dataset_scripts.turns import NO_EXPLANATION
 
     for name, split in dataset.splits.items():
         skipped = [notice for notice in split.notices if notice.skipped]

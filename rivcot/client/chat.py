@@ -14,7 +14,7 @@ from pydantic import BaseModel, ValidationError
 
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import shrunk
-from modeling_rivcot.trace_html import data_url
+from modeling_rivcot.trace import data_url
 
 from .cache import Cache
 from .chat_client import EMPTY, CallError, ChatClient

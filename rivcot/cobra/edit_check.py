@@ -7,11 +7,11 @@ from PIL import Image
 from transformers import AutoModelForZeroShotImageClassification, AutoProcessor
 
 from modeling_rivcot.boxes import crop_region
-from modeling_rivcot.kernels import fast_linears
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import cut
 
 from ..devices import pick_device
+from ..inference.speed.kernels import fast_linears
 from ..storage.resources import public_name
 from .changes import Change
 

@@ -7,7 +7,8 @@ from itertools import permutations
 from random import Random
 from typing import TypeVar
 
-from modeling_rivcot.boxes import Box, shared_area
+from dataset_scripts.geometry import shared_area
+from modeling_rivcot.boxes import Box
 
 from .graph import Graph, Node, Relation, left_of
 from .words import ATTRIBUTES, LEFT, RIGHT, SYMMETRIC, Word

@@ -1,6 +1,7 @@
 """A program's run as an explanation in which each thing's box comes before what is read from it."""
 
-from modeling_rivcot.question import Entity, Passage, Solution
+from dataset_scripts.solution import Passage, Solution
+from modeling_rivcot.question import Entity
 
 from .graph import Graph, Node
 from .programs import Execution, Program

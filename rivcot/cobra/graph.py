@@ -5,7 +5,8 @@ from dataclasses import asdict, dataclass, field, replace
 
 from PIL import Image
 
-from modeling_rivcot.boxes import Box, area
+from dataset_scripts.geometry import area
+from modeling_rivcot.boxes import Box
 from modeling_rivcot.limits import InputError
 
 from .words import LEFT, Word, known_facts

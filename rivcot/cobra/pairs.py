@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass
 from itertools import combinations
 from random import Random
 
+from dataset_scripts.geometry import area, shared_area
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import area, shared_area
 from modeling_rivcot.question import Question
 
 from .edits import Edit, Lexicon, apply_rule

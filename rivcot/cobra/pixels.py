@@ -10,7 +10,8 @@ from numpy.typing import NDArray
 from PIL import Image, ImageDraw, ImageFilter
 from scipy import ndimage
 
-from modeling_rivcot.boxes import WHOLE, Box, area, shared_area, to_pixel_xyxy
+from dataset_scripts.geometry import area, shared_area
+from modeling_rivcot.boxes import WHOLE, Box, to_pixel_xyxy
 
 from .edits import Edit
 from .graph import Graph, Node, Scene

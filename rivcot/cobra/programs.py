@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from modeling_rivcot.boxes import area
+from dataset_scripts.geometry import area
 
 from .graph import Graph, Node, left_of
 from .words import ATTRIBUTES, LEFT, RIGHT, SYMMETRIC, known_facts, quality

@@ -13,9 +13,10 @@ from pydantic import Field
 
 from dataset_scripts.box_conventions import Frame, degrees_of
 from dataset_scripts.coco import CocoImage, read_coco
+from dataset_scripts.geometry import area, from_pixel_xywh
 from dataset_scripts.picture_paths import PictureFolder
 from dataset_scripts.raw_json import Id, Number, RawItem, parse_json
-from modeling_rivcot.boxes import area, four_numbers, from_pixel_xywh
+from modeling_rivcot.boxes import four_numbers
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 

@@ -10,10 +10,11 @@ from typing import NamedTuple
 
 from dataset_scripts.reader import Split, open_split
 from dataset_scripts.record import Record
-from modeling_rivcot.answers import Answer
-from modeling_rivcot.conversation import ANSWER_MARK, write_question
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.conversation import ANSWER_MARK, Answer, write_question
+from modeling_rivcot.jobs import Examples, Job
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Decoding, Examples, Job
+from modeling_rivcot.prompting import example_shape
 from modeling_rivcot.trace import Trace
 
 from ..inference.engine import Engine
@@ -175,7 +176,7 @@ class _WithExamples(NoteTaker):
 
     def check_fit(self, split: Split, wanted: Container[str], engine: Engine, decoding: Decoding) -> None:
         if engine.renderer and not engine.base_url:  # raises for a size that the model cannot read
-            engine.renderer.example_shape(Examples((), size=self._settings.example_size))
+            example_shape(engine.renderer, Examples((), size=self._settings.example_size))
 
     def noted(self, id_: str) -> dict[str, object]:
         return {**super().noted(id_), "examples": self._ids}

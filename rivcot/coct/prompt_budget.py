@@ -7,9 +7,10 @@ from typing import TYPE_CHECKING
 
 from dataset_scripts.reader import Split
 from dataset_scripts.record import Record
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import blank, opened
-from modeling_rivcot.retrieval import Decoding, Job
 
 from ..inference.engine import Engine
 

@@ -12,11 +12,12 @@ from random import Random
 
 from dataset_scripts.reader import Split, open_split
 from dataset_scripts.record import Record
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.conversation import ANSWER_MARK, write_question
+from modeling_rivcot.jobs import Examples, Job
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Question
-from modeling_rivcot.retrieval import Decoding, Examples, Job
 from modeling_rivcot.trace import Trace
 
 from ..cobra.programs import Program, ProgramStep, written

@@ -14,9 +14,10 @@ from numpy.typing import NDArray
 from scipy.stats import binomtest
 from tqdm import tqdm
 
+from dataset_scripts.geometry import area
 from dataset_scripts.reader import Split
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import Box, Size, area
+from modeling_rivcot.boxes import Box, Size
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture, shrunk
 from modeling_rivcot.question import Entity

@@ -15,10 +15,10 @@ from PIL import ImageOps
 from dataset_scripts.reader import Split
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Size
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import blank, crop_size, load_picture
 from modeling_rivcot.renderer import Renderer
-from modeling_rivcot.retrieval import Job
 
 from ..devices import pick_device
 from ..inference.controls import with_strangers

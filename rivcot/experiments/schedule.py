@@ -7,9 +7,8 @@ from dataclasses import asdict, dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, cast
 
-from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.configuration_rivcot import Decoding, Recipe
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Decoding
 
 from ..scoring.metrics import COMPARABLE
 from ..scoring.results import SeedScore

@@ -10,14 +10,15 @@ from lmms_eval.api.instance import GenerationResult, Instance, TokenCounts
 from lmms_eval.api.model import lmms
 from tqdm import tqdm
 
-from modeling_rivcot.chats import read_question
-from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.conversation import read_question
+from modeling_rivcot.generation_state import Warper, narrowing
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import MAX_PICTURES, InputError
 from modeling_rivcot.pictures import blank, load_picture
-from modeling_rivcot.retrieval import Decoding, Job
-from modeling_rivcot.sampling import Warper, narrowing
 from modeling_rivcot.trace import Trace, failed
 
+from ..inference.decoder import Decoder
 from ..inference.engine import Engine
 from ..validation import validated
 from ..workflows.interface import part_of, setting

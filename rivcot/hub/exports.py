@@ -8,8 +8,7 @@ from pathlib import Path
 
 import torch
 
-from modeling_rivcot.adapters import ADAPTER_CONFIG
-from modeling_rivcot.checkpoint_files import find_file
+from modeling_rivcot.checkpoints import ADAPTER_CONFIG, find_file
 
 from ..inference.loading import load_config, load_weights
 from ..storage.outputs import new_folder, write_lines
@@ -17,10 +16,11 @@ from ..storage.privacy import public
 from ..storage.resources import BUNDLED, model_source, public_name
 from .cards import space_versions, write_card
 
-_SPACE_NEEDS = ("torch", "transformers", "pillow")
+_SPACE_NEEDS = ("torch", "transformers", "pillow", "pypdfium2")
+_SPACE_PARTS = ("typed_options.typed_question", "documents.pdf_pages")
 
 
-def export_model(model: str, out: Path, dtype: str | None = None) -> None:
+def export_model(model: str, out: Path, dtype: str | None = None, parts: Sequence[str] = ()) -> None:
     """An adapter is merged in float32, since 16 bits would round part of it away. Other weights keep their dtype."""
     source = model_source(model)
     with new_folder(out) as folder:
@@ -30,6 +30,7 @@ def export_model(model: str, out: Path, dtype: str | None = None) -> None:
         if dtype:
             loaded.to(getattr(torch, dtype))
         loaded.save_pretrained(folder, save_original_format=True)  # the key names that servers know
+        loaded.renderer.save_code(folder, *parts)
         if run := find_file(source, "run.json"):
             write_lines(folder / "run.json", [json.dumps(public(json.loads(run.read_bytes())), indent=2)])
         # The card that TRL or PEFT leaves in a local folder can hold local paths.
@@ -46,7 +47,7 @@ def export_model(model: str, out: Path, dtype: str | None = None) -> None:
 def export_space(model: str, out: Path, examples: Sequence[tuple[bytes, str, str]]) -> None:
     """The app's own file beside the exported model, with what a Space needs to run it."""
     with new_folder(out) as folder:
-        export_model(model, folder / "model")
+        export_model(model, folder / "model", parts=_SPACE_PARTS)
         shutil.copyfile(Path(__file__).parent.parent / "reporting" / "app.py", folder / "app.py")
         write_lines(
             folder / "requirements.txt", [f"{name}>={version(name).partition('+')[0]}" for name in _SPACE_NEEDS]

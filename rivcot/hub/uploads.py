@@ -137,7 +137,7 @@ def prepare(folder: Path, repo_id: str, scored: tuple[Path, str, str] | None = N
     if scored and kind != "model":
         raise InputError(f"--predictions is for a model, and {folder} is a {kind}")
     text = re.sub(r'\b(load_dataset|evaluate\.load)\("[^"]*"', rf'\1("{repo_id}"', text)
-    text = re.sub(r"\bfrom_pretrained\(path\b", f'from_pretrained("{repo_id}"', text)
+    text = re.sub(r"\b(from_pretrained|load_model)\(path\b", rf'\1("{repo_id}"', text)
     try:
         card = _CARDS[kind](text)
     except Exception as error:  # YAML's errors, or the client's own

@@ -9,20 +9,22 @@ from functools import cached_property, partial
 from typing import TYPE_CHECKING
 from urllib.parse import urlsplit
 
-from modeling_rivcot.configuration_rivcot import PLAIN, UNTRAINED, Recipe, asked_as
+from modeling_rivcot.configuration_rivcot import PLAIN, UNTRAINED, Decoding, Recipe
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Decoding, Job
+from modeling_rivcot.prompting import example_shape
 from modeling_rivcot.trace import Trace
 
 from ..locators.supply import Supply, check_locator
 from ..storage.resources import model_identity, model_source
+from .stock_recipes import asked_as
 
 if TYPE_CHECKING:
     from transformers import PreTrainedConfig
 
     from modeling_rivcot.modeling_rivcot import RivCotModel
     from modeling_rivcot.renderer import Renderer
-    from modeling_rivcot.tile_encoder import TileEncoder
+    from modeling_rivcot.tiles import TileEncoder
 
     from ..client.chat_client import ChatClient
     from .remote.model import RemoteModel
@@ -121,12 +123,12 @@ class Engine:
 
     @cached_property
     def loaded(self) -> tuple["RivCotModel", "TileEncoder"]:
-        from modeling_rivcot.tile_encoder import TileEncoder
+        from modeling_rivcot.tiles import TileEncoder
 
         from ..devices import pick_device
-        from .fast.choice import load_fast
         from .loading import load_onto
         from .merged_copies import load_merged
+        from .speed.choice import load_fast
 
         device = self.own_device
         place = pick_device(None if device == "auto" else device)
@@ -169,7 +171,7 @@ class Engine:
 
             return RemoteRun(self.remote(decoding)).refusal(job)
         if job.examples:
-            self.renderer.example_shape(job.examples)  # raises for a size that the model cannot read
+            example_shape(self.renderer, job.examples)  # raises for a size that the model cannot read
         try:
             ids, _ = self.renderer.first_turn_of(job)
         except InputError:  # an unreadable picture is reported when its question is answered
@@ -180,7 +182,7 @@ class Engine:
     def run(self, jobs: Iterable[Job], decoding: Decoding, *, retrying: bool = False) -> Iterable[tuple[int, Trace]]:
         """`retrying` says that these jobs have failed before, on a server that answered others."""
         if not self.base_url:
-            from modeling_rivcot.decoder import Decoder
+            from .decoder import Decoder
 
             model, tiles = self.loaded
             return Decoder(model, decoding, tiles).run(jobs)

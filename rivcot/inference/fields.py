@@ -7,9 +7,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 
 from modeling_rivcot.boxes import Box, clean_box
-from modeling_rivcot.conversation import ANSWER_MARK, BRIEFLY
+from modeling_rivcot.conversation import ANSWER_MARK
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.pages import HeldPicture
+from modeling_rivcot.pictures import HeldPicture
+from modeling_rivcot.prompting import BRIEFLY
 from modeling_rivcot.question import Question
 from modeling_rivcot.trace import Trace
 

@@ -6,18 +6,22 @@ from collections.abc import Mapping
 from pathlib import Path
 
 from safetensors import SafetensorError
-from transformers import AutoConfig, PreTrainedConfig
+from transformers import AutoConfig, PreTrainedConfig, PreTrainedModel
 
-from modeling_rivcot.adapters import ADAPTER_CONFIG, holder_of
-from modeling_rivcot.configuration_rivcot import LOCATORS, PLAIN, asked_as
+from modeling_rivcot.checkpoints import ADAPTER_CONFIG, holder_of, save_with_adapters
+from modeling_rivcot.configuration_rivcot import LOCATORS, PLAIN
+from modeling_rivcot.families import FAMILIES
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.modeling_rivcot import MODEL_CLASSES, RivCotModel
-from modeling_rivcot.renderer import recipe_of
+from modeling_rivcot.modeling_rivcot import RivCotModel, model_class
+from modeling_rivcot.renderer import Renderer, recipe_of
 
 from ..devices import default_dtype, pick_device
 from ..locators.supply import Supply, check_locator
 from ..storage.bases import bases_of, register_adapter
 from ..storage.resources import model_source
+from .decoder import Decoder
+from .speed.backends import speed_up
+from .stock_recipes import asked_as
 
 
 def load_config(source: str, revision: str | None = None) -> PreTrainedConfig:
@@ -31,10 +35,8 @@ def load_config(source: str, revision: str | None = None) -> PreTrainedConfig:
         config = AutoConfig.from_pretrained(holder, trust_remote_code=False, **hub)
     except (OSError, ValueError) as error:
         raise InputError(f"cannot load the model {source!r}: {str(error).splitlines()[0]}") from None
-    if config.model_type not in MODEL_CLASSES:
-        raise InputError(
-            f"{source} is a {config.model_type!r} model; the supported types are {', '.join(MODEL_CLASSES)}"
-        )
+    if config.model_type not in FAMILIES:
+        raise InputError(f"{source} is a {config.model_type!r} model; the supported types are {', '.join(FAMILIES)}")
     return config
 
 
@@ -54,10 +56,10 @@ def load_weights(source: str, config: PreTrainedConfig, **kwargs: object) -> Riv
     if bases_of(Path(source)):  # it may have been moved here, or trained elsewhere
         register_adapter(Path(source))
     try:
-        model: RivCotModel = MODEL_CLASSES[config.model_type].from_pretrained(source, config=config, **kwargs)
+        model: RivCotModel = model_class(config.model_type).from_pretrained(source, config=config, **kwargs)
     except (OSError, SafetensorError) as error:
         raise InputError(f"cannot load the model {source!r}: {str(error).splitlines()[0]}") from None
-    return model
+    return _equipped(model)
 
 
 def load_onto(source: str, config: PreTrainedConfig, device: str | None, dtype: str | None) -> RivCotModel:
@@ -96,3 +98,30 @@ def load_model(
     loaded.stock_recipe_keys = recipe if is_stock else None
     loaded.default_locator, loaded.more_locators = locator, Supply(device=None if device == "auto" else device)
     return loaded
+
+
+def _equipped(model: RivCotModel) -> RivCotModel:
+    model.decoder_class = Decoder
+    speed_up(model)
+    return model
+
+
+def adopt(model: PreTrainedModel) -> RivCotModel:
+    """Make a model of a stock class, or of another copy of this code, one of ours in place. No weight is copied."""
+    if isinstance(model, RivCotModel):
+        return model
+    own = model_class(model.config.model_type) if model.config.model_type in FAMILIES else None
+    if own is None or own.__bases__[-1] not in type(model).__mro__:
+        raise InputError(
+            f"{type(model).__name__} is not supported: load a model of the type {', '.join(FAMILIES)} "
+            "with `rivcot.load_model` or `AutoModelForImageTextToText`"
+        )
+    if not model.name_or_path:
+        raise InputError("this model has no tokenizer, since it was not loaded from a checkpoint")
+    renderer = Renderer.from_pretrained(model.name_or_path, model.config)
+    model.__class__ = own
+    model.add_parts()
+    model.renderer = renderer
+    model.source_folders = model.source_folders or (Path(model.name_or_path).resolve(),)
+    save_with_adapters(getattr(model, "peft_config", {}).values(), model.save_recipe)
+    return _equipped(model)

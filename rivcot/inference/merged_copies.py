@@ -12,8 +12,7 @@ from pathlib import Path
 import transformers
 from huggingface_hub import constants
 
-from modeling_rivcot.adapters import ADAPTER_CONFIG, lineage
-from modeling_rivcot.checkpoint_files import Hub, find_file
+from modeling_rivcot.checkpoints import ADAPTER_CONFIG, Hub, find_file, lineage
 from modeling_rivcot.modeling_rivcot import RivCotModel
 
 from ..storage.outputs import writing_weights

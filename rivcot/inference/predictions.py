@@ -15,9 +15,10 @@ from typing import Any, Protocol
 from tqdm import tqdm
 
 from dataset_scripts.reader import Split
+from dataset_scripts.solution import reordered
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import reordered
-from modeling_rivcot.retrieval import Decoding, Job
 from modeling_rivcot.trace import Trace
 
 from ..storage.claims import claim_on

@@ -14,9 +14,10 @@ from pydantic import Field
 
 from dataset_scripts.box_conventions import Frame, degrees_of
 from dataset_scripts.coco import coco_images
+from dataset_scripts.geometry import from_pixel_xywh
 from dataset_scripts.raw_json import Number, RawItem, parse_json
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import Box, four_numbers, from_pixel_xywh
+from modeling_rivcot.boxes import Box, four_numbers
 from modeling_rivcot.conversation import write_question
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity

@@ -7,15 +7,12 @@ import torch
 from PIL import Image
 from torch import Tensor
 
-from modeling_rivcot.backends import Feed, backend_for
+from modeling_rivcot.backends import Feed, Span, attention_for_any_length, backend_for
 from modeling_rivcot.boxes import Box
-from modeling_rivcot.kernels import attention_for_any_length
 from modeling_rivcot.limits import ANSWER_TOKENS, NOT_FINITE, InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.packed_attention import Span
 from modeling_rivcot.pictures import cut
-from modeling_rivcot.renderer import Tile
-from modeling_rivcot.tile_encoder import TileEncoder
+from modeling_rivcot.tiles import Tile, TileEncoder
 
 
 class NotFiniteError(InputError):

@@ -9,10 +9,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from pathlib import Path
 
+from dataset_scripts.geometry import iou
 from dataset_scripts.interleave import edited, weave
 from dataset_scripts.reader import Split
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import iou
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Entity

@@ -9,8 +9,9 @@ from contextlib import suppress
 from random import Random
 from statistics import fmean
 
+from dataset_scripts.geometry import area, holds_centre
 from dataset_scripts.record import Notice, Record
-from modeling_rivcot.boxes import Box, area, holds_centre, round_box
+from modeling_rivcot.boxes import Box, round_box
 from modeling_rivcot.limits import InputError
 
 from .answer_likelihood import NotFiniteError

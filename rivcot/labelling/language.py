@@ -8,10 +8,11 @@ from pydantic import BaseModel, Field
 from dataset_scripts.interleave import marked, mentions, steps_of, weave
 from dataset_scripts.mentions import split_mentions
 from dataset_scripts.record import Record
+from dataset_scripts.solution import Solution
 from modeling_rivcot.boxes import to_pixel_xyxy
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.question import Entity, Solution
+from modeling_rivcot.question import Entity
 
 from ..client.chat import BadReplyError, Chat, Prompt, shaped
 from .vocabulary import Vocabulary

@@ -4,8 +4,9 @@ from dataclasses import replace
 
 from dataset_scripts.interleave import weave
 from dataset_scripts.record import Record
+from dataset_scripts.solution import Passage
 from modeling_rivcot.boxes import Box
-from modeling_rivcot.question import Entity, Passage
+from modeling_rivcot.question import Entity
 
 from ..locators.phrases import thing_asked_about
 from .looking_first import looking_first

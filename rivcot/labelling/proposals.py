@@ -4,7 +4,8 @@ import math
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from modeling_rivcot.boxes import Box, area, crop_region, iou
+from dataset_scripts.geometry import area, iou
+from modeling_rivcot.boxes import Box, crop_region
 
 from ..locators.detector import NO_CLOSER, finds_for
 from ..locators.detectors import Detection

@@ -13,8 +13,9 @@ from PIL import Image
 from pydantic import TypeAdapter
 
 from dataset_scripts.record import Record
+from dataset_scripts.turns import write_turns
 from modeling_rivcot.boxes import WHOLE, Box, crop_region
-from modeling_rivcot.conversation import write_prompt, write_turns
+from modeling_rivcot.conversation import write_prompt
 from modeling_rivcot.families import FAMILIES
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel

@@ -15,7 +15,7 @@ from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.pictures import crop_size, cut
 from modeling_rivcot.pointer import centres
 from modeling_rivcot.question import Question
-from modeling_rivcot.tile_encoder import TileEncoder
+from modeling_rivcot.tiles import TileEncoder
 
 from .attention_maps import attention_maps
 from .heads import Heads, heads_of

@@ -5,12 +5,11 @@ from PIL import Image
 from torch import Tensor
 from transformers import DynamicCache
 
-from modeling_rivcot.embedding import input_device
-from modeling_rivcot.kernels import fast_linears
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.tile_encoder import TileEncoder
-from modeling_rivcot.tiles import TileShape
+from modeling_rivcot.tiles import TileEncoder, TileShape, input_device
+
+from ..inference.speed.kernels import fast_linears
 
 
 @torch.inference_mode()

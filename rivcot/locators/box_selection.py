@@ -5,9 +5,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
+from dataset_scripts.geometry import area, iou, shared_area
 from dataset_scripts.interleave import edited, marked, mentions, steps_of
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import area, iou, shared_area
 
 if TYPE_CHECKING:
     from .detectors import Detection

@@ -3,8 +3,8 @@
 from collections import Counter
 from collections.abc import Sequence
 
+from dataset_scripts.geometry import area, iou
 from dataset_scripts.word_forms import singular
-from modeling_rivcot.boxes import area, iou
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.locator import Asked, Attempt, Locator, Region, Search
 

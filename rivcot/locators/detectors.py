@@ -19,10 +19,10 @@ from transformers import (
 )
 
 from modeling_rivcot.boxes import Box
-from modeling_rivcot.kernels import fast_linears
 from modeling_rivcot.limits import InputError
 
 from ..devices import pick_device
+from ..inference.speed.kernels import fast_linears
 from ..storage.resources import model_identity
 
 # The least confidence of a box. OWL-ViT's is chosen on training photos, GroundingDINO's is the paper's, and OWLv2's is

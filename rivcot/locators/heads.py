@@ -15,7 +15,7 @@ from PIL import Image, ImageDraw, ImageFont
 from modeling_rivcot.boxes import Box
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.pointer import coverage
-from modeling_rivcot.tile_encoder import TileEncoder
+from modeling_rivcot.tiles import TileEncoder
 
 from ..storage.outputs import write_lines
 from ..storage.resources import model_identity

@@ -9,7 +9,7 @@ from modeling_rivcot.boxes import Box
 from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.limits import MAX_PICTURES
 from modeling_rivcot.locator import Asked, Attempt, Locator, Search
-from modeling_rivcot.pages import HeldPicture
+from modeling_rivcot.pictures import HeldPicture
 from modeling_rivcot.trace import Step, Trace
 
 if TYPE_CHECKING:

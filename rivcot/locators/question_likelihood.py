@@ -3,10 +3,9 @@
 import torch
 from PIL import Image
 
-from modeling_rivcot.backends import Feed, backend_for
+from modeling_rivcot.backends import Feed, Span, backend_for
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.packed_attention import Span
-from modeling_rivcot.tile_encoder import TileEncoder
+from modeling_rivcot.tiles import TileEncoder
 
 _PROMPT = "Ask a question about this picture."
 _TOKENS = 64

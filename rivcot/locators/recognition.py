@@ -15,10 +15,10 @@ from PIL import Image
 from rapidocr import RapidOCR
 from rapidocr.utils.process_img import get_rotate_crop_image
 
-from modeling_rivcot.boxes import Box, Size, shared_area
+from dataset_scripts.geometry import shared_area
+from modeling_rivcot.boxes import Box, Size
 from modeling_rivcot.limits import MAX_PAGES
-from modeling_rivcot.pages import HeldPicture
-from modeling_rivcot.pictures import shrunk
+from modeling_rivcot.pictures import HeldPicture, shrunk
 
 from .relevance import embeddings
 from .windows import shows

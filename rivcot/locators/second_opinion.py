@@ -31,13 +31,15 @@ class SecondOpinion(Locator):
             first = trace.steps[0]
             return 0 if first.fault else float(first.confidence is None or first.confidence >= _SURE)
 
-        if own.error or support(own) == 1 or not (found := self._region(asked, page)):
+        if own.error or support(own) == 1 or not (found := self._region(asked, page, own)):
             return own
         other = yield Attempt(placed=found, last=False) if self.places_boxes else Attempt((found,), last=False)
         return max(own, other, key=support)
 
-    def _region(self, asked: Asked, page: Page) -> Region | None:
+    def _region(self, asked: Asked, page: Page, own: Trace) -> Region | None:
         if page.matches:
             return next(page.regions())
+        if own.stop_reason == "no_match":  # the attention has a peak on any picture, so it is no sign of the thing
+            return None
         found = next(self._attention().regions(asked.picture, asked.question))
         return found if (found.confidence or 0) >= FOCUSED[0] else None

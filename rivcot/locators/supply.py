@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from PIL import Image
 
     from modeling_rivcot.modeling_rivcot import RivCotModel
-    from modeling_rivcot.tile_encoder import TileEncoder
+    from modeling_rivcot.tiles import TileEncoder
 
     from .attention import AttentionLocator
     from .detectors import Detector

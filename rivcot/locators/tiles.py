@@ -9,13 +9,13 @@ from torch import Tensor
 from transformers import AutoProcessor, BatchFeature, ProcessorMixin
 
 from modeling_rivcot.boxes import Size
-from modeling_rivcot.embedding import input_device, tower_of
-from modeling_rivcot.kernels import fast_tower
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.locator import Asked, Attempt, Locator, Search
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.renderer import Renderer, Tile
-from modeling_rivcot.tiles import TileShape
+from modeling_rivcot.renderer import Renderer
+from modeling_rivcot.tiles import Tile, TileShape, input_device, tower_of
+
+from ..inference.speed.kernels import fast_tower
 
 
 class StockProcessor:

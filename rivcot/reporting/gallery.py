@@ -9,11 +9,10 @@ from pathlib import Path
 from markupsafe import Markup
 
 from dataset_scripts.reader import Split
+from dataset_scripts.turns import write_turns
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import write_turns
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.trace import Crop
-from modeling_rivcot.trace_html import trace_html
+from modeling_rivcot.trace import Crop, trace_html
 
 from ..data.inspection import Finding, Inspection, box_fault
 from .page import Pictures, picture_of, write_page

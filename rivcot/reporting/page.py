@@ -3,7 +3,8 @@
 import base64
 import hashlib
 import logging
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -14,11 +15,11 @@ from tqdm import tqdm
 
 from dataset_scripts.reader import Split
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import clean_box
+from modeling_rivcot.boxes import Box, clean_box, crop_region
 from modeling_rivcot.limits import InputError
+from modeling_rivcot.notation import find_boxes
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.trace import Crop
-from modeling_rivcot.trace_html import STYLE, data_url, trace_html
+from modeling_rivcot.trace import STYLE, Crop, data_url, trace_html
 
 from ..scoring.comparison import compare
 from ..scoring.grades import Grade, Graded, as_asked, changed_pairs
@@ -113,6 +114,16 @@ def _crops(row: PredictionRow) -> list[Crop] | None:
     return crops
 
 
+def _around_boxes(text: str, boxes: Sequence[Box]) -> list[Crop]:
+    """For a row that does not say what its model was handed."""
+    written, crops = list(find_boxes(text)), []
+    for index, match in enumerate(written):
+        with suppress(InputError):
+            box = boxes[index] if len(boxes) == len(written) else clean_box(match.corners)
+            crops.append(Crop(match.end, crop_region(box, 0.5, 0), read="around the box"))
+    return crops
+
+
 def _notes(grade: Grade) -> Iterator[str]:
     row, asked = grade.row, as_asked(grade.record, grade.row)
     if not row:
@@ -133,7 +144,10 @@ def _answer(grade: Grade, writes_boxes: bool, picture: Image.Image | None, pictu
     found, gold = grade.counts["box_accuracy"]
     if not writes_boxes:  # a run that never writes a box misses none
         gold = 0
-    html = trace_html(picture, grade.text, grade.boxes[0], _crops(grade.row), grade.record.solution.entities, pictures)
+    crops = _crops(grade.row)
+    if crops is None:
+        crops = _around_boxes(grade.text, grade.boxes[0])
+    html = trace_html(picture, grade.text, grade.boxes[0], crops, grade.record.solution.entities, pictures)
     return _Answer(", ".join(grade.given), grade.correct, int(found), int(gold), list(_notes(grade)), Markup(html))
 
 

@@ -7,7 +7,7 @@ from PIL import Image, ImageDraw, ImageFont, ImageOps
 
 from modeling_rivcot.boxes import to_pixel_xyxy
 from modeling_rivcot.conversation import write_question
-from modeling_rivcot.pages import HeldPicture
+from modeling_rivcot.pictures import HeldPicture
 from modeling_rivcot.question import Question
 from modeling_rivcot.trace import Trace
 

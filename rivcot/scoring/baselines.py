@@ -6,7 +6,7 @@ from math import prod
 from statistics import fmean
 
 from dataset_scripts.record import Record
-from modeling_rivcot.answers import normalise
+from dataset_scripts.word_forms import normalise
 from modeling_rivcot.conversation import ANSWER_MARK
 
 from ..storage.prediction_files import PREDICTION_VERSION, PredictionRow

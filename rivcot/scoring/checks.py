@@ -7,8 +7,8 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 
 from dataset_scripts.reader import Split
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Decoding
 
 from ..inference.engine import Engine
 from ..inference.predictions import predict, run_settings

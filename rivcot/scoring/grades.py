@@ -10,11 +10,12 @@ from functools import cached_property
 import numpy as np
 
 from dataset_scripts.record import Record
-from modeling_rivcot.answers import Answer, normalise
+from dataset_scripts.solution import reordered
+from dataset_scripts.word_forms import normalise
 from modeling_rivcot.boxes import Box
+from modeling_rivcot.conversation import Answer
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.notation import without_boxes
-from modeling_rivcot.question import Question, reordered
+from modeling_rivcot.question import Question
 
 from ..storage import metric_modules
 from ..storage.prediction_files import PredictionRow
@@ -26,6 +27,7 @@ from .reply_boxes import SIZE, picture_size, read_boxes
 from .results import JudgeCounts
 from .row_order import check_order, refuse_other_count
 from .statistics import Counts
+from .written_boxes import without_boxes
 
 logger = logging.getLogger(__name__)
 _NO_BOX: Box = (0.0, 0.0, 0.0, 0.0)  # an invalid box matches nothing, and still counts against precision

@@ -6,7 +6,6 @@ from typing import TYPE_CHECKING, Any, Unpack
 
 from modeling_rivcot.conversation import write_question
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.notation import without_boxes
 
 from ..client.chat import Server
 from ..storage import metric_modules
@@ -15,6 +14,7 @@ from .judge_readings import with_readings
 from .replies import reasoning_of
 from .replies.markup import without_thinking
 from .results import JudgeCounts
+from .written_boxes import without_boxes
 
 if TYPE_CHECKING:
     from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions, JudgeResult

@@ -5,8 +5,8 @@ from dataclasses import replace
 from functools import partial
 from multiprocessing.pool import ThreadPool
 
-from modeling_rivcot.answers import Answer, normalise
-from modeling_rivcot.conversation import write_question
+from dataset_scripts.word_forms import normalise
+from modeling_rivcot.conversation import Answer, write_question
 from modeling_rivcot.question import Question
 
 from ..client.cache import Cache, default_folder

@@ -7,10 +7,10 @@ from dataset_scripts.box_conventions import Frame
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box, Size, clean_box, four_numbers
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.notation import box_numbers
 from modeling_rivcot.pictures import opened, upright_size
 
 from ..storage.prediction_files import PredictionRow
+from .written_boxes import box_numbers
 
 SIZE = "picture_size"  # the key in a record's details
 _TAGGED_GRID = 1000

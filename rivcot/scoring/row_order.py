@@ -3,7 +3,7 @@
 from collections.abc import Collection, Mapping, Sequence
 
 from dataset_scripts.record import Record
-from modeling_rivcot.answers import normalise
+from dataset_scripts.word_forms import normalise
 from modeling_rivcot.limits import InputError
 
 from .replies import parse_answer

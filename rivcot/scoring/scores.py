@@ -5,8 +5,8 @@ from collections import Counter
 from collections.abc import Callable, Sequence
 from typing import TYPE_CHECKING
 
+from dataset_scripts.geometry import area
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import area
 
 from ..storage import metric_modules
 from .baselines import chance

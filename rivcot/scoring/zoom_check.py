@@ -16,12 +16,13 @@ from tqdm import tqdm
 from dataset_scripts.reader import Split
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box, Size
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.locator import Attempt, Region
 from modeling_rivcot.pictures import crop_size, load_picture
 from modeling_rivcot.question import Question
 from modeling_rivcot.renderer import Renderer
-from modeling_rivcot.retrieval import Decoding, Job
 
 from ..inference.engine import Engine
 from ..inference.predictions import run_settings

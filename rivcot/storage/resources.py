@@ -4,7 +4,7 @@ import hashlib
 import os
 from pathlib import Path
 
-from modeling_rivcot.digests import files_digest, weights_digest
+from modeling_rivcot.checkpoints import files_digest, weights_digest
 from modeling_rivcot.limits import InputError
 
 from .bases import bases_of

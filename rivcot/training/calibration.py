@@ -6,11 +6,9 @@ import torch
 from torch import Tensor
 from torch.nn.functional import binary_cross_entropy_with_logits
 
-from modeling_rivcot.boxes import holds_centre
+from dataset_scripts.geometry import holds_centre
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.pointer import Maps, coverage
-from modeling_rivcot.pointing import box_of
-from modeling_rivcot.views import View
+from modeling_rivcot.pointer import Maps, View, box_of, coverage
 
 from .looks import Target
 

@@ -14,11 +14,11 @@ from torch.nn.utils.rnn import pad_sequence
 from transformers import PreTrainedModel
 
 from modeling_rivcot.boxes import WHOLE
-from modeling_rivcot.embedding import BatchTile
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import cut, load_picture, picture_size
+from modeling_rivcot.pointer import whole_view
 from modeling_rivcot.renderer import IGNORED, Renderer
-from modeling_rivcot.views import whole_view
+from modeling_rivcot.tiles import BatchTile
 
 from .conversation_samples import conversation_sample
 from .conversations import Conversation, in_format, narrowed

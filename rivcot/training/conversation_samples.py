@@ -3,10 +3,10 @@
 import re
 from dataclasses import replace
 
+from dataset_scripts.turns import Turn
 from modeling_rivcot.boxes import WHOLE, Box, Size, clean_box
-from modeling_rivcot.chats import prompt_pattern
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import PICTURE, QUARTERS, Turn, crops_note, fill_prompt, write_instruction
+from modeling_rivcot.conversation import PICTURE, QUARTERS, crops_note, fill_prompt, prompt_pattern, write_instruction
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import Notation
 from modeling_rivcot.question import Entity

@@ -7,9 +7,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
-from modeling_rivcot.chats import prompt_pattern
 from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
-from modeling_rivcot.conversation import ANSWER_MARK, PICTURE, first_mark, write_instruction
+from modeling_rivcot.conversation import ANSWER_MARK, PICTURE, first_mark, prompt_pattern, write_instruction
 from modeling_rivcot.limits import MAX_CROPS, MAX_PICTURES, InputError
 from modeling_rivcot.notation import Notation, find_boxes
 from modeling_rivcot.question import check_unicode

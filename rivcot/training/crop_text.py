@@ -4,8 +4,9 @@ import hashlib
 from collections.abc import Sequence
 from dataclasses import replace
 
+from dataset_scripts.turns import Turn
 from modeling_rivcot.boxes import Box, on_picture
-from modeling_rivcot.conversation import Turn, text_note
+from modeling_rivcot.conversation import text_note
 from modeling_rivcot.pictures import load_picture, picture_size
 
 from ..locators.recognition import Line, read_lines, text_in

@@ -11,8 +11,7 @@ from transformers import PreTrainedConfig, TrainerCallback, TrainerState
 
 from modeling_rivcot.boxes import WHOLE
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.pointer import Pointer
-from modeling_rivcot.views import whole_view
+from modeling_rivcot.pointer import Pointer, whole_view
 
 from .arguments import TrainConfig
 from .grpo.arguments import GrpoTrainConfig

@@ -4,13 +4,14 @@ From cross-entropy alone, a model that was never trained on boxes is slow to get
 It has to find out at once which token to attend to and how to read a place from it. Guidance supervises each.
 """
 
+import re
 from collections.abc import Sequence
 
 import torch
 from torch import Tensor
 
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.notation import DIGITS, PaperNotation, find_boxes
+from modeling_rivcot.notation import DIGITS, WrittenBox, find_boxes
 from modeling_rivcot.renderer import IGNORED, Renderer
 from modeling_rivcot.tiles import TileShape
 
@@ -34,7 +35,7 @@ def mark_digits(renderer: Renderer, scene: TileShape, ids: list[int], labels: li
         x1, y1, x2, y2 = box.corners
         column = min(max(int((x1 + x2) / 2 * scene.columns), 0), scene.columns - 1)
         row = min(max(int((y1 + y2) / 2 * scene.rows), 0), scene.rows - 1)
-        for decimals in PaperNotation.decimals(text, box):
+        for decimals in _decimals(text, box):
             marks += [
                 (owners[at], decimal, first + row * scene.columns + column) for decimal, at in enumerate(decimals)
             ]
@@ -61,3 +62,8 @@ def guidance_loss(
     )
     attention = -((on_target.float() + 1e-8).log().mean(1) * weights[leading]).sum()
     return DISTANCE * distance + ATTENTION * attention - (1 - DIGIT_ENTROPY) * entropy.sum()
+
+
+def _decimals(text: str, box: WrittenBox) -> list[range]:
+    """Where in the text each coordinate's decimals stand."""
+    return [range(*match.span()) for match in re.compile(r"(?<=\.)\d+").finditer(text, box.start, box.end)]

@@ -6,11 +6,11 @@ from dataclasses import dataclass, field
 from PIL import Image
 from torch import Tensor
 
+from dataset_scripts.turns import Turn, alike_after
 from modeling_rivcot.boxes import Box
-from modeling_rivcot.conversation import Turn, alike_after
 from modeling_rivcot.families import Family
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.views import View, patch_grid, view_pixels
+from modeling_rivcot.pointer import View, patch_grid, view_pixels
 
 from .features import FeatureCache
 

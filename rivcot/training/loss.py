@@ -7,10 +7,10 @@ from torch import Tensor, nn
 from torch.nn.functional import cross_entropy
 
 from modeling_rivcot.boxes import WHOLE
-from modeling_rivcot.embedding import BatchTile, encode_images
 from modeling_rivcot.modeling_rivcot import RivCotModel
+from modeling_rivcot.pointer import whole_view
 from modeling_rivcot.renderer import IGNORED
-from modeling_rivcot.views import whole_view
+from modeling_rivcot.tiles import BatchTile, encode_images
 
 from .features import FeatureCache
 from .guidance import guidance_loss

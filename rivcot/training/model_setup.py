@@ -15,10 +15,10 @@ from transformers import PreTrainedConfig, set_seed
 from transformers.utils import is_bitsandbytes_available
 from trl import get_peft_config, get_quantization_config
 
-from modeling_rivcot.adapters import ADAPTER_CONFIG, ADAPTER_WEIGHTS, check_adapter
-from modeling_rivcot.checkpoint_files import find_file
+from modeling_rivcot.checkpoints import ADAPTER_CONFIG, ADAPTER_WEIGHTS, check_adapter, find_file
 from modeling_rivcot.configuration_rivcot import FORMATS, LOCATORS, Recipe
-from modeling_rivcot.families import FAMILIES, SmolVlm
+from modeling_rivcot.families import FAMILIES
+from modeling_rivcot.family_smolvlm import SmolVlm
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.renderer import recipe_of

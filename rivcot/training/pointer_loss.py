@@ -7,8 +7,7 @@ from torch import Tensor, nn
 from torch.nn.functional import binary_cross_entropy_with_logits, logsigmoid, softplus
 
 from modeling_rivcot.boxes import Box
-from modeling_rivcot.pointer import centres, coverage, more_logit
-from modeling_rivcot.views import View
+from modeling_rivcot.pointer import View, centres, coverage, more_logit
 
 from .looks import Target
 

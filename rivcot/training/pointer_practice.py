@@ -22,12 +22,12 @@ from tqdm import tqdm
 from transformers import get_cosine_schedule_with_warmup
 
 from modeling_rivcot.boxes import Box, at_least
-from modeling_rivcot.embedding import input_device
-from modeling_rivcot.kernels import fast_linears
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.views import View, closer_view
+from modeling_rivcot.pointer import View, closer_view
+from modeling_rivcot.tiles import input_device
 
+from ..inference.speed.kernels import fast_linears
 from .calibration import UNCALIBRATED, calibration, outcomes
 from .collator import collate
 from .corpus import Corpus, Item

@@ -7,9 +7,10 @@ from transformers import PreTrainedModel
 
 from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.modeling_rivcot import RivCotModel, adopt
+from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.renderer import Renderer, recipe_of, stock_recipe
 
+from ..inference.loading import adopt
 from ..locators.supply import Supply
 from .base_guard import guard_base
 
@@ -47,7 +48,7 @@ def with_recipe(model: PreTrainedModel | PeftModel, settings: Mapping[str, objec
             'this adapter would be saved without the pointer: load the model with locator="pointer", and give '
             'LoraConfig modules_to_save=["pointer"]; or leave the adapter to RivCotTrainer\'s peft_config'
         )
-    core.fit_pointer(recipe)
+    core.fit_heads(recipe)
     config.rivcot, core.stock_recipe_keys, core.default_locator = recipe.to_dict(), None, None
     if recipe.crop_text:  # for the answers that a trainer asks of it
         core.more_locators = core.more_locators or Supply()

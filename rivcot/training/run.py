@@ -16,7 +16,7 @@ from datasets import Dataset, concatenate_datasets
 from peft import PeftModel
 from safetensors.torch import load_file, save_file
 
-from modeling_rivcot.adapters import ADAPTER_WEIGHTS
+from modeling_rivcot.checkpoints import ADAPTER_WEIGHTS
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
 

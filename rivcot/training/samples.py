@@ -1,5 +1,6 @@
 """A training sample: one seeded copy of a record, rendered as turns and the regions to show."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from itertools import chain, repeat
 from random import Random
@@ -7,11 +8,13 @@ from random import Random
 from PIL import Image
 
 from dataset_scripts.record import Record
+from dataset_scripts.solution import reordered
+from dataset_scripts.turns import Turn, alike_after, write_turns
 from modeling_rivcot.boxes import WHOLE, Box, Size, clean_box, to_pixel_xyxy
-from modeling_rivcot.conversation import Turn, prompt_regions, write_prompt, write_turns
+from modeling_rivcot.conversation import ANOTHER, prompt_regions, write_prompt
 from modeling_rivcot.pictures import GREY, crop_size, picture_size
-from modeling_rivcot.question import Entity, Question, reordered
-from modeling_rivcot.renderer import Renderer
+from modeling_rivcot.question import Entity, Question
+from modeling_rivcot.renderer import IGNORED, Renderer
 from modeling_rivcot.tiles import TileShape
 
 from ..inference.controls import movable, names_options
@@ -57,7 +60,7 @@ class Sample:
 
     def tokens(self, renderer: Renderer) -> tuple[list[int], list[int]]:
         """Its token ids and labels."""
-        return renderer.conversation(self.prompt, self.turns, self.shapes(renderer))
+        return conversation_tokens(renderer, self.prompt, self.turns, self.shapes(renderer))
 
 
 def make_sample(record: Record, picture: Size, renderer: Renderer, augmentation: Augmentation, seed: str) -> Sample:
@@ -143,3 +146,26 @@ def _jittered(region: Box, jitter: float, rng: Random) -> Box:
         min(max(rng.triangular(-jitter, jitter) * (high - low), -low), 1 - high) for low, high in ((x1, x2), (y1, y2))
     )
     return x1 + dx, y1 + dy, x2 + dx, y2 + dy
+
+
+def conversation_tokens(
+    renderer: Renderer, prompt: str, turns: Sequence[Turn], shapes: Sequence[TileShape]
+) -> tuple[list[int], list[int]]:
+    """Token ids and labels, with `shapes` for all its pictures. Only the model's turns and their ends have labels.
+
+    Of a box that the pointer places, the language model writes and reads the opener alone.
+    """
+    shown = len(shapes) - sum(len(turn.regions) for turn in turns)
+    ids, opener = renderer.opening(prompt, shapes[:shown]), renderer.recipe.box_notation.opener
+    labels = [IGNORED] * len(ids)
+    for index, turn in enumerate(turns):
+        text = turn.written(opener)
+        written = renderer.encode_reply(text if index else renderer.family.reply_lead + text)
+        crops, note = (
+            shapes[shown : shown + len(turn.regions)],
+            turn.note + ANOTHER * bool(alike_after(turns, index)),
+        )
+        closing = renderer.crop_turn(crops, note) if crops or note else [renderer.end_id]
+        ids, shown = ids + written + closing, shown + len(crops)
+        labels += [*written, IGNORED if turn.pointed else renderer.end_id, *[IGNORED] * (len(closing) - 1)]
+    return ids, labels

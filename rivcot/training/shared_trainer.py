@@ -8,7 +8,7 @@ from peft import PeftModel
 from torch import nn
 from transformers import PreTrainedModel, TrainingArguments
 
-from modeling_rivcot.adapters import check_adapter, refuse_loose_adapter
+from modeling_rivcot.checkpoints import check_adapter, refuse_loose_adapter
 from modeling_rivcot.modeling_rivcot import RivCotModel
 
 from ..storage.bases import register_adapter

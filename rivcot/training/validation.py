@@ -7,10 +7,11 @@ from accelerate.utils import gather_object
 from datasets import Dataset
 
 from dataset_scripts.record import Record
-from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.retrieval import Decoding, Job
 
+from ..inference.decoder import Decoder
 from ..scoring.grades import answer_key, counts_of, grade
 from ..storage.prediction_files import prediction_row
 from .rows import record_of

@@ -7,13 +7,12 @@ from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
 
-from modeling_rivcot.inputs import job_of
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import job_of
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import NOTATIONS
-from modeling_rivcot.pages import held_pictures
-from modeling_rivcot.pictures import file_of, is_url
+from modeling_rivcot.pictures import file_of, held_pictures, is_url
 from modeling_rivcot.question import Question
-from modeling_rivcot.retrieval import Decoding
 from modeling_rivcot.trace import Trace
 
 from ..inference.engine import Engine

@@ -9,8 +9,9 @@ from itertools import islice
 from pathlib import Path
 
 from dataset_scripts.reader import Split, locate, open_split
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Decoding, Job
 
 from ..experiments import harness_calls
 from ..experiments.benchmark_config import CHANCE, Benchmark, BenchmarkConfig

@@ -5,8 +5,8 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Decoding
 
 from ..inference.engine import Engine
 from ..storage.resources import DEFAULT_MODEL

@@ -7,9 +7,8 @@ warning, because scripts give the same limits, seeds and devices to every model.
 import logging
 from collections.abc import Iterator
 
-from modeling_rivcot.configuration_rivcot import Format
+from modeling_rivcot.configuration_rivcot import Decoding, Format
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Decoding
 
 from ..inference.engine import Engine
 

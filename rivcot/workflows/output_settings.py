@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, fields
 from pathlib import Path
 from typing import ClassVar
 
-from modeling_rivcot.digests import files_digest
+from modeling_rivcot.checkpoints import files_digest
 from modeling_rivcot.limits import InputError
 
 from ..storage.bases import bases_of

@@ -4,8 +4,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from modeling_rivcot.configuration_rivcot import CROP_MODES, Decoding
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import CROP_MODES, Decoding
 
 from ..inference.engine import Engine
 from .idle_settings import check_idle_settings

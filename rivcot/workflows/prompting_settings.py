@@ -3,8 +3,8 @@
 from dataclasses import dataclass, fields
 from typing import TYPE_CHECKING
 
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Decoding
 
 from ..locators import TRAINING_FREE
 from .interface import part_of, setting

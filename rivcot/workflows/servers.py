@@ -10,8 +10,8 @@ from dataclasses import dataclass, field, replace
 from importlib.util import find_spec
 from pathlib import Path
 
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Decoding
 
 from ..inference.engine import Engine
 from ..storage.resources import DEFAULT_MODEL, public_name

@@ -5,10 +5,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from modeling_rivcot.configuration_rivcot import FORMATS, PLAIN
+from modeling_rivcot.configuration_rivcot import FORMATS, PLAIN, Decoding
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import NOTATIONS
-from modeling_rivcot.retrieval import Decoding
 
 from ..locators import DEFAULT_DETECTOR, NAMES
 from ..storage.resources import DEFAULT_MODEL

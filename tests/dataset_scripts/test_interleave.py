@@ -3,7 +3,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from dataset_scripts.interleave import edited, weave
-from modeling_rivcot.question import Entity, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Entity
 
 
 def woven(text, *labels, **options):

@@ -8,8 +8,9 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 
+from dataset_scripts.solution import Passage
 from dataset_scripts.sources.aokvqa import record_of
-from modeling_rivcot.question import Entity, Passage
+from modeling_rivcot.question import Entity
 from rivcot.storage.metric_modules import aokvqa_math
 
 from ..commands import SHARED, printed_json, read_rows, records_of, rivcot, write_rows

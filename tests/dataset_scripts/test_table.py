@@ -10,9 +10,10 @@ from datasets import load_dataset
 from PIL import Image
 
 from dataset_scripts.record import Notice, Record
+from dataset_scripts.solution import Passage
 from dataset_scripts.sources.table import TableSource, workbooks
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Entity, Passage, Question
+from modeling_rivcot.question import Entity, Question
 
 from ..commands import records_of, rivcot
 from ..stripes import noise

@@ -10,10 +10,10 @@ from PIL import Image
 from dataset_scripts import shards, stored_pictures, writer
 from dataset_scripts.messages import message_row
 from dataset_scripts.reader import open_split
+from dataset_scripts.solution import Solution
 from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.question import Solution
 from rivcot.data.builds import build_drivingvqa, write_built
 
 from ..commands import records_of, rivcot, save_dataset, write_rows

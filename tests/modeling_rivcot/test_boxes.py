@@ -4,7 +4,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from modeling_rivcot.boxes import clean_box, crop_region, from_pixel_xywh, round_box, to_pixel_xyxy
+from dataset_scripts.geometry import from_pixel_xywh
+from modeling_rivcot.boxes import clean_box, crop_region, round_box, to_pixel_xyxy
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import PaperNotation
 from modeling_rivcot.pictures import cut

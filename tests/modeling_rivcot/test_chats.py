@@ -2,9 +2,10 @@ import pytest
 from jinja2 import Environment, nodes
 
 from modeling_rivcot.chat_template import chat_template
-from modeling_rivcot.chats import read_chat, read_question, read_rendered
 from modeling_rivcot.configuration_rivcot import FORMATS, UNTRAINED, Recipe
-from modeling_rivcot.conversation import write_prompt
+from modeling_rivcot.conversation import read_question, write_prompt
+from modeling_rivcot.jobs import read_chat
+from modeling_rivcot.processing_rivcot import read_rendered
 from modeling_rivcot.question import Question
 
 QUESTIONS = [

@@ -1,9 +1,11 @@
 import pytest
 
+from dataset_scripts.solution import Passage, Solution
+from dataset_scripts.turns import Turn, write_turns
 from modeling_rivcot.configuration_rivcot import CHECKPOINT_VERSION, FORMATS, Recipe
-from modeling_rivcot.conversation import PICTURE, Turn, prompt_regions, write_prompt, write_turns
+from modeling_rivcot.conversation import PICTURE, prompt_regions, write_prompt
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Entity, Passage, Question, Solution
+from modeling_rivcot.question import Entity, Question
 
 QUESTION = Question(("At 50?", "At 70?"), ("Yes", "No", "Yes", "No"), context="You drive.")
 SOLUTION = Solution(

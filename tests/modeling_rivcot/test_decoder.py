@@ -9,15 +9,17 @@ from PIL import Image
 from transformers import SiglipVisionConfig, SiglipVisionModel
 
 from dataset_scripts.record import record_features
+from dataset_scripts.turns import write_turns
+from modeling_rivcot import backends as packed_attention
 from modeling_rivcot import decoder as decoder_module
-from modeling_rivcot import kernels, packed_attention
 from modeling_rivcot.backends import PackedBackend
-from modeling_rivcot.conversation import write_turns
-from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.renderer import Renderer
-from modeling_rivcot.retrieval import Decoding, Job
 from rivcot import load_model
+from rivcot.inference.decoder import Decoder
+from rivcot.inference.speed import kernels
 
 from ..scripted import QUESTION, Scripted
 from ..stripes import OPTIONS, RECORDS, ROWS, encoded, noise

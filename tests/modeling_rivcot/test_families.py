@@ -10,18 +10,18 @@ from safetensors.torch import load_file
 from transformers import AutoConfig, AutoModel, AutoModelForImageTextToText, AutoProcessor
 
 from dataset_scripts.messages import message_row
+from dataset_scripts.turns import Turn, write_turns
 from modeling_rivcot.backends import PlainBackend, backend_for
 from modeling_rivcot.chat_template import chat_template
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import Turn, write_prompt, write_turns
-from modeling_rivcot.embedding import encode_images, project
+from modeling_rivcot.conversation import write_prompt
 from modeling_rivcot.families import FAMILIES as FAMILY_CLASSES
+from modeling_rivcot.jobs import Examples, Job
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.modeling_rivcot import MODEL_CLASSES
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Question
 from modeling_rivcot.renderer import IGNORED
-from modeling_rivcot.retrieval import Examples, Job
+from modeling_rivcot.tiles import encode_images, project
 from rivcot import load_model
 from rivcot.training.collator import collate
 from rivcot.training.loss import supervised_loss
@@ -67,7 +67,7 @@ def as_they_are(model):
 
 
 def test_every_family_is_under_this_contract():
-    assert set(FAMILIES) == set(FAMILY_CLASSES) == set(MODEL_CLASSES)
+    assert set(FAMILIES) == set(FAMILY_CLASSES)
 
 
 def test_the_families_without_full_attention_take_the_plain_backend(model, family):

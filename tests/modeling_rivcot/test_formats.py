@@ -2,10 +2,10 @@
 
 import pytest
 
+from dataset_scripts.turns import write_turns
 from modeling_rivcot.configuration_rivcot import FORMATS
-from modeling_rivcot.conversation import write_turns
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Job
 
 from ..scripted import Scripted, follow, trained_tokens, with_recipe
 from ..stripes import RECORDS, ROWS, noise

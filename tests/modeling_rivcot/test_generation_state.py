@@ -3,9 +3,9 @@
 import pytest
 import torch
 
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Question
-from modeling_rivcot.retrieval import Job
 from modeling_rivcot.trace import Step
 
 from ..scripted import QUESTION, follow, with_recipe

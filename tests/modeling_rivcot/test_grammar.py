@@ -2,7 +2,7 @@ from itertools import combinations, product
 
 import pytest
 
-from modeling_rivcot.grammar import OptionProbabilities, answer_continuations
+from modeling_rivcot.generation_state import OptionProbabilities, answer_continuations
 from modeling_rivcot.notation import PaperNotation
 from modeling_rivcot.question import Question
 

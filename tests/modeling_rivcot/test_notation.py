@@ -8,12 +8,13 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dataset_scripts.turns import write_turns
 from modeling_rivcot.boxes import clean_box
-from modeling_rivcot.conversation import write_turns
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.notation import QwenNotation, find_boxes
+from modeling_rivcot.notation import find_boxes
+from modeling_rivcot.notation_qwen import QwenNotation
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.retrieval import Job
 from modeling_rivcot.tiles import TileShape, centred
 from rivcot import load_model
 from rivcot.scoring.replies import reasoning_of

@@ -7,15 +7,16 @@ import pytest
 import torch
 from PIL import Image
 
+from dataset_scripts.turns import write_turns
 from modeling_rivcot.boxes import WHOLE
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import ANOTHER, write_turns
-from modeling_rivcot.decoder import Decoder
+from modeling_rivcot.conversation import ANOTHER
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.locator import Region
-from modeling_rivcot.retrieval import Job
-from modeling_rivcot.views import closer_view, patch_grid, tower_layers, view_pixels, whole_view
+from modeling_rivcot.pointer import closer_view, patch_grid, tower_layers, view_pixels, whole_view
 from rivcot import load_model
+from rivcot.inference.decoder import Decoder
 from rivcot.training.recipes import with_recipe
 
 from ..scripted import QUESTION, Scripted, follow, trained_tokens

@@ -7,12 +7,12 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
+from dataset_scripts.turns import write_turns
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import write_turns
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.renderer import IGNORED, recipe_of
-from modeling_rivcot.retrieval import Job
 from modeling_rivcot.tiles import fitted_grid
 from rivcot import load_model
 from rivcot.training.collator import collate

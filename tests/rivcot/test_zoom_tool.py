@@ -7,11 +7,13 @@ import pytest
 from transformers import AutoTokenizer
 
 import rivcot
-from modeling_rivcot.conversation import write_prompt, write_turns
+from dataset_scripts.solution import Passage, Solution
+from dataset_scripts.turns import write_turns
+from modeling_rivcot.conversation import write_prompt
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.notation import ZOOM_TOOL, ToolNotation
-from modeling_rivcot.question import Entity, Passage, Question, Solution
-from modeling_rivcot.retrieval import Job
+from modeling_rivcot.notation_tool import ZOOM_TOOL, ToolNotation
+from modeling_rivcot.question import Entity, Question
 
 from ..commands import SHARED, read_rows
 from ..scripted import Scripted, follow, trained_tokens, with_recipe

@@ -4,9 +4,10 @@ import io
 from collections.abc import Iterator
 from random import Random
 
-from modeling_rivcot.question import Entity, Solution
+from modeling_rivcot.question import Entity
 
 from ...record import Record
+from ...solution import Solution
 from .drawing import draw
 from .layout import lay_out
 from .questions import KINDS

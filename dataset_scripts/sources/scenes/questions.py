@@ -7,8 +7,9 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from random import Random
 
-from modeling_rivcot.question import Passage, Question
+from modeling_rivcot.question import Question
 
+from ...solution import Passage
 from .layout import (
     CROSSING_SIGN,
     DISTRACTORS,

@@ -4,11 +4,11 @@ import re
 import unicodedata
 from contextlib import suppress
 
-from modeling_rivcot.answers import normalise
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.options import unlettered
 from modeling_rivcot.question import Question
+from modeling_rivcot.typed_options import unlettered
 
+from ...word_forms import normalise
 from .cells import Typed, entries, keyed, text_of
 
 ANSWER_KINDS = ("letters", "text", "from-0", "from-1")

@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from string import ascii_uppercase
 
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.options import has_marks, split_options, unlettered
+from modeling_rivcot.typed_options import has_marks, split_options, unlettered
 
 from .cells import structure, text_of
 from .columns import is_empty

@@ -6,8 +6,8 @@ from dataclasses import dataclass, replace
 from itertools import pairwise
 
 from modeling_rivcot.boxes import WHOLE, Box, four_numbers, on_picture
-from modeling_rivcot.chats import prompt_pattern
 from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.conversation import prompt_pattern
 from modeling_rivcot.limits import InputError
 
 from ...box_conventions import GRID

@@ -7,14 +7,15 @@ from dataclasses import dataclass, replace
 
 from modeling_rivcot.limits import MAX_CROPS, InputError
 from modeling_rivcot.notation import PaperNotation, find_boxes
-from modeling_rivcot.options import has_marks, listed_in
-from modeling_rivcot.question import Entity, Passage, Question, Solution
+from modeling_rivcot.question import Entity, Question, listed_in
+from modeling_rivcot.typed_options import has_marks
 
 from ...box_conventions import Frame
 from ...interleave import steps_of, unmentioned, weave
 from ...mentions import split_mentions
 from ...picture_paths import PictureFolder
 from ...record import Record
+from ...solution import Passage, Solution
 from ...stored_pictures import stored_picture
 from .answers import answer_texts, answers_of, same
 from .cells import text_of

@@ -8,16 +8,15 @@ from typing import TYPE_CHECKING
 
 from PIL import Image
 
-from modeling_rivcot.configuration_rivcot import UNTRAINED, Recipe
-from modeling_rivcot.conversation import in_order
-from modeling_rivcot.inputs import read_jobs
+from dataset_scripts.turns import in_order
+from modeling_rivcot.configuration_rivcot import UNTRAINED, Decoding, Recipe
+from modeling_rivcot.jobs import Examples, Job, read_jobs, watch
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.locator import Asked, Locator, as_given
-from modeling_rivcot.options import typed_question
-from modeling_rivcot.pages import HeldPicture, first_page, held_pictures
-from modeling_rivcot.retrieval import Cutting, Decoding, Examples, Job, Retrieval
-from modeling_rivcot.streaming import watch
+from modeling_rivcot.pictures import HeldPicture, first_page, held_pictures
+from modeling_rivcot.retrieval import Cutting, Retrieval
 from modeling_rivcot.trace import Step, Trace, majority
+from modeling_rivcot.typed_options import typed_question
 
 from ...client.chat_client import ChatClient
 from .exchange import Exchange
@@ -127,4 +126,4 @@ class RemoteModel:
         return self.answer(replace(job, listener=lambda event: event is None or stream(event))).about(lambda: job)
 
     def watch(self, row: object) -> Iterator[Trace]:
-        return watch(self, row, None, None)  # type: ignore[arg-type]
+        return watch(self.reason, row, None, None)

@@ -7,12 +7,13 @@ from typing import TYPE_CHECKING, Any
 from PIL import Image
 
 from modeling_rivcot.configuration_rivcot import Recipe
+from modeling_rivcot.jobs import Examples
 from modeling_rivcot.pictures import load_picture, shrunk
-from modeling_rivcot.retrieval import Examples
-from modeling_rivcot.tiles import TileShape
+from modeling_rivcot.prompting import example_shape
 
 if TYPE_CHECKING:
     from modeling_rivcot.renderer import Renderer
+    from modeling_rivcot.tiles import TileShape
 
 Part = dict[str, object]
 Message = dict[str, Any]
@@ -42,7 +43,7 @@ class PictureParts:
     def __init__(self, recipe: Recipe, renderer: "Renderer | None") -> None:
         self._recipe, self._renderer = recipe, renderer
 
-    def _tile(self, picture: Image.Image, shape: TileShape) -> Part:
+    def _tile(self, picture: Image.Image, shape: "TileShape") -> Part:
         assert self._renderer
         return _part(shape.draw(picture, self._renderer.family.resampling), "png", compress_level=1)
 
@@ -61,5 +62,5 @@ class PictureParts:
     def example(self, file: bytes, examples: Examples) -> Part:
         picture = load_picture(file)
         if self._renderer:
-            return self._tile(picture, self._renderer.example_shape(examples, picture.size))
+            return self._tile(picture, example_shape(self._renderer, examples, picture.size))
         return whole(picture, examples.size)

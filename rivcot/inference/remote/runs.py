@@ -7,8 +7,8 @@ from itertools import islice
 from multiprocessing.pool import ThreadPool
 from queue import SimpleQueue
 
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Job
 from modeling_rivcot.trace import Trace, failed
 
 from .exchange import Exchange, NoReplyError, RefusedError, ServerError

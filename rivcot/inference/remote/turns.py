@@ -5,14 +5,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
-from modeling_rivcot.conversation import ANSWER_MARK, in_order
+from dataset_scripts.turns import in_order
+from modeling_rivcot.conversation import ANSWER_MARK
 from modeling_rivcot.limits import ANSWER_TOKENS
-from modeling_rivcot.notation import ZOOM_TOOL, ToolNotation, without_boxes
+from modeling_rivcot.notation_tool import ZOOM_TOOL, ToolNotation
 from modeling_rivcot.retrieval import Cutting, Retrieval, Stretch
 from modeling_rivcot.trace import Trace
 
 from ...client.chat_client import Reply
 from ...scoring.replies import as_prose
+from ...scoring.written_boxes import without_boxes
 from .exchange import Exchange, NoReplyError
 from .parts import Message, Part, message
 

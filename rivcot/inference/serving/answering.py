@@ -6,13 +6,13 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import replace
 
-from modeling_rivcot.chats import read_question
-from modeling_rivcot.conversation import ANSWER_MARK
+from modeling_rivcot.conversation import ANSWER_MARK, read_question
 from modeling_rivcot.decoder import Task
+from modeling_rivcot.generation_state import narrowing
+from modeling_rivcot.jobs import Listener
 from modeling_rivcot.limits import ANSWER_TOKENS, InputError
 from modeling_rivcot.locator import Attempt
-from modeling_rivcot.retrieval import Listener, Retrieval
-from modeling_rivcot.sampling import narrowing
+from modeling_rivcot.retrieval import Retrieval
 from modeling_rivcot.trace import Step, Trace
 
 from ...locators.page_search import is_long

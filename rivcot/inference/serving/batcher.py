@@ -6,11 +6,12 @@ from concurrent.futures import Future, InvalidStateError
 from contextlib import suppress
 from queue import Empty, SimpleQueue
 
-from modeling_rivcot.decoder import Decoder, Task
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.decoder import Task
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.retrieval import Decoding
 from modeling_rivcot.trace import Trace
 
+from ..decoder import Decoder
 from .errors import ApiError
 
 logger = logging.getLogger(__name__)

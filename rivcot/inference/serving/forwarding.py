@@ -7,9 +7,10 @@ from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from typing import Any
 
-from modeling_rivcot.chats import read_question
-from modeling_rivcot.pages import held_pictures
-from modeling_rivcot.retrieval import Decoding, Job
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.conversation import read_question
+from modeling_rivcot.jobs import Job
+from modeling_rivcot.pictures import held_pictures
 
 from ...client.chat_client import CallError, Reply
 from ..fields import filled, questions_of

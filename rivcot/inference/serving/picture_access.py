@@ -8,9 +8,9 @@ from pathlib import Path
 from urllib.parse import unquote
 
 from modeling_rivcot.boxes import Size
+from modeling_rivcot.documents import Page
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.pages import Page, pages_of
-from modeling_rivcot.pictures import PictureSource, file_of, opened
+from modeling_rivcot.pictures import PictureSource, file_of, opened, pages_of
 
 # Pillow reads many more, some by starting another program.
 _FORMATS = ("JPEG", "MPO", "PNG", "WEBP", "GIF", "BMP", "TIFF", "HEIF", "AVIF")

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from modeling_rivcot.answers import read_ending
+from modeling_rivcot.conversation import read_ending
 from modeling_rivcot.question import Question
 from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.trace import Crop, Step, Trace

@@ -9,12 +9,12 @@ from typing import Annotated, Any, Literal
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationError
 
-from modeling_rivcot.chats import read_chat
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.conversation import ANSWER_MARK
+from modeling_rivcot.jobs import Examples, Job, read_chat
 from modeling_rivcot.limits import MAX_PICTURES, MAX_QUESTION_CHARS, InputError
 from modeling_rivcot.pictures import PictureSource, blank, load_picture, shrunk
 from modeling_rivcot.question import Question
-from modeling_rivcot.retrieval import Decoding, Examples, Job
 
 from ..schemas import Field as SchemaField
 from ..schemas import read_schema

@@ -4,13 +4,12 @@ import re
 from collections import deque
 from dataclasses import replace
 
-from modeling_rivcot.answers import Answer, read_ending
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import ANSWER_MARK
-from modeling_rivcot.notation import without_boxes
+from modeling_rivcot.conversation import ANSWER_MARK, Answer, read_ending
 from modeling_rivcot.question import Question
 from modeling_rivcot.trace import Trace
 
+from ..written_boxes import without_boxes
 from .free_answers import extent, free_answer
 from .markup import CONTROL_TOKEN, THINKING_TAG, turns, without_markup, without_thinking
 from .option_answers import chosen_options

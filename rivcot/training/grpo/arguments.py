@@ -9,8 +9,8 @@ from pathlib import Path
 
 from trl import GRPOConfig
 
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.retrieval import Decoding
 
 from ...rewards import DEFAULT_REWARDS
 from ..shared_arguments import RunConfig, setting, uses_deepspeed, uses_fsdp

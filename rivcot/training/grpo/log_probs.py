@@ -7,9 +7,9 @@ from torch import Tensor, nn
 from torch.nn.utils.rnn import pad_sequence
 from trl.trainer.utils import pad
 
-from modeling_rivcot.embedding import input_device
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.renderer import Renderer
+from modeling_rivcot.tiles import input_device
 
 from .rollouts import Action, Rollout
 

@@ -8,19 +8,20 @@ import torch
 from torch import Tensor
 
 from dataset_scripts.record import Record
-from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import ANSWER_MARK, write_turns
-from modeling_rivcot.decoder import Decoder, Row
-from modeling_rivcot.embedding import BatchTile
+from dataset_scripts.turns import write_turns
+from modeling_rivcot.configuration_rivcot import Decoding, Recipe
+from modeling_rivcot.conversation import ANSWER_MARK
+from modeling_rivcot.decoder import Row
+from modeling_rivcot.generation_state import Choice, draw
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.pointer import Maps
-from modeling_rivcot.pointing import Look
-from modeling_rivcot.renderer import Renderer, Tile
-from modeling_rivcot.retrieval import Decoding, Job
-from modeling_rivcot.sampling import Choice, draw
-from modeling_rivcot.tile_encoder import Key, TileEncoder, key_of
+from modeling_rivcot.pointer import Look, Maps
+from modeling_rivcot.renderer import Renderer
+from modeling_rivcot.tiles import BatchTile, Key, Tile, TileEncoder, key_of
 from modeling_rivcot.trace import Trace
+
+from ...inference.decoder import Decoder
 
 
 @dataclass(frozen=True)

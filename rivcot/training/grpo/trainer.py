@@ -18,10 +18,10 @@ from torch.optim.lr_scheduler import LRScheduler
 from transformers import PreTrainedModel, TrainerCallback, set_seed
 from trl import GRPOConfig, GRPOTrainer
 
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.conversation import write_question
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.retrieval import Decoding
 
 from ...rewards import DEFAULT_REWARDS, crops_taken
 from ...scoring.grades import Grade

@@ -4,7 +4,8 @@ from itertools import count
 
 import pytest
 
-from modeling_rivcot.question import Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Question
 from rivcot.coct.clusters import representatives
 
 from ...commands import read_rows, records_of, rivcot, save_dataset

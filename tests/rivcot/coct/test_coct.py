@@ -7,12 +7,15 @@ import pytest
 
 from benchmarks.coct import leanings
 from dataset_scripts.reader import open_split
-from modeling_rivcot.decoder import Decoder
+from dataset_scripts.solution import Solution
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Examples, Job
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.question import Question, Solution
-from modeling_rivcot.retrieval import Decoding, Examples, Job
+from modeling_rivcot.prompting import preamble
+from modeling_rivcot.question import Question
 from rivcot import load_model
 from rivcot.coct.prompts import Prompter, Prompting, similarity
+from rivcot.inference.decoder import Decoder
 from rivcot.scoring.grades import answer_key, grade
 
 from ...commands import read_rows, records_of, rivcot, save_dataset
@@ -37,7 +40,7 @@ def test_shared_examples_are_read_once_and_change_no_token(stock, family, sample
         assert trace.tokens == traces[index].tokens
         assert trace.probabilities == pytest.approx(traces[index].probabilities, abs=1e-4)
     saved = sum(decoder.counts["tokens"] for decoder in alone) - together.counts["tokens"]
-    assert saved == 3 * len(model.renderer.preamble(examples[0]))
+    assert saved == 3 * len(preamble(model.renderer, examples[0]))
 
 
 def prompter(dataset, evaluated, **settings):

@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 from playwright.sync_api import expect
 
+from dataset_scripts.solution import Passage, Solution
 from dataset_scripts.sources.scenes import scene_record
 from modeling_rivcot.pictures import load_picture, shrunk
-from modeling_rivcot.question import Entity, Passage, Question, Solution
+from modeling_rivcot.question import Entity, Question
 
 from ...commands import printed_json, records_of, rivcot, save_dataset
 from ...stripes import RECORDS, encoded

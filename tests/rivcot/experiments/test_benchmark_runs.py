@@ -12,7 +12,8 @@ import pytest
 import yaml
 
 import rivcot as api
-from modeling_rivcot.question import Passage, Question, Solution
+from dataset_scripts.solution import Passage, Solution
+from modeling_rivcot.question import Question
 
 from ...commands import rivcot, save_dataset
 from ...servers import completion, stand_in

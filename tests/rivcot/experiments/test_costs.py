@@ -3,12 +3,13 @@ from dataclasses import replace
 import pytest
 
 from dataset_scripts.reader import open_split
-from modeling_rivcot import tile_encoder
-from modeling_rivcot.decoder import Decoder
+from modeling_rivcot import tiles as tile_encoder
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.retrieval import Decoding, Job
 from rivcot.experiments.costs import picture_tokens, store_timing, stored_timing, timed_jobs
 from rivcot.experiments.schedule import Run
+from rivcot.inference.decoder import Decoder
 from rivcot.inference.loading import load_config, load_onto
 
 from ...commands import save_dataset

@@ -11,9 +11,9 @@ from pathlib import Path
 import pytest
 import yaml
 
+from dataset_scripts.solution import Solution
 from modeling_rivcot.configuration_rivcot import FORMATS
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Solution
 from rivcot.experiments import launching, stages
 from rivcot.experiments.schedule import read_schedule
 from rivcot.storage.resources import resource

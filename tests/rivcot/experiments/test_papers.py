@@ -11,7 +11,8 @@ import pytest
 import yaml
 
 import rivcot as api
-from modeling_rivcot.question import Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Question
 from rivcot.storage.resources import find_config
 
 from ...commands import ROOT, TORCHRUN, flags, python, records_of, save_dataset, write_rows

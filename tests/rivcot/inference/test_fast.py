@@ -6,16 +6,16 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import rivcot
-from modeling_rivcot.backends import Feed, PackedBackend, backend_for
-from modeling_rivcot.decoder import Decoder
-from modeling_rivcot.embedding import encode_images
-from modeling_rivcot.packed_attention import Span
-from modeling_rivcot.retrieval import Decoding, Job
-from modeling_rivcot.views import patch_grid
+from modeling_rivcot.backends import Feed, PackedBackend, Span, backend_for
+from modeling_rivcot.configuration_rivcot import Decoding
+from modeling_rivcot.jobs import Job
+from modeling_rivcot.pointer import patch_grid
+from modeling_rivcot.tiles import encode_images
 from rivcot import InputError, load_model
+from rivcot.inference.decoder import Decoder
 from rivcot.inference.engine import Engine
-from rivcot.inference.fast import choice
-from rivcot.inference.fast.graph import Graph
+from rivcot.inference.speed import choice
+from rivcot.inference.speed.graph import Graph
 
 from ...commands import python
 from ...stripes import RECORDS, noise

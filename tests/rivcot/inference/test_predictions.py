@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from modeling_rivcot.decoder import Decoder
+from rivcot.inference.decoder import Decoder
 
 from ...commands import TORCHRUN, python, read_rows, rivcot, save_dataset
 from ...stripes import RECORDS

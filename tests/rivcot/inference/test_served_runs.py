@@ -6,7 +6,8 @@ from pathlib import Path
 
 import pytest
 
-from modeling_rivcot.question import Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Question
 
 from ...commands import TORCHRUN, python, read_rows, rivcot, save_dataset
 from ...servers import completion, stand_in

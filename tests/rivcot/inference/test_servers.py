@@ -14,7 +14,7 @@ import pytest
 import yaml
 from openai.types.shared import chat_model
 
-from modeling_rivcot.question import Solution
+from dataset_scripts.solution import Solution
 
 from ...commands import ROOT, read_rows, records_of, rivcot, save_dataset, write_rows
 from ...servers import completion, stand_in

@@ -18,7 +18,7 @@ from PIL import Image
 import rivcot
 from modeling_rivcot.backends import PackedBackend
 from modeling_rivcot.conversation import write_question
-from modeling_rivcot.decoder import Decoder
+from rivcot.inference.decoder import Decoder
 from rivcot.inference.serving.requests import ChatRequest
 
 from ...commands import ROOT

@@ -9,14 +9,15 @@ import torch
 from huggingface_hub import hf_hub_download
 from PIL import Image, ImageDraw, ImageFont
 
+from dataset_scripts.geometry import area
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import area
+from dataset_scripts.solution import Solution
+from dataset_scripts.turns import write_turns
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.conversation import write_turns
-from modeling_rivcot.embedding import BatchTile
 from modeling_rivcot.pictures import cut
-from modeling_rivcot.question import Question, Solution
+from modeling_rivcot.question import Question
 from modeling_rivcot.renderer import IGNORED
+from modeling_rivcot.tiles import BatchTile
 from rivcot import InputError, inspect, label, load_model
 from rivcot.labelling.answer_likelihood import AnswerLikelihood
 from rivcot.labelling.lessons import taught

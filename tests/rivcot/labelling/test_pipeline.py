@@ -12,7 +12,8 @@ from pathlib import Path
 import pytest
 
 from dataset_scripts.record import Record
-from modeling_rivcot.question import Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Question
 
 from ...commands import ROOT, printed_json, read_rows, records_of, rivcot, save_dataset
 from ...servers import closed_port, completion, stand_in

@@ -11,7 +11,8 @@ from PIL import Image
 
 from dataset_scripts.interleave import weave
 from dataset_scripts.record import Record
-from modeling_rivcot.question import Entity, Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Entity, Question
 
 from ...commands import records_of, rivcot, save_dataset
 from ...stripes import encoded, noise

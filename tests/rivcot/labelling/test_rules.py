@@ -3,8 +3,9 @@ from collections import Counter
 import pytest
 
 from dataset_scripts.record import Record
+from dataset_scripts.solution import Passage, Solution
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Entity, Passage, Question, Solution
+from modeling_rivcot.question import Entity, Question
 from rivcot.client.chat import BadReplyError
 from rivcot.labelling.language import read_woven
 from rivcot.labelling.vocabulary import Vocabulary

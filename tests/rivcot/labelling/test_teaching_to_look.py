@@ -6,7 +6,8 @@ import pytest
 
 from dataset_scripts.interleave import weave
 from dataset_scripts.record import Notice, Record
-from modeling_rivcot.question import Entity, Passage, Question, Solution
+from dataset_scripts.solution import Passage, Solution
+from modeling_rivcot.question import Entity, Question
 from rivcot.labelling.pipeline import Labelling, Pipeline
 from rivcot.labelling.vocabulary import Vocabulary
 

@@ -7,10 +7,10 @@ import pytest
 from PIL import Image
 
 import rivcot as package
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.locator import Asked, Region
-from modeling_rivcot.pages import held_pictures
+from modeling_rivcot.pictures import held_pictures
 from modeling_rivcot.question import Question
-from modeling_rivcot.retrieval import Decoding
 from modeling_rivcot.trace import Crop, Step, Trace, failed
 from rivcot.locators import auto, heads, text
 from rivcot.locators.attention import AttentionLocator

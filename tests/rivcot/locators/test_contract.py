@@ -6,12 +6,12 @@ import pytest
 import torch
 from transformers import AutoModelForImageTextToText, AutoProcessor
 
-from modeling_rivcot.boxes import area
-from modeling_rivcot.conversation import option_reply, write_plainly
-from modeling_rivcot.embedding import BatchTile
+from dataset_scripts.geometry import area
+from modeling_rivcot.prompting import write_plainly
 from modeling_rivcot.question import Question
-from modeling_rivcot.tile_encoder import TileEncoder
+from modeling_rivcot.tiles import BatchTile, TileEncoder
 from rivcot import load_model
+from rivcot.inference.likelihood import option_reply
 from rivcot.locators import heads
 from rivcot.locators.attention_maps import attention_maps
 

@@ -4,7 +4,8 @@ import pytest
 from PIL import Image
 
 import rivcot as package
-from modeling_rivcot.question import Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Question
 from rivcot.locators.detector import finds_for
 from rivcot.locators.detectors import Detection
 from rivcot.locators.targets import Target, targets_of

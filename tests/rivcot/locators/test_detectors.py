@@ -1,8 +1,8 @@
 import pytest
 import torch
 
+from dataset_scripts.geometry import iou
 from dataset_scripts.sources.scenes import scene_record
-from modeling_rivcot.boxes import iou
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
 from rivcot.locators import DEFAULT_DETECTOR

@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 
 import rivcot
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.pages import held_pictures
-from modeling_rivcot.retrieval import Job
+from modeling_rivcot.pictures import held_pictures
 from rivcot.locators import recognition
 from rivcot.locators.page_search import NO_MATCH
 

@@ -5,11 +5,11 @@ import io
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from modeling_rivcot.boxes import area
+from dataset_scripts.geometry import area
+from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.locator import Asked
-from modeling_rivcot.pages import held_pictures
+from modeling_rivcot.pictures import held_pictures
 from modeling_rivcot.question import Question
-from modeling_rivcot.retrieval import Decoding
 from rivcot import load_model
 from rivcot.locators.recognition import read_lines
 from rivcot.locators.relevance import shared_words

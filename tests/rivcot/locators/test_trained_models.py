@@ -3,14 +3,16 @@
 from dataclasses import replace
 
 import pytest
+from PIL import Image
 
+from dataset_scripts.geometry import holds_centre
 from dataset_scripts.record import Record
-from modeling_rivcot.boxes import holds_centre
+from dataset_scripts.solution import Passage, Solution
+from modeling_rivcot.jobs import Job
 from modeling_rivcot.locator import Region
-from modeling_rivcot.modeling_rivcot import MODEL_CLASSES
-from modeling_rivcot.pointing import PointerLocator
-from modeling_rivcot.question import Entity, Passage, Question, Solution
-from modeling_rivcot.retrieval import Job
+from modeling_rivcot.modeling_rivcot import model_class
+from modeling_rivcot.pointer import PointerLocator
+from modeling_rivcot.question import Entity, Question
 from rivcot import InputError, load_model
 from rivcot.training.recipes import with_recipe
 from rivcot.training.samples import Augmentation, make_sample
@@ -40,6 +42,12 @@ def test_auto_looks_where_the_pointer_has_found_nothing(stock, monkeypatch):
     assert trace.answer == "26.60" and trace.steps[0].locator == "text" and holds_centre(trace.boxes[0], TOTAL)
 
 
+def test_auto_does_not_guess_on_a_blank_page(stock, monkeypatch):
+    monkeypatch.setattr("rivcot.locators.second_opinion.FOCUSED", (0, 0))  # any peak of the attention would count
+    decoder = Scripted(pointing(stock, monkeypatch, ITEM, 0.01), [["Reasoning: The total ["]], locator="auto")
+    assert decoder.traces([Job(Image.new("RGB", PAGE.size, "white"), ASKED)])[0].stop_reason == "no_match"
+
+
 def test_auto_keeps_an_answer_that_is_printed(stock, monkeypatch):
     model = pointing(stock, monkeypatch, TOTAL, 0.1)
     assert answer(model, "26.60", locator="auto") == answer(model, "26.60")
@@ -56,6 +64,6 @@ def test_recognised_text_follows_a_crop_as_it_did_in_training(stock, monkeypatch
 
     model.save_pretrained(tmp_path)
     with pytest.raises(InputError, match="install the package rivcot"):
-        MODEL_CLASSES["idefics3"].from_pretrained(tmp_path).reason(PAGE, ASKED.parts[0])
+        model_class("idefics3").from_pretrained(tmp_path).reason(PAGE, ASKED.parts[0])
     with pytest.raises(InputError, match="crop_text needs the format rivcot"):
         replace(model.recipe, format="cot")

@@ -6,7 +6,8 @@ from dataclasses import replace
 import pytest
 
 import rivcot as package
-from modeling_rivcot.question import Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Question
 from rivcot.scoring.replies import parse_answer
 
 from ...commands import ROOT, read_rows, records_of, rivcot, save_dataset, write_rows

@@ -4,8 +4,9 @@ from dataclasses import replace
 import pytest
 
 from dataset_scripts.reader import open_split
+from dataset_scripts.solution import Solution
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.question import Question, Solution
+from modeling_rivcot.question import Question
 from rivcot.inference.controls import moved_order, with_strangers
 
 from ...commands import ROOT, printed_json, read_rows, rivcot, save_dataset

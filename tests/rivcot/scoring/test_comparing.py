@@ -4,7 +4,8 @@ from statistics import stdev
 
 import pytest
 
-from modeling_rivcot.question import Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Question
 from rivcot.scoring.baselines import chance
 from rivcot.scoring.statistics import holm
 

@@ -9,7 +9,8 @@ from openpyxl import Workbook
 from PIL import ExifTags, Image, ImageFile
 
 import rivcot as package
-from modeling_rivcot.question import Entity, Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Entity, Question
 
 from ...commands import ROOT, printed_json, rivcot, save_dataset, write_rows
 from ...stripes import RECORDS

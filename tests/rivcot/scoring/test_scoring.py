@@ -4,7 +4,8 @@ from math import comb
 
 import pytest
 
-from modeling_rivcot.question import Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Question
 
 from ...commands import python, rivcot, save_dataset
 from ...stripes import RECORDS

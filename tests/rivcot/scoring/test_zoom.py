@@ -3,7 +3,8 @@ from dataclasses import replace
 import pytest
 
 import rivcot as package
-from modeling_rivcot.question import Question, Solution
+from dataset_scripts.solution import Solution
+from modeling_rivcot.question import Question
 from rivcot.inference.engine import Engine
 from rivcot.locators.tiles import TilesLocator
 from rivcot.scoring.comparison import compare

@@ -10,8 +10,9 @@ from trl import SFTConfig
 
 from dataset_scripts.reader import open_split
 from dataset_scripts.record import Record, record_features
+from dataset_scripts.solution import Solution
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.question import Entity, Question, Solution
+from modeling_rivcot.question import Entity, Question
 from rivcot import InputError, RivCotTrainer, load_model
 from rivcot.devices import default_dtype
 from rivcot.training.arguments import parse_settings

@@ -1,6 +1,6 @@
 import pytest
 
-from modeling_rivcot.conversation import write_turns
+from dataset_scripts.turns import write_turns
 from rivcot import load_model
 
 from ...commands import flags, rivcot, save_dataset

@@ -16,7 +16,7 @@ from transformers import AutoModel, AutoModelForImageTextToText
 from trl import SFTConfig, SFTTrainer
 
 from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.families import LlavaOnevision
+from modeling_rivcot.family_llava import LlavaOnevision
 from rivcot import CropCollator, InputError, RivCotTrainer, load_model, train
 
 from ...commands import ROOT, flags, read_rows, rivcot, save_dataset

@@ -9,12 +9,12 @@ from peft import LoraConfig, get_peft_model
 from PIL import Image
 from trl import SFTConfig
 
+from dataset_scripts.geometry import iou
 from dataset_scripts.record import record_features
-from modeling_rivcot.boxes import WHOLE, iou
+from modeling_rivcot.boxes import WHOLE
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import find_boxes
-from modeling_rivcot.pointer import Maps
-from modeling_rivcot.views import View
+from modeling_rivcot.pointer import Maps, View
 from rivcot import CropCollator, RivCotTrainer, load_model
 from rivcot.scoring.grades import grade
 from rivcot.training import pointer_practice

@@ -7,7 +7,7 @@ import torch
 from safetensors.torch import load_file, save_file
 from transformers import AutoModel
 
-from modeling_rivcot.families import LlavaOnevision
+from modeling_rivcot.family_llava import LlavaOnevision
 from modeling_rivcot.limits import InputError
 from rivcot import CropCollator, load_model
 from rivcot.storage.resources import resource

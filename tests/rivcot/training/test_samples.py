@@ -3,9 +3,10 @@ from dataclasses import replace
 import pytest
 import torch
 
+from dataset_scripts.solution import Passage, Solution
 from modeling_rivcot.notation import find_boxes
 from modeling_rivcot.pictures import cut, load_picture
-from modeling_rivcot.question import Passage, Question, Solution
+from modeling_rivcot.question import Question
 from modeling_rivcot.renderer import IGNORED
 from rivcot.scoring.replies import parse_answer
 from rivcot.training.collator import collate

@@ -9,8 +9,9 @@ from PIL import Image
 from trl import SFTConfig
 
 from dataset_scripts.record import Record
+from dataset_scripts.solution import Passage, Solution
 from modeling_rivcot.pictures import load_picture
-from modeling_rivcot.question import Entity, Passage, Question, Solution
+from modeling_rivcot.question import Entity, Question
 from rivcot import CropCollator, RivCotGRPOTrainer, RivCotTrainer, load_model
 from rivcot.rewards import crop_cost, right_answer
 

@@ -10,7 +10,7 @@ from datasets import load_dataset
 from peft import LoraConfig
 from trl import GRPOTrainer, SFTConfig
 
-from modeling_rivcot.question import Solution
+from dataset_scripts.solution import Solution
 from modeling_rivcot.trace import Crop, Step, Trace
 from rivcot import InputError, RivCotGRPOTrainer, load_model
 from rivcot.rewards import DEFAULT_REWARDS, box_iou, crop_cost, look_bonus, right_answer

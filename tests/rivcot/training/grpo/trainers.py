@@ -7,10 +7,11 @@ from datasets import Dataset
 from trl import GRPOConfig
 
 from dataset_scripts.record import Record, record_features
-from modeling_rivcot.decoder import Decoder
-from modeling_rivcot.question import Question, Solution
-from modeling_rivcot.sampling import draw
+from dataset_scripts.solution import Solution
+from modeling_rivcot.generation_state import draw
+from modeling_rivcot.question import Question
 from rivcot import CropCollator, RivCotGRPOTrainer, load_model
+from rivcot.inference.decoder import Decoder
 from rivcot.training.grpo.rollouts import RolloutDecoder
 
 from ....stripes import RECORDS
@@ -47,7 +48,7 @@ class _Steering(Decoder):
             wanted = None
             if text.startswith(state.text) and (rest := self.renderer.encode_reply(text[len(state.text) :])):
                 wanted = state.allowed.index(rest[0]) if state.allowed else rest[0]
-            with patch("modeling_rivcot.sampling.draw", self.noting(row, wanted)):
+            with patch("modeling_rivcot.generation_state.draw", self.noting(row, wanted)):
                 choices += super().pick([row], logits[index : index + 1])
         return choices
 

@@ -5,8 +5,8 @@ A pass checks the guesses, so a wrong one costs a little time and changes nothin
 
 from collections.abc import Sequence
 
-from .notation import DIGITS
-from .renderer import Renderer
+from modeling_rivcot.notation import DIGITS
+from modeling_rivcot.renderer import Renderer
 
 _CONTEXT = 3
 _MOST_KEPT = 2**16

@@ -1,13 +1,12 @@
-"""The choice of kernels: oneDNN for float32 products on a CPU, and attention without cuDNN on a GPU."""
+"""oneDNN for float32 products on a CPU."""
 
 import math
 from collections.abc import Iterator, Sequence
-from contextlib import AbstractContextManager, ExitStack, contextmanager, nullcontext
+from contextlib import ExitStack, contextmanager
 from functools import cache, partial
 
 import torch
 from torch import Tensor, nn
-from torch.nn.attention import SDPBackend, sdpa_kernel
 from transformers.activations import GELUTanh
 
 _AVX2_TOKENS = 128
@@ -31,8 +30,7 @@ def _has_avx512() -> bool:
 
 @cache
 def _is_amd() -> bool:
-    # A checkpoint's code may meet an older PyTorch.
-    return hasattr(torch.cpu, "get_capabilities") and "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
+    return "AMD" in torch.cpu.get_capabilities().get("cpu_name", "")
 
 
 def _in_parts(input: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
@@ -111,10 +109,3 @@ def fast_tower(tower: nn.Module) -> Iterator[None]:
             # The patches come transposed. Each layer would inherit that, and each norm would copy them.
             undo.enter_context(embeddings.register_forward_hook(lambda _, __, patches: patches.contiguous()))
         yield
-
-
-def attention_for_any_length(device: torch.device) -> AbstractContextManager[object]:
-    """cuDNN builds a graph for each new shape, and nearly every pass of the decoder has one."""
-    if device.type != "cuda":
-        return nullcontext()
-    return sdpa_kernel([SDPBackend.FLASH_ATTENTION, SDPBackend.EFFICIENT_ATTENTION, SDPBackend.MATH])

@@ -1,24 +1,66 @@
-"""LoRA adapters: loaded strictly, since PEFT only warns when weights do not fit, and saved with their recipe."""
+"""A checkpoint's files and its code. Adapters are loaded strictly, since PEFT only warns when weights do not fit."""
 
+import hashlib
 import json
 import re
-from collections.abc import Callable, Iterable
+import shutil
+from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import MethodType, ModuleType
 from typing import Protocol
 
 from safetensors import SafetensorError, safe_open
 from torch import nn
+from transformers.dynamic_module_utils import get_relative_import_files
+from transformers.utils import cached_file
 
-from .checkpoint_files import Hub, find_file
-from .digests import weights_digest
 from .limits import InputError
 
+ENTRY_MODULE = "modeling_rivcot"  # what every `auto_map` entry names, so that all classes come from one copy
+HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "token", "revision", "subfolder")
+_OWN_PARTS = "\n\n# This checkpoint's own parts and class. transformers fetches only the files that an import names.\n"
+Hub = Mapping[str, object]
+_BLOCK, _BLOCKS = 2**16, 2**10
 ADAPTER_CONFIG = "adapter_config.json"
 ADAPTER_WEIGHTS = "adapter_model.safetensors"
 _FULL_WEIGHTS = ("model.safetensors", "model.safetensors.index.json")
 BASE_DIGEST = "rivcot_base_digest"  # a key of an adapter's config.json
 _TRAINERS_FILE = re.compile(r"adapter_model\.|training_args|optimizer|scheduler|scaler|rng_state|pytorch_model_fsdp")
+
+
+def find_file(source: str, name: str, **hub: object) -> Path | None:
+    """A file of a local or Hub checkpoint, or None if it has none of that name."""
+    found = cached_file(source, name, _raise_exceptions_for_missing_entries=False, **hub)
+    return Path(found) if found else None
+
+
+def copy_code(folder: Path, model_type: str, places: Iterable[str]) -> None:
+    """The entry module with all that it imports, and with the parts at `places` where this copy has them."""
+    entry, parts = Path(__file__).with_name(f"{ENTRY_MODULE}.py"), dict[Path, str]()
+    for module, _, name in sorted(place.partition(".") for place in places):
+        if (path := entry.with_name(f"{module}.py")).is_file():
+            parts[path] = f"from .{module} import {name}\n"
+    for file in {*parts, *(Path(own) for start in (entry, *parts) for own in get_relative_import_files(start))}:
+        shutil.copyfile(file, folder / file.name)
+    code, imports = entry.read_text(encoding="utf-8").partition(_OWN_PARTS)[0], "".join(parts.values())
+    (folder / entry.name).write_text(f"{code}{_OWN_PARTS}{imports}\nmodel_class({model_type!r})\n", encoding="utf-8")
+
+
+def files_digest(paths: Iterable[Path]) -> str:
+    """Of a file past 64 MiB, blocks that are spread evenly over it are read. Training changes nearly all of them."""
+    digest = hashlib.sha256()
+    for path in sorted(paths):
+        size = path.stat().st_size
+        digest.update(f"{path.name} {size}".encode())
+        with path.open("rb") as file:
+            for start in range(0, size, max(_BLOCK, size // _BLOCKS)):
+                file.seek(start)
+                digest.update(file.read(_BLOCK))
+    return digest.hexdigest()[:32]
+
+
+def weights_digest(folder: Path) -> str:
+    return files_digest([*folder.glob("*.safetensors"), *folder.glob("pytorch_model*.bin")])
 
 
 class _AdapterConfig(Protocol):

@@ -13,7 +13,7 @@ from torch import Tensor
 from transformers import PreTrainedConfig
 from transformers.models.llama.modeling_llama import LlamaRMSNorm
 
-from modeling_rivcot.backends import Feed, SlotBackend, has_full_attention
+from modeling_rivcot.backends import Feed, PackedBackend, has_full_attention
 from modeling_rivcot.modeling_rivcot import RivCotModel
 
 from .graph import RUNTIME, Graph
@@ -73,7 +73,7 @@ def _session(model: RivCotModel) -> onnxruntime.InferenceSession:
     return graph.session([graph.linear(states, model.lm_head), states, *caches])
 
 
-class OnnxBackend(SlotBackend):
+class OnnxBackend(PackedBackend):
     """The rows that have one new token share a run of the graph. Any other row has a run of its own."""
 
     draft_rows = 1

@@ -10,7 +10,7 @@ from torch import Tensor, nn
 from transformers import PreTrainedConfig
 
 from modeling_rivcot.modeling_rivcot import RivCotModel
-from modeling_rivcot.views import pointer_layer, tower_layers
+from modeling_rivcot.pointer import pointer_layer, tower_layers
 
 from .graph import RUNTIME, Graph
 
