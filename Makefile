@@ -27,7 +27,7 @@ $(HARNESS)/.installed: .venv/.installed
 
 test-lmms-eval: $(HARNESS)/.installed
 	$(HARNESS)/bin/python -c "import lmms_eval"
-	$(HARNESS)/bin/python -m pytest -q tests/rivcot/harness
+	$(HARNESS)/bin/python -m pytest -q tests/rivcot/integrations/harness
 
 lint: install
 	$(BIN)/ruff check .

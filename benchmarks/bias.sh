@@ -5,12 +5,13 @@ set -euo pipefail
 [ $# -gt 0 ] || set -- originals pairs
 dtype=${DTYPE:-bfloat16}
 bf16=$([ "$dtype" = bfloat16 ] && echo true || echo false)
+first=$(cd "$(dirname "$0")" && pwd)/first_starter
 mkdir -p bias
 cd bias
 source=(--bias 0.9 --rules replaceEntityProperty --templates describe --controls 0 --pairs 1800 --test-share 0.111 --seed 2)
 [ -d originals ] || rivcot build cobra "${source[@]}" --originals-only --out originals
 [ -d pairs ] || rivcot build cobra "${source[@]}" --out pairs
-[ -d merged ] || rivcot export model --model first-starter --out merged # it already knows the format
+[ -d merged ] || rivcot export model --model "$first" --out merged # it already knows the format
 for data; do
   [ -f "$data.jsonl" ] && continue
   rivcot train --config smolvlm --model_name_or_path merged --dataset_name "$data" --max_steps "${STEPS:-800}" \

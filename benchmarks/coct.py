@@ -11,14 +11,14 @@ from dataset_scripts.record import Record
 from dataset_scripts.writer import write_dataset
 from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.question import Question
+from rivcot.counterfactual.coct.settings import PromptingSettings
 from rivcot.inference.engine import Engine
 from rivcot.inference.predictions import predict
+from rivcot.outputs.writing import new_folder
 from rivcot.scoring.grades import Grade, answer_key, changed_pairs, grade
+from rivcot.scoring.prediction_files import read_predictions
 from rivcot.scoring.scores import score
 from rivcot.scoring.statistics import Counts, interval
-from rivcot.storage.outputs import new_folder
-from rivcot.storage.prediction_files import read_predictions
-from rivcot.workflows.prompting_settings import PromptingSettings
 
 ROWS = ("0", "4", "8", "16", "24", "54", "24-random", "24-originals")
 

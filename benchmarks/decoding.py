@@ -17,7 +17,7 @@ from rivcot.inference.decoder import Decoder
 from rivcot.inference.loading import load_model
 
 from .floor import Floor
-from .measuring import Measure, measured, timing
+from .measuring import FIRST_STARTER, Measure, measured, timing
 from .paper_loop import Reply, paper_loop
 from .shapes import SHAPES, ScriptedDecoder, random_model, script
 
@@ -30,7 +30,6 @@ def ours(
     decoder = ScriptedDecoder(model, decoding).following(scripts) if scripts else Decoder(model, decoding)
     with measured(model.device) as measure:
         traces = dict(decoder.run(jobs))
-    measure.phases = decoder.seconds
     return measure, decoder, [traces[index] for index in range(len(jobs))]
 
 
@@ -65,7 +64,7 @@ def agreement(traces: Sequence[Trace], replies: Sequence[Reply]) -> str:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="first-starter", help="default: the first starter, which writes its boxes")
+    parser.add_argument("--model", default=FIRST_STARTER, help="default: the first starter, which writes its boxes")
     parser.add_argument(
         "--shape", choices=SHAPES, help="instead, LLaVA-OneVision with random weights and scripted turns"
     )

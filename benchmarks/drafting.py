@@ -11,7 +11,7 @@ from modeling_rivcot.tiles import TileEncoder
 from rivcot.inference.decoder import Decoder
 from rivcot.inference.loading import load_model
 
-from .measuring import measured
+from .measuring import FIRST_STARTER, measured
 
 
 class Undrafted(Decoder):
@@ -20,7 +20,7 @@ class Undrafted(Decoder):
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="first-starter", help="default: the first starter, which writes its boxes")
+    parser.add_argument("--model", default=FIRST_STARTER, help="default: the first starter, which writes its boxes")
     parser.add_argument("--dataset", required=True)
     parser.add_argument("--split", default="train")
     parser.add_argument("--limit", type=int, default=16)

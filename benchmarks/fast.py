@@ -21,7 +21,7 @@ from modeling_rivcot.trace import Trace
 from rivcot.inference.decoder import Decoder
 from rivcot.inference.engine import Engine
 from rivcot.scoring.grades import Grade
-from rivcot.storage.prediction_files import PredictionRow, prediction_row
+from rivcot.scoring.prediction_files import PredictionRow, prediction_row
 
 from .decoding import ours
 from .floor import Floor

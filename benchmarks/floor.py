@@ -39,12 +39,9 @@ class Floor(ExitStack):
         flops = sum(2 * len(trace.tokens) ** 2 * text.hidden_size * text.num_hidden_layers for trace in traces)
         flops += 2 * counts["tokens"] * _weights(model.get_submodule(model.renderer.family.language))
         flops += 2 * counts["choices"] * _weights(model.lm_head)
-        rate, phases = matmul_rate(model.device, model.dtype), measure.phases
+        rate = matmul_rate(model.device, model.dtype)
         vision, language = self._vision / rate, flops / rate
         return (
-            f"floor at {rate / 1e9:.0f} GFLOP/s: {vision + language:.1f} s; "
-            f"ours takes {measure.seconds / (vision + language):.2f} times that\n"
-            f"  vision {phases['vision']:.1f} s for a floor of {vision:.1f} s\n"
-            f"  language {phases['prefill'] + phases['decode']:.1f} s for a floor of {language:.1f} s, "
-            f"in {counts['passes']} passes"
+            f"floor at {rate / 1e9:.0f} GFLOP/s: {vision:.1f} s for vision and {language:.1f} s for language; "
+            f"ours takes {measure.seconds / (vision + language):.2f} times that, in {counts['passes']} passes"
         )

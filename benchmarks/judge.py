@@ -8,7 +8,7 @@ from random import Random
 
 from dataset_scripts.reader import open_split
 from modeling_rivcot.conversation import write_question
-from rivcot.storage.metric_modules import judge_calls
+from rivcot.client import judge_calls
 from tests.servers import transformers_serve
 
 _OPPOSITES = {"above": "within", "within": "above", "is in view": "is not in view"}

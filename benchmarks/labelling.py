@@ -12,7 +12,8 @@ from dataset_scripts.record import Record
 from dataset_scripts.solution import Solution
 from dataset_scripts.word_forms import plural
 from modeling_rivcot.question import Entity, Question
-from rivcot.labelling.pipeline import Labelling, Pipeline
+from rivcot.labelling.settings import StageSettings as Labelling
+from rivcot.labelling.stages.pipeline import Pipeline
 from rivcot.locators import DEFAULT_DETECTOR
 
 

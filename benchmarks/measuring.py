@@ -8,11 +8,14 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
+from pathlib import Path
 
 import psutil
 import torch
 
 from rivcot.inference.speed.kernels import fast_linears, plain_linears
+
+FIRST_STARTER = str(Path(__file__).with_name("first_starter"))  # a model that writes its boxes, as the paper's does
 
 
 def now(device: torch.device) -> float:
@@ -28,7 +31,7 @@ class Measure:
     phases: dict[str, float] = field(default_factory=lambda: defaultdict(float))
 
     def __str__(self) -> str:
-        shares = {**self.phases, "other": self.seconds - sum(self.phases.values())}
+        shares = {**self.phases, "other": self.seconds - sum(self.phases.values())} if self.phases else {}
         split = ", ".join(f"{name} {spent / self.seconds:.0%}" for name, spent in shares.items())
         return f"{self.seconds:8.1f} s  peak {self.peak / 2**30:5.2f} GiB  {split}"
 

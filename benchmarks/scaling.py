@@ -10,12 +10,12 @@ from modeling_rivcot.jobs import Job
 from rivcot import load_model
 from rivcot.inference.decoder import Decoder
 
-from .measuring import Measure, measured
+from .measuring import FIRST_STARTER, Measure, measured
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="first-starter", help="default: the first starter, which writes its boxes")
+    parser.add_argument("--model", default=FIRST_STARTER, help="default: the first starter, which writes its boxes")
     parser.add_argument("--dataset", required=True, help="from `rivcot build scenes`")
     parser.add_argument("--split", default="train")
     parser.add_argument("--questions", type=int, default=20, help="in the smaller run")
@@ -29,7 +29,6 @@ def main() -> None:
         decoder = Decoder(model, Decoding(batch_size=args.batch_size))
         with measured(model.device) as measure:
             deque(decoder.run(Job(r.image, r.question) for r in islice(split.records(), count)), maxlen=0)
-        measure.phases = decoder.seconds
         return measure
 
     run(1)

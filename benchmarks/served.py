@@ -14,10 +14,12 @@ from rivcot.inference.decoder import Decoder
 from rivcot.inference.engine import Engine
 from tests.servers import transformers_serve
 
+from .measuring import FIRST_STARTER
+
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--model", default="first-starter", help="default: the first starter, which writes its boxes")
+    parser.add_argument("--model", default=FIRST_STARTER, help="default: the first starter, which writes its boxes")
     parser.add_argument("--dataset", required=True)
     parser.add_argument("--split", default="test")
     parser.add_argument("--limit", type=int, default=40)

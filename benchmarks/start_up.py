@@ -33,7 +33,6 @@ def main() -> None:
         "the other checkout": (args.other, ()),
         "this one": (here, ()),
         "this one, --fast": (here, ("--fast",)),
-        "this one, --model first-starter": (here, ("--model", "first-starter")),
     }
     rounds = [[ask(folder, args.picture, flags) for folder, flags in runs.values()] for _ in range(args.rounds + 1)]
     medians = [[median(times) for times in zip(*own, strict=True)] for own in zip(*rounds[1:], strict=True)]

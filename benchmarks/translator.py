@@ -4,9 +4,9 @@ import argparse
 import time
 
 from dataset_scripts.reader import open_split
-from rivcot.cobra import LOSSES
-from rivcot.coct.prompts import nearest_programs
-from rivcot.coct.translator_training import exact_share, train_translator, with_thumbnails
+from rivcot.counterfactual.coct.prompts import nearest_programs
+from rivcot.counterfactual.coct.settings import LOSSES
+from rivcot.counterfactual.coct.translator_training import exact_share, train_translator, with_thumbnails
 
 
 def main() -> None:

@@ -11,7 +11,7 @@ import torch
 from dataset_scripts.reader import open_split
 from rivcot import build, predict, train
 from rivcot.devices import default_dtype, pick_device
-from rivcot.storage.prediction_files import read_predictions
+from rivcot.scoring.prediction_files import read_predictions
 
 from .shapes import SHAPES, random_model
 

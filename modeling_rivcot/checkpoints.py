@@ -7,14 +7,14 @@ import shutil
 from collections.abc import Callable, Iterable, Mapping
 from pathlib import Path
 from types import MethodType, ModuleType
-from typing import Protocol
+from typing import TYPE_CHECKING, Protocol
 
 from safetensors import SafetensorError, safe_open
-from torch import nn
-from transformers.dynamic_module_utils import get_relative_import_files
-from transformers.utils import cached_file
 
 from .limits import InputError
+
+if TYPE_CHECKING:  # commands take the digests from here before they load anything heavy
+    from torch import nn
 
 ENTRY_MODULE = "modeling_rivcot"  # what every `auto_map` entry names, so that all classes come from one copy
 HUB_ARGUMENTS = ("cache_dir", "force_download", "local_files_only", "token", "revision", "subfolder")
@@ -30,12 +30,16 @@ _TRAINERS_FILE = re.compile(r"adapter_model\.|training_args|optimizer|scheduler|
 
 def find_file(source: str, name: str, **hub: object) -> Path | None:
     """A file of a local or Hub checkpoint, or None if it has none of that name."""
+    from transformers.utils import cached_file
+
     found = cached_file(source, name, _raise_exceptions_for_missing_entries=False, **hub)
     return Path(found) if found else None
 
 
 def copy_code(folder: Path, model_type: str, places: Iterable[str]) -> None:
     """The entry module with all that it imports, and with the parts at `places` where this copy has them."""
+    from transformers.dynamic_module_utils import get_relative_import_files
+
     entry, parts = Path(__file__).with_name(f"{ENTRY_MODULE}.py"), dict[Path, str]()
     for module, _, name in sorted(place.partition(".") for place in places):
         if (path := entry.with_name(f"{module}.py")).is_file():
@@ -78,7 +82,7 @@ def _refuse_two_runs(folder: Path) -> None:
             )
 
 
-def refuse_loose_adapter(model: nn.Module) -> None:
+def refuse_loose_adapter(model: "nn.Module") -> None:
     """PEFT changes a model in place. Saved without PEFT's wrapper, its weights have names that nothing loads."""
     if getattr(model, "_hf_peft_config_loaded", False):  # transformers added this adapter, and saves it as one
         return
@@ -161,7 +165,7 @@ def _peft() -> ModuleType:
     return peft
 
 
-def check_adapter(adapted: nn.Module, folder: Path) -> None:
+def check_adapter(adapted: "nn.Module", folder: Path) -> None:
     """Refuse stored weights that are not exactly those of the PEFT model `adapted`, with or without embeddings."""
     _refuse_other_base(folder)
     _refuse_other_weights(folder)
@@ -182,7 +186,7 @@ def check_adapter(adapted: nn.Module, folder: Path) -> None:
         )
 
 
-def merge_adapter(model: nn.Module, source: str, hub: Hub) -> None:
+def merge_adapter(model: "nn.Module", source: str, hub: Hub) -> None:
     """Fold an adapter into the weights of `model`."""
     weights = find_file(source, ADAPTER_WEIGHTS, **hub)
     if weights is None:

@@ -1,4 +1,6 @@
-"""Where a model runs, and in which precision."""
+"""Where a model runs, in which precision, and giving its memory back."""
+
+import gc
 
 import torch
 
@@ -26,3 +28,9 @@ def cpu_has_bfloat16() -> bool:
     """Whether this CPU multiplies in bfloat16 itself, which is then much the faster. Others would emulate it."""
     capabilities = torch.cpu.get_capabilities()
     return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
+
+
+def free_memory() -> None:
+    gc.collect()
+    if torch.cuda.is_available():
+        torch.cuda.empty_cache()

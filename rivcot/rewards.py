@@ -10,7 +10,7 @@ from typing import Any
 
 from modeling_rivcot.trace import Trace
 
-from .storage import metric_modules
+from .scoring import metric_modules
 
 __all__ = ["DEFAULT_REWARDS", "box_iou", "crop_cost", "look_bonus", "right_answer"]
 

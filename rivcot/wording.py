@@ -8,7 +8,7 @@ from pathlib import Path
 from modeling_rivcot.configuration_rivcot import FORMATS
 from modeling_rivcot.limits import InputError
 
-from .validation import read_settings, validated
+from .settings import read_settings, validated
 
 _PLACES = ("context", "question", "instruction", "scale", "text", "options", "number", "crops")
 

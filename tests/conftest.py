@@ -14,6 +14,7 @@ _CACHES = tempfile.TemporaryDirectory()
 for _name in ("HF_DATASETS_CACHE", "HF_MODULES_CACHE", "HF_METRICS_CACHE", "HF_ASSETS_CACHE", "GRADIO_TEMP_DIR"):
     os.environ[_name] = f"{_CACHES.name}/{_name}"
 os.environ.update(HF_EVALUATE_OFFLINE="1", HF_UPDATE_DOWNLOAD_COUNTS="0", GRADIO_ANALYTICS_ENABLED="False")
+os.environ.update(HF_HUB_DISABLE_PROGRESS_BARS="1", HF_DATASETS_DISABLE_PROGRESS_BARS="1")
 os.environ["DS_ACCELERATOR"] = "cpu"  # or DeepSpeed, which accelerate imports if it can, says so on standard output
 
 for _name in ("OPENAI_API_KEY", "OPENAI_BASE_URL"):  # no test reaches a developer's own account

@@ -21,5 +21,5 @@ def test_the_wheel_holds_everything_and_only_three_import_names(tmp_path):
         assert files(source / name) <= files(installed / name)
     for name in ("cards", "configs", "evaluate_metrics"):
         assert files(source / name) == files(installed / "rivcot" / name)
-    script = "from rivcot.storage.resources import resource; print(resource('cards'))"
+    script = "from rivcot.resources import resource; print(resource('cards'))"
     assert python("-c", script, cwd=installed).strip() == str(installed / "rivcot" / "cards")

@@ -14,7 +14,7 @@ from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Entity, Question
 from rivcot import Translator, load_model
-from rivcot.cobra.stored_pairs import stored_pairs
+from rivcot.counterfactual.cobra.stored_pairs import stored_pairs
 
 from .commands import rivcot
 from .stripes import noise

@@ -17,7 +17,7 @@ import torch
 from tqdm import tqdm
 
 from rivcot.locators.recognition import forget_lines
-from rivcot.storage.resources import DEFAULT_MODEL
+from rivcot.resources import DEFAULT_MODEL
 
 from .ours import Rivcot
 from .questions import ORDINARY, SMALL_THINGS, Case, Reply, pasted, read_set, twelve

@@ -25,7 +25,7 @@ from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.trace import Trace
 from rivcot.inference.fields import read_number
 from rivcot.locators.recognition import forget_lines
-from rivcot.scoring.lenient_answers import holds
+from rivcot.scoring.checks.lenient_answers import holds
 
 from .proxy import chat
 from .questions import SMALL_THINGS, Case, read_set

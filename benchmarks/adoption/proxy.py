@@ -25,7 +25,7 @@ from huggingface_hub import snapshot_download
 
 import rivcot
 from modeling_rivcot.trace import Trace
-from rivcot.storage.resources import DEFAULT_MODEL
+from rivcot.resources import DEFAULT_MODEL
 
 from .questions import SMALL_THINGS, read_set
 from .rivals import NEW_TOKENS

@@ -11,7 +11,7 @@ from dataset_scripts.geometry import area
 from modeling_rivcot.boxes import Box
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.question import Question
-from rivcot.scoring.lenient_answers import holds
+from rivcot.scoring.checks.lenient_answers import holds
 
 SMALL_THINGS = ("invoices", "forms", "street_text", "receipts", "sign_exam")
 ORDINARY = ("charts", "mm_vet")

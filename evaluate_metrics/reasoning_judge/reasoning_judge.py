@@ -7,10 +7,13 @@ from typing import Any
 import datasets
 import evaluate
 
-# `evaluate` copies only the files that this one imports, so the helper's own helpers are named too.
+# `rivcot export metrics` copies these in from `rivcot/client/`. `evaluate` takes along only the files that this one
+# imports, so the helper's own helpers are named too.
+from .cache import Cache as Cache
 from .chat_calls import ChatClient as ChatClient
 from .chat_replies import Reply as Reply
 from .judge_calls import JudgeOptions, JudgeResult, reasoning_judge, texts
+from .patience import Patience as Patience
 
 _INPUTS = """
 Args:

@@ -6,7 +6,7 @@ import re
 import threading
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from typing import Any, TypedDict, TypeVar
 
 from PIL import Image
@@ -17,33 +17,20 @@ from modeling_rivcot.pictures import shrunk
 from modeling_rivcot.trace import data_url
 
 from .cache import Cache
-from .chat_client import EMPTY, CallError, ChatClient
+from .chat_calls import CallError
+from .chat_replies import EMPTY
+from .connection import connect
+from .patience import Patience
+from .settings import LanguageModelSettings
 
 T = TypeVar("T")
 Shape = TypeVar("Shape", bound=BaseModel)
 _ATTEMPTS = 2  # the second is told what was wrong with the first
-_PATIENCE = 20  # failed calls in a row, or unusable replies before the first usable one
 _PICTURE_SIDE, _PICTURE_TOKENS, _CHARS_A_TOKEN = 768, 800, 4
 
 
 class BadReplyError(Exception):
     """A reply that cannot be used. The message says why in a few words, the same for each kind of fault."""
-
-
-class _FailedCallError(BadReplyError):
-    """There was no reply."""
-
-
-@dataclass(frozen=True)
-class Server:
-    model: str
-    base_url: str | None = None
-    concurrency: int = 8
-    timeout: float = 60
-    retries: int = 4
-    text_only: bool = False
-    api_key: str | None = field(default=None, repr=False)
-    api_key_env: str | None = None
 
 
 @dataclass(frozen=True)
@@ -98,18 +85,14 @@ class Chat:
     No failure of the server leaves `ask` as more than a `BadReplyError`. `check` and `finish` stop the run.
     """
 
-    def __init__(self, server: Server, cache: Cache, dry: bool = False) -> None:
+    def __init__(self, server: LanguageModelSettings, cache: Cache, dry: bool = False) -> None:
         url = server.base_url or os.environ.get("OPENAI_BASE_URL")
-        if not (url or server.api_key or server.api_key_env or os.environ.get("OPENAI_API_KEY") or dry):
+        if not (url or server.api_key_env or os.environ.get("OPENAI_API_KEY") or dry):
             raise InputError("give --base-url, or set OPENAI_API_KEY to use OpenAI's server")
-        if not 1 <= server.concurrency <= 256:
-            raise InputError("--concurrency must be from 1 to 256")
         self.server, self.cache, self.dry = server, cache, dry
-        self._client = ChatClient(url or None, server.timeout, server.retries, server.api_key, server.api_key_env)
+        self._client = connect(url or None, server.timeout, server.retries, server.api_key_env)
         self.usage = Counter(dict.fromkeys(("calls", "cached", "prompt_tokens", "completion_tokens"), 0))
-        self._asks = Counter[str]()  # usable and failed
-        self._failures, self._last_failure, self._lock = 0, "", threading.Lock()
-        self._stop_cause: str | None = None
+        self._patience, self._lock = Patience(server.concurrency), threading.Lock()
 
     def ask(
         self, prompt: Prompt, given: object, read: Callable[[dict[str, object]], T], picture: Image.Image | None = None
@@ -117,14 +100,15 @@ class Chat:
         """What `read` makes of the reply's JSON object. It raises `BadReplyError` to refuse one, and so does this."""
         try:
             result = self._ask(prompt, given, read, picture)
+        except CallError as error:
+            hint = "; for a model that takes no pictures, give --text-only" * (error.status in (400, 422))
+            self._patience.failed(f"{error}{hint}", fatal=error.fatal)
+            raise BadReplyError(f"the server {error.cause}") from None
         except BadReplyError as error:
-            with self._lock:
-                self._asks["failed"] += 1
-                if not isinstance(error, _FailedCallError):
-                    self._last_failure = f"gave no reply that can be used ({error})"
+            if not self.dry:
+                self._patience.failed(f"gave no reply that can be used ({error})", replied=True)
             raise
-        with self._lock:
-            self._asks["usable"] += 1
+        self._patience.succeeded()
         return result
 
     def _ask(
@@ -161,7 +145,7 @@ class Chat:
 
     def _reply(self, messages: list[_Message], max_tokens: int, usual_chars: int) -> str:
         request: dict[str, Any] = {
-            "model": self.server.model,
+            "model": self.server.llm,
             "messages": messages,
             "temperature": 0,
             "max_tokens": max_tokens,
@@ -174,13 +158,9 @@ class Chat:
             tokens = sum(map(_estimated_tokens, messages))
             self._count(calls=1, prompt_tokens=tokens, completion_tokens=usual_chars // _CHARS_A_TOKEN)
             raise BadReplyError("not asked")
-        if self._stop_cause:
-            raise _FailedCallError("not asked")
-        try:
-            reply = self._client.complete(**request)
-        except CallError as error:
-            raise self._failed(error) from None
-        self._failures = 0
+        if self._patience.is_spent:
+            raise BadReplyError("not asked")
+        reply = self._client.complete(**request)
         self._count(calls=1, prompt_tokens=reply.prompt_tokens, completion_tokens=reply.completion_tokens)
         if reply.fault not in (None, EMPTY):
             raise BadReplyError(f"no reply: {reply.fault}")
@@ -188,25 +168,13 @@ class Chat:
             self.cache.put([self._client.host, request], text)
         return text
 
-    def _failed(self, error: CallError) -> BadReplyError:
-        hint = "; for a model that takes no pictures, give --text-only" * (error.status in (400, 422))
-        with self._lock:
-            self._failures += 1
-            self._last_failure = f"{error}{hint}"
-            if error.fatal or self._failures >= _PATIENCE:
-                self._stop_cause = self._stop_cause or self._last_failure
-        return _FailedCallError(f"the server {error.cause}")
-
     def check(self, *, batch: bool = True) -> None:
         """Stop the run if the server cannot be used. After a `batch` of rows, that includes never having replied."""
-        unreached = batch and self._failures and not self.usage["calls"] + self.usage["cached"]
-        if self._stop_cause or unreached or self._asks["failed"] >= _PATIENCE:
+        if self._patience.is_spent or (batch and not self.usage["calls"] + self.usage["cached"]):
             self.finish()
 
     def finish(self) -> None:
         """As `check`, once all has been asked: a run in which no reply could be used has failed."""
-        if self._stop_cause or (self._asks["failed"] and not self._asks["usable"] and not self.dry):
-            raise self._stopped(self._stop_cause or self._last_failure)
-
-    def _stopped(self, cause: str) -> InputError:
-        return InputError(f"the server at {self._client.host} {cause}. Its replies so far are cached")
+        patience = self._patience
+        if patience.is_spent or (patience.cause and not patience.has_succeeded):
+            raise InputError(f"the server at {self._client.host} {patience.cause}. Its replies so far are cached")

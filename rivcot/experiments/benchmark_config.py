@@ -9,12 +9,12 @@ from typing import TYPE_CHECKING
 from modeling_rivcot.limits import InputError
 
 from ..scoring.metrics import FREE_TEXT, PAIR_SCORES, STAGES
-from ..validation import validated
+from ..settings import validated
 from ..wording import Wording
 from .schedule import MAX_RUNS, JudgeConfig, folder_name
 
 if TYPE_CHECKING:
-    from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions
+    from ..client.judge_calls import JudgeOptions
 
 CHANCE = "chance"
 _OWN_SCORES = ("exam_score", "f1", *FREE_TEXT, *STAGES, "reasoning", *PAIR_SCORES)

@@ -24,14 +24,14 @@ from ..devices import pick_device
 from ..inference.controls import with_strangers
 from ..inference.engine import Engine
 from ..inference.loading import load_config
-from ..storage.outputs import write_lines
-from ..storage.prediction_files import PredictionRow, read_predictions
+from ..locators import kind_of
+from ..outputs.writing import write_lines
+from ..scoring.prediction_files import PredictionRow, read_predictions
 from .schedule import Run
 
 logger = logging.getLogger(__name__)
 _TOKENS, _TIMING = "picture_tokens.json", "timing.json"
 _VERSION = 1
-_UNCOUNTED = ("auto", "text", "tiles")  # locators whose rows do not say which tiles the model read
 
 
 @dataclass(frozen=True)
@@ -91,7 +91,8 @@ def picture_tokens(renderer: Renderer, picture: Size, row: PredictionRow, blind:
 
 def store_picture_tokens(run: Run, split: Split) -> None:
     """Store the mean over the questions that could be asked, if that is still to do and the model is there."""
-    if not run.has_model or run.decoding.locator in _UNCOUNTED or stored_picture_tokens(run) is not None:
+    is_countable = run.has_model and kind_of(run.decoding.locator).shows_plain_tiles
+    if not is_countable or stored_picture_tokens(run) is not None:
         return
     with _blank_on_failure(run, "picture tokens"):
         renderer = Renderer.from_pretrained(str(run.model), load_config(str(run.model)))

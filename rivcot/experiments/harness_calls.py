@@ -11,7 +11,7 @@ from pathlib import Path
 
 from modeling_rivcot.limits import InputError
 
-from ..storage.outputs import write_lines
+from ..outputs.writing import write_lines
 
 NOT_INSTALLED = "lmms-eval is not installed"
 RESULTS = "results.json"

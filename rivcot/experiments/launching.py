@@ -11,7 +11,7 @@ import torch
 
 from modeling_rivcot.limits import InputError
 
-from ..storage.resources import resource
+from ..resources import resource
 from .schedule import Schedule
 
 

@@ -8,15 +8,15 @@ from statistics import fmean
 from dataset_scripts.reader import Split
 from modeling_rivcot.configuration_rivcot import FORMATS
 
+from ..outputs.writing import write_lines
 from ..reporting.cost_plot import cost_plot
 from ..scoring.comparison import compare
 from ..scoring.grades import Graded, answer_key, grade
 from ..scoring.judge import judged
+from ..scoring.prediction_files import read_predictions
 from ..scoring.results import Comparison, Cost, CostComparison
 from ..scoring.scores import score
 from ..scoring.tables import write_comparison
-from ..storage.outputs import write_lines
-from ..storage.prediction_files import read_predictions
 from .costs import stored_picture_tokens, stored_timing
 from .schedule import Schedule
 

@@ -18,14 +18,11 @@ from pathlib import Path
 from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.limits import InputError
 
+from ..outputs.grid import Grid
+from ..outputs.locks import FOLDER_LOCK, BusyError, locked
+from ..resources import model_identity, model_source
 from ..scoring.judge import check_judge
 from ..scoring.results import CostComparison
-from ..storage.bases import bases_of
-from ..storage.claims import Claim, held
-from ..storage.locks import FOLDER_LOCK, BusyError, locked
-from ..storage.resources import model_identity, model_source
-from ..storage.resume_guard import ResumeGuard
-from ..storage.work_folders import WorkFolder
 from ..training.checkpoints import decides_weights
 from . import stages
 from .launching import device_groups
@@ -53,17 +50,13 @@ def _settings(schedule: Schedule, run: Run, digests: dict[tuple[str, str], str])
     }
 
 
-def _marker(schedule: Schedule) -> ResumeGuard:
-    return ResumeGuard(schedule.folder, "experiment", "an experiment")
+def grid_of(schedule: Schedule) -> Grid:
+    return Grid(schedule.folder, "experiment", "an experiment")
 
 
-def _guard(run: Run) -> ResumeGuard:
-    return ResumeGuard(run.folder, "experiment", "a run")
-
-
-def _check(run: Run, settings: dict[str, object]) -> None:
+def _check(schedule: Schedule, run: Run, settings: dict[str, object]) -> None:
     """Refuse to mix a run's files with those of other settings."""
-    guard, state = _guard(run), run.state
+    guard, state = grid_of(schedule).guard(run.folder), run.state
     if not guard.recorded or state == "to do" or (run.reuses and state != "finished"):
         return
     if state == "started" and not any(run.model.glob("checkpoint-*")):
@@ -75,7 +68,7 @@ def _check(run: Run, settings: dict[str, object]) -> None:
 
 def _check_runs(schedule: Schedule, settings: list[dict[str, object]]) -> None:
     for run, own in zip(schedule.runs, settings, strict=True):
-        _check(run, own)
+        _check(schedule, run, own)
     for trainer, *others in schedule.by_model():
         waiting = [run.name for run in others if run.state != "finished"]
         if waiting and trainer.state == "finished" and not trainer.has_model:
@@ -100,7 +93,7 @@ def checked(schedule: Schedule) -> tuple[Split, list[dict[str, object]]]:
     if schedule.judge:
         check_judge(**schedule.judge)
     settings = [_settings(schedule, run, digests) for run in schedule.runs]
-    _marker(schedule).refuse_foreign_files()
+    grid_of(schedule).guard().refuse_foreign_files()
     _check_runs(schedule, settings)
     check_training(schedule)
     return split, settings
@@ -140,17 +133,11 @@ class _Queue:
             else:
                 return []
         for run in runs:
-            _check(run, self._settings[run.folder])
-            logger.info(
-                "Run %d of %d: %s, seed %d (%s).",
-                next(self._numbers),
-                len(self._settings),
-                run.name,
-                run.seed,
-                run.state,
-            )
+            _check(self.schedule, run, self._settings[run.folder])
+            place = next(self._numbers), len(self._settings)
+            logger.info("Run %d of %d: %s, seed %d (%s).", *place, run.name, run.seed, run.state)
             if run.state != "finished":
-                _guard(run).record(self._settings[run.folder])
+                grid_of(self.schedule).guard(run.folder).record(self._settings[run.folder])
         return runs
 
     def _finish_on(self, gpus: str, runs: Sequence[Run]) -> None:
@@ -164,14 +151,11 @@ class _Queue:
 def run_experiment(schedule: Schedule, inputs: Sequence[Path] = (), overwrite: bool = False) -> CostComparison:
     """Do what is left of the schedule, and compare its runs."""
     sources = [schedule.dataset, *(str(run.training.get("model_name_or_path")) for run in schedule.runs)]
-    paths = [path for source in map(Path, sources) for path in (source, *bases_of(source))]
-    folder = WorkFolder(schedule.folder, [*inputs, *paths], overwrite)
-    with ExitStack() as claims:
-        with folder.held(wait=not overwrite):  # only while it is checked: each run has a lock of its own
-            split, settings = folder.opened(lambda: checked(schedule))
-            _marker(schedule).record({})
-            for path in result_files(schedule):
-                claims.enter_context(held(Claim(path, "experiment", folder=False, overwrite=overwrite)))
+    read, results = [*inputs, *map(Path, sources)], result_files(schedule)
+    with grid_of(schedule).opened(lambda: checked(schedule), read, overwrite, results, shared=True) as (
+        split,
+        settings,
+    ):
         queue, groups = _Queue(schedule, settings), device_groups(schedule)
         if len(groups) > 1:
             logger.info("%d runs at a time, on the GPUs %s.", len(groups), " and ".join(groups))

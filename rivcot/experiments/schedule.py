@@ -10,15 +10,15 @@ from typing import TYPE_CHECKING, cast
 from modeling_rivcot.configuration_rivcot import Decoding, Recipe
 from modeling_rivcot.limits import InputError
 
+from ..resources import find_config
 from ..scoring.metrics import COMPARABLE
 from ..scoring.results import SeedScore
 from ..scoring.tables import TITLES
-from ..storage.resources import find_config
-from ..validation import read_settings, validated
+from ..settings import read_settings, validated
 from ..wording import Wording
 
 if TYPE_CHECKING:
-    from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions
+    from ..client.judge_calls import JudgeOptions
 
 MAX_RUNS = 1000
 _OURS = ("dataset_name", "seed", "output_dir", "features_dir")  # of a training config, set for each run

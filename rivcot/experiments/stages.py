@@ -10,13 +10,13 @@ from contextlib import redirect_stdout
 from dataset_scripts.reader import Split, open_split
 from modeling_rivcot.limits import InputError
 
+from ..devices import free_memory
 from ..inference.engine import Engine
 from ..inference.predictions import predict
-from ..storage.bases import refuse_bases
-from ..training.run import main as train
+from ..outputs.bases import refuse_bases
+from ..training.command import main as train
 from .costs import forget_costs, store_picture_tokens, store_timing, stored_timing
 from .launching import launch
-from .memory import free_memory
 from .schedule import Run, Schedule
 from .training_check import write_config
 

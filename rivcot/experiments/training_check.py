@@ -11,8 +11,8 @@ import yaml
 from modeling_rivcot.limits import InputError
 
 from ..inference.loading import load_config
-from ..storage.outputs import write_lines
-from ..storage.resources import model_source
+from ..outputs.writing import write_lines
+from ..resources import model_source
 from ..training.arguments import parse_settings
 from ..training.model_setup import recipe_for
 from .launching import launch, visible_gpus

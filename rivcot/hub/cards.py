@@ -10,7 +10,7 @@ from jinja2 import Environment, FileSystemLoader, StrictUndefined
 
 from dataset_scripts.reader import locate
 
-from ..storage.resources import resource
+from ..resources import resource
 
 _GRADIO = "6.34.0"  # the least that setup.cfg allows; Gradio need not be installed where a Space is pushed from
 

@@ -11,9 +11,9 @@ import torch
 from modeling_rivcot.checkpoints import ADAPTER_CONFIG, find_file
 
 from ..inference.loading import load_config, load_weights
-from ..storage.outputs import new_folder, write_lines
-from ..storage.privacy import public
-from ..storage.resources import BUNDLED, model_source, public_name
+from ..outputs.privacy import public
+from ..outputs.writing import new_folder, write_lines
+from ..resources import STARTER, model_source, public_name
 from .cards import space_versions, write_card
 
 _SPACE_NEEDS = ("torch", "transformers", "pillow", "pypdfium2")
@@ -34,7 +34,7 @@ def export_model(model: str, out: Path, dtype: str | None = None, parts: Sequenc
         if run := find_file(source, "run.json"):
             write_lines(folder / "run.json", [json.dumps(public(json.loads(run.read_bytes())), indent=2)])
         # The card that TRL or PEFT leaves in a local folder can hold local paths.
-        for_others = run or not Path(source).is_dir() or Path(source) in BUNDLED.values()
+        for_others = run or not Path(source).is_dir() or Path(source) == STARTER
         if for_others and (card := find_file(source, "README.md")):
             shutil.copyfile(card, folder / "README.md")
         else:
@@ -48,7 +48,7 @@ def export_space(model: str, out: Path, examples: Sequence[tuple[bytes, str, str
     """The app's own file beside the exported model, with what a Space needs to run it."""
     with new_folder(out) as folder:
         export_model(model, folder / "model", parts=_SPACE_PARTS)
-        shutil.copyfile(Path(__file__).parent.parent / "reporting" / "app.py", folder / "app.py")
+        shutil.copyfile(Path(__file__).parent.parent / "integrations" / "app" / "page.py", folder / "app.py")
         write_lines(
             folder / "requirements.txt", [f"{name}>={version(name).partition('+')[0]}" for name in _SPACE_NEEDS]
         )

@@ -26,12 +26,12 @@ from dataset_scripts.reader import open_split, open_splits
 from dataset_scripts.stored_pictures import untagged
 from modeling_rivcot.limits import InputError
 
+from ..outputs.provenance import MANIFEST, Provenance, files_in
+from ..resources import model_identity, public_name
 from ..scoring.grades import answer_key, grade
+from ..scoring.prediction_files import made_by, read_predictions, refuse_other_questions
 from ..scoring.scores import score
 from ..scoring.tables import number, span
-from ..storage.prediction_files import made_by, read_predictions, refuse_other_questions
-from ..storage.provenance import MANIFEST, Provenance, files_in
-from ..storage.resources import model_identity, public_name
 from .cards import fill, space_versions
 
 CARD = "README.md"

@@ -15,8 +15,11 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.prompting import example_shape
 from modeling_rivcot.trace import Trace
 
-from ..locators.supply import Supply, check_locator
-from ..storage.resources import model_identity, model_source
+from ..locators import kind_of
+from ..locators.supply import Supply, check_locator, locator_of
+from ..locators.untrained import Means
+from ..resources import model_identity, model_source
+from .settings import EngineSettings
 from .stock_recipes import asked_as
 
 if TYPE_CHECKING:
@@ -26,7 +29,7 @@ if TYPE_CHECKING:
     from modeling_rivcot.renderer import Renderer
     from modeling_rivcot.tiles import TileEncoder
 
-    from ..client.chat_client import ChatClient
+    from ..client.chat_calls import ChatClient
     from .remote.model import RemoteModel
 
 
@@ -38,39 +41,22 @@ def _without_secrets(url: str) -> str:
     return f"{address.scheme}://{address.netloc.rpartition('@')[2].lower()}{address.path.rstrip('/')}"
 
 
-@dataclass
-class Engine:
+@dataclass(frozen=True)
+class Engine(EngineSettings):
     """Loads its model when it is first needed, and keeps it from run to run."""
 
     model: str | None = None
-    format: str | None = None  # for a model without a recipe
-    device: str | None = None
-    dtype: str | None = None
-    base_url: str | None = None
-    served_model: str | None = None
-    api_key_env: str | None = None
-    timeout: float = 300
-    retries: int = 4
-    notation: str | None = None  # as `format`, and so are the rest
-    scene_size: int | None = None
-    crop_size: int | None = None
-    prompt: str | None = None
-    fast: bool = False
-    detector: str | None = None  # for that locator, as is the threshold
-    threshold: float | None = None
-    locator_model: str | None = None  # beside a server, the one that places the crops
     written_answer: bool = False  # a stock model is then asked in the format direct, and not plainly
     keeps_merged: bool = False  # for short runs, of which merging an adapter would be a large part
 
-    def __post_init__(self) -> None:
-        if self.fast and self.dtype:
-            raise InputError("--fast chooses the precision, so it takes no --dtype")
-        for name in ("served_model", "api_key_env", "locator_model"):
-            if getattr(self, name) and not self.base_url:
-                raise InputError(f"--{name.replace('_', '-')} needs --base-url")
-        # A server's model that we know only by name has no files here.
-        self._source = None if self.base_url and not self.model else model_source(self.model)
-        self.served_model = self.served_model or self.model if self.base_url else None
+    @cached_property
+    def _source(self) -> str | None:
+        """A server's model that we know only by name has no files here."""
+        return None if self.base_url and not self.model else model_source(self.model)
+
+    @property
+    def _given_name(self) -> str | None:
+        return self.served_model or self.model if self.base_url else None
 
     @property
     def identity(self) -> dict[str, object]:
@@ -153,7 +139,15 @@ class Engine:
         name = decoding.locator_for(self.recipe)
         check_locator(name, self.recipe, remote=bool(self.base_url))
         helper = {"locator_model": model_identity(model_source(self.locator_model))} if self.locator_model else {}
-        return {"locator": None if name == self.recipe.own_locator else name, **self._locators.identity(name), **helper}
+        return {
+            "locator": None if name == self.recipe.own_locator else name,
+            **kind_of(name).identity(self._locators),
+            **helper,
+        }
+
+    def refuse_oracle(self, asker: str) -> None:
+        if self.recipe.layout.given:
+            raise InputError(f"a model in the format {self.recipe.format} needs gold entities, which {asker} gives")
 
     @cached_property
     def renderer(self) -> "Renderer | None":
@@ -191,16 +185,16 @@ class Engine:
         return RemoteRun(self.remote(decoding)).run(jobs, retrying=retrying)
 
     def _client(self) -> "ChatClient":
-        from ..client.chat_client import ChatClient
+        from ..client.connection import connect
 
-        return ChatClient(self.base_url, self.timeout, self.retries, api_key_env=self.api_key_env)
+        return connect(self.base_url, self.timeout, self.retries, self.api_key_env)
 
     @cached_property
     def served_name(self) -> str | None:
         """The name that was given, or else that of the server's only model."""
-        if self.served_model or not self.base_url:
-            return self.served_model
-        from ..client.chat_client import CallError
+        if self._given_name or not self.base_url:
+            return self._given_name
+        from ..client.chat_calls import CallError
 
         with closing(self._client()) as client:
             try:
@@ -224,6 +218,6 @@ class Engine:
         check_servable(self.recipe, self.renderer)
         name = str(self.locating(decoding)["locator"] or self.recipe.own_locator)
         scene_size = self.renderer.scene_size if self.renderer else self.scene_size
-        locator = self._locators.locator(name, self.recipe, lambda: self._helper.loaded, scene_size)
-        served = self.served_model if any_model else self.served_name
+        locator = locator_of(name, Means(self._locators, self.recipe, lambda: self._helper.loaded, scene_size, None))
+        served = self._given_name if any_model else self.served_name
         return RemoteModel(self._client(), served, self.recipe, self.renderer, decoding, locator)

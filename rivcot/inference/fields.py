@@ -14,6 +14,7 @@ from modeling_rivcot.prompting import BRIEFLY
 from modeling_rivcot.question import Question
 from modeling_rivcot.trace import Trace
 
+from ..locators import kind_of
 from .schemas import Field, Value
 
 _NUMBER = re.compile(
@@ -157,7 +158,7 @@ def filled(
     for own, question, trace in zip(fields, questions, traces, strict=True):
         if trace.error:
             raise InputError(trace.error)
-        found[own.name] = _found(own, question, trace, pictures, reads=locator in ("auto", "text"))
+        found[own.name] = _found(own, question, trace, pictures, reads=kind_of(locator).reads_lines)
         if found[own.name].value is not None or own.nullable:
             values[own.name] = found[own.name].value
         elif own.required:

@@ -17,8 +17,8 @@ from modeling_rivcot.renderer import Renderer, recipe_of
 
 from ..devices import default_dtype, pick_device
 from ..locators.supply import Supply, check_locator
-from ..storage.bases import bases_of, register_adapter
-from ..storage.resources import model_source
+from ..outputs.bases import bases_of, register_adapter
+from ..resources import model_source
 from .decoder import Decoder
 from .speed.backends import speed_up
 from .stock_recipes import asked_as

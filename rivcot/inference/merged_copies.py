@@ -15,7 +15,7 @@ from huggingface_hub import constants
 from modeling_rivcot.checkpoints import ADAPTER_CONFIG, Hub, find_file, lineage
 from modeling_rivcot.modeling_rivcot import RivCotModel
 
-from ..storage.outputs import writing_weights
+from ..outputs.writing import writing_weights
 
 logger = logging.getLogger(__name__)
 _KEPT = 2

@@ -21,9 +21,9 @@ from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.trace import Trace
 
-from ..storage.claims import claim_on
-from ..storage.journal import Journal
-from ..storage.prediction_files import PredictionRow, awaits_retry, made_by, prediction_row, read_predictions
+from ..outputs.claims import claim_on
+from ..outputs.journal import Journal
+from ..scoring.prediction_files import PredictionRow, awaits_retry, made_by, prediction_row, read_predictions
 from .controls import moved_order, with_strangers
 from .engine import Engine
 from .remote.usage import usage_in_words

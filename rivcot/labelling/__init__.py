@@ -1,1 +1,1 @@
-"""Pseudo-labels: naming the entities of a question, locating them, and weaving them into its explanation."""
+"""Boxes for a dataset: from its explanations (`stages`), its answers (`answers`) or people (`refining`)."""

@@ -11,7 +11,7 @@ from dataset_scripts.interleave import Mark, marked, steps_of
 from dataset_scripts.record import Record
 from dataset_scripts.word_forms import singular
 
-from .counts import NUMBERS
+from .stages.counts import NUMBERS
 
 _NAMELESS = "this part"  # for a thing whose very name is the answer
 _LOOK = re.compile(rf"I look at (?:the (.+?)|{_NAMELESS})\.(?: |$)")

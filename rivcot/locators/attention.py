@@ -10,7 +10,7 @@ from PIL import Image
 from torch import Tensor
 
 from modeling_rivcot.boxes import on_picture
-from modeling_rivcot.locator import Asked, Attempt, Locator, Region, Search
+from modeling_rivcot.locator import Asked, Attempt, Region, Search
 from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.pictures import crop_size, cut
 from modeling_rivcot.pointer import centres
@@ -19,13 +19,15 @@ from modeling_rivcot.tiles import TileEncoder
 
 from .attention_maps import attention_maps
 from .heads import Heads, heads_of
+from .untrained import Untrained
 from .windows import windows_over
 
 _SHRUNK = 1.5  # a crop that its tile would reduce by more is searched again
 _SPREAD = 0.3  # how far a thing lies from the middle of the token that is attended to, in tokens
+FOCUSED = 0.3, 0.2  # the shares of the attention that earn a first crop and a second
 
 
-class AttentionLocator(Locator):
+class Attention:
     def __init__(self, model: RivCotModel, encode: TileEncoder, *, own_scene: bool = True) -> None:
         """Without its `own_scene`, which may be too small to place anything on, the model sees its family's tile."""
         self._model, self._encode = model, encode
@@ -34,9 +36,6 @@ class AttentionLocator(Locator):
     @cached_property
     def _heads(self) -> Heads:
         return heads_of(self._model, self._encode)
-
-    def search(self, asked: Asked) -> Search:
-        return (yield Attempt((next(self.regions(asked.picture, asked.question)),) if asked.decoding.max_crops else ()))
 
     def regions(self, picture: Image.Image, question: Question) -> Iterator[Region]:
         """The best first. In a large picture each is narrowed, until its tile shows it at about its own resolution."""
@@ -61,6 +60,13 @@ class AttentionLocator(Locator):
             best = int((held @ heat).argmax())
             yield Region(boxes[best], "attention", float(held[best] @ heat), window=boxes[best])
             heat = heat * (1 - held[best])
+
+
+class AttentionLocator(Untrained):
+    def search(self, asked: Asked) -> Search:
+        if not asked.decoding.max_crops:
+            return (yield Attempt())
+        return (yield Attempt((next(self.means.attention.regions(asked.picture, asked.question)),)))
 
 
 def _held(boxes: Tensor, places: Tensor, spread: Tensor) -> Tensor:

@@ -1,30 +1,37 @@
 """The locator `auto`: it chooses where to look and whether to, looks again if unsure, and last of all tiles."""
 
-from collections.abc import Callable
 from dataclasses import replace
 from statistics import median
 
 from modeling_rivcot.locator import Asked, Attempt, Locator, Search
 from modeling_rivcot.trace import Trace
 
-from .attention import AttentionLocator
+from .attention import FOCUSED
 from .recognition import text_in
+from .second_opinion import SecondOpinion
 from .text import DOCUMENT, Page, note, printed_share
 from .tiles import TilesLocator
+from .untrained import Means, Untrained
 
 # The thresholds are chosen on validation questions, which docs/locators.md names.
 _LEGIBLE = 20  # pixels of a line's height in the scene
-FOCUSED = 0.3, 0.2  # the shares of the attention that earn a first crop and a second
 SURE, LOST = 0.6, 0.3  # a reply's confidence: below the first it gets another look, and below the second the tiling
+_UNKNOWN_SCENE = 512  # pixels; a server's model may see no more than this
 _BRIEF = 6  # words; in a longer reply the least sure token shows a choice of wording, and no doubt
 
 
-class AutoLocator(Locator):
-    def __init__(
-        self, scene_size: int, plain: bool, attention: Callable[[], AttentionLocator], tiles: TilesLocator | None
-    ) -> None:
-        """Only a model that is asked `plain`ly gets a second look. A server's model has no `tiles`."""
-        self._scene_size, self._plain, self._attention, self._tiles = scene_size, plain, attention, tiles
+class AutoLocator(Untrained):
+    reads_lines, shows_plain_tiles = True, False
+
+    def __init__(self, means: Means) -> None:
+        """Only a model that is asked plainly gets a second look. A server's model cannot be given our tiling."""
+        super().__init__(means)
+        self._scene_size, self._plain = means.scene_size or _UNKNOWN_SCENE, means.recipe.layout.plain
+        self._tiles = TilesLocator(means) if means.answering else None
+
+    @classmethod
+    def for_model(cls, means: Means) -> Locator:
+        return SecondOpinion(means) if means.recipe.layout.writes_boxes else cls(means)
 
     def search(self, asked: Asked) -> Search:
         if not asked.decoding.max_crops:
@@ -74,7 +81,7 @@ class AutoLocator(Locator):
 
     def _by_attention(self, asked: Asked, page: Page) -> Attempt:
         regions = []
-        for least, region in zip(FOCUSED, self._attention().regions(asked.picture, asked.question), strict=False):
+        for least, region in zip(FOCUSED, self.means.attention.regions(asked.picture, asked.question), strict=False):
             if (region.confidence or 0) < least:
                 break
             regions.append(replace(region, read=text_in(page.lines, region.box, page.size)))

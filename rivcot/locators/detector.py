@@ -5,12 +5,13 @@ from collections.abc import Sequence
 
 from dataset_scripts.geometry import area, iou
 from dataset_scripts.word_forms import singular
-from modeling_rivcot.configuration_rivcot import Recipe
-from modeling_rivcot.locator import Asked, Attempt, Locator, Region, Search
+from modeling_rivcot.locator import Asked, Attempt, Region, Search
 
 from .box_selection import SAME_THING, choose
 from .detectors import THRESHOLDS, Detection, Detector
+from .supply import Supply
 from .targets import Target, targets_of
+from .untrained import Means, Untrained
 
 # A doubtful box does less harm as a crop than as a label. OWL-ViT's is chosen on validation questions.
 _THRESHOLDS = {**THRESHOLDS, "owlvit": 0.01}
@@ -37,9 +38,16 @@ def threshold_of(detector: Detector, given: float | None) -> float:
     return _THRESHOLDS[detector.kind] if given is None else given
 
 
-class DetectorLocator(Locator):
-    def __init__(self, recipe: Recipe, detector: Detector, threshold: float | None) -> None:
-        self._recipe, self._detector, self._threshold = recipe, detector, threshold_of(detector, threshold)
+class DetectorLocator(Untrained):
+    def __init__(self, means: Means) -> None:
+        super().__init__(means)
+        self._recipe, self._detector = means.recipe, means.supply.loaded_detector
+        self._threshold = threshold_of(self._detector, means.supply.threshold)
+
+    @classmethod
+    def identity(cls, supply: Supply) -> dict[str, object]:
+        detector = supply.loaded_detector
+        return {"detector": detector.identity, "threshold": threshold_of(detector, supply.threshold)}
 
     def search(self, asked: Asked) -> Search:
         targets = targets_of(asked.question)

@@ -23,7 +23,7 @@ from modeling_rivcot.limits import InputError
 
 from ..devices import pick_device
 from ..inference.speed.kernels import fast_linears
-from ..storage.resources import model_identity
+from ..resources import model_identity
 
 # The least confidence of a box. OWL-ViT's is chosen on training photos, GroundingDINO's is the paper's, and OWLv2's is
 # the default of its reader in transformers.

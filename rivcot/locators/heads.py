@@ -17,8 +17,8 @@ from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.pointer import coverage
 from modeling_rivcot.tiles import TileEncoder
 
-from ..storage.outputs import write_lines
-from ..storage.resources import model_identity
+from ..outputs.writing import write_lines
+from ..resources import model_identity
 from .attention_maps import attention_maps
 
 logger = logging.getLogger(__name__)

@@ -3,17 +3,14 @@
 from collections.abc import Sequence
 from contextlib import closing
 from dataclasses import replace
-from typing import TYPE_CHECKING
 
 from modeling_rivcot.boxes import Box
-from modeling_rivcot.configuration_rivcot import Recipe
 from modeling_rivcot.limits import MAX_PICTURES
 from modeling_rivcot.locator import Asked, Attempt, Locator, Search
 from modeling_rivcot.pictures import HeldPicture
 from modeling_rivcot.trace import Step, Trace
 
-if TYPE_CHECKING:
-    from .page_ranking import Fit
+from .untrained import Means, Untrained
 
 NO_MATCH = "Nothing in these pages matches the question."
 _FEW = 4  # pictures, which a small model can still be shown together
@@ -26,11 +23,13 @@ def is_long(pictures: Sequence[HeldPicture]) -> bool:
 
 
 class PageSearch(Locator):
-    def __init__(self, name: str, inner: Locator, recipe: Recipe, fit: "Fit") -> None:
-        name = recipe.own_locator if recipe.layout.writes_boxes else name  # among pages, its own boxes decide
-        self._inner, self._fit, self._by_lines = inner, fit, name in ("auto", "text")
-        self._takes_all = name in ("none", "tiles", "pointer") or recipe.box_notation.is_call
-        self._writes = name == "written"  # a written box names no picture
+    def __init__(self, kind: type[Untrained], means: Means) -> None:
+        self._means, recipe = means, means.recipe
+        self._inner = inner = kind.for_model(means)
+        has_own = recipe.layout.writes_boxes  # among pages, a model's own boxes decide
+        self._by_lines = kind.reads_lines and not has_own
+        self._writes = has_own and not recipe.heads  # a written box names no picture
+        self._takes_all = recipe.box_notation.is_call or not (self._writes if has_own else kind.gives_crops)
         self.places_boxes, self.at_box = inner.places_boxes, inner.at_box  # type: ignore[method-assign]
 
     def search(self, asked: Asked) -> Search:
@@ -39,7 +38,7 @@ class PageSearch(Locator):
             return (yield from self._inner.search(asked))
         from .page_ranking import ranked_pages  # which loads the recogniser
 
-        ranked, paged = ranked_pages(asked, self._fit), any(picture.page for picture in pictures)
+        ranked, paged = ranked_pages(asked, self._means), any(picture.page for picture in pictures)
         if not ranked:
             trace = yield Attempt(alone=is_long(pictures), last=not paged)
             return _unmatched(trace, stands=False) if paged else trace

@@ -1,20 +1,18 @@
 """The locator `auto` for a model that places its own boxes: where its look fails, the others say where to look."""
 
-from collections.abc import Callable
-
 from modeling_rivcot.locator import Asked, Attempt, Locator, Region, Search
 from modeling_rivcot.trace import Trace
 
-from .attention import AttentionLocator
-from .auto import FOCUSED
+from .attention import FOCUSED
 from .text import DOCUMENT, Page, printed_share
+from .untrained import Means
 
 _SURE = 0.5  # the pointer's confidence
 
 
 class SecondOpinion(Locator):
-    def __init__(self, own: Locator, attention: Callable[[], AttentionLocator]) -> None:
-        self._attention = attention
+    def __init__(self, means: Means) -> None:
+        self._means, own = means, means.own_locator()
         self.places_boxes, self.at_box = own.places_boxes, own.at_box  # type: ignore[method-assign]
 
     def search(self, asked: Asked) -> Search:
@@ -41,5 +39,5 @@ class SecondOpinion(Locator):
             return next(page.regions())
         if own.stop_reason == "no_match":  # the attention has a peak on any picture, so it is no sign of the thing
             return None
-        found = next(self._attention().regions(asked.picture, asked.question))
+        found = next(self._means.attention.regions(asked.picture, asked.question))
         return found if (found.confidence or 0) >= FOCUSED[0] else None

@@ -6,11 +6,12 @@ from collections.abc import Iterator, Sequence
 import numpy as np
 
 from modeling_rivcot.boxes import Box, clean_box
-from modeling_rivcot.locator import Asked, Attempt, Locator, Region, Search
+from modeling_rivcot.locator import Asked, Attempt, Region, Search
 from modeling_rivcot.question import Question
 
 from .recognition import Line, as_text, lines_of, text_in
 from .relevance import COMMON, Scores, shared_meaning, shared_words, words
+from .untrained import Untrained
 from .windows import LARGEST, shows, window
 
 _MEANING = 4.0  # the weight of the cosine, beside one shared word
@@ -91,7 +92,9 @@ class Page:
         return [own for own in column if 0.5 < (own.centre[1] - line.centre[1]) / line.height < 3][:1]
 
 
-class TextLocator(Locator):
+class TextLocator(Untrained):
+    reads_lines, shows_plain_tiles = True, False
+
     def search(self, asked: Asked) -> Search:
         page = Page(asked)
         if not page.lines or not asked.decoding.max_crops:

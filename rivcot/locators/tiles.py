@@ -10,12 +10,12 @@ from transformers import AutoProcessor, BatchFeature, ProcessorMixin
 
 from modeling_rivcot.boxes import Size
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.locator import Asked, Attempt, Locator, Search
-from modeling_rivcot.modeling_rivcot import RivCotModel
+from modeling_rivcot.locator import Asked, Attempt, Search
 from modeling_rivcot.renderer import Renderer
 from modeling_rivcot.tiles import Tile, TileShape, input_device, tower_of
 
 from ..inference.speed.kernels import fast_tower
+from .untrained import Means, Untrained
 
 
 class StockProcessor:
@@ -48,8 +48,12 @@ class StockProcessor:
         return self._tokens[size]
 
 
-class TilesLocator(Locator):
-    def __init__(self, model: RivCotModel) -> None:
+class TilesLocator(Untrained):
+    gives_crops = shows_plain_tiles = False
+
+    def __init__(self, means: Means) -> None:
+        super().__init__(means)
+        model, _ = means.local()
         self._model, self._processor = model, StockProcessor(model.name_or_path, model.renderer)
 
     def search(self, asked: Asked) -> Search:

@@ -21,12 +21,12 @@ from modeling_rivcot.notation import find_boxes
 from modeling_rivcot.pictures import load_picture
 from modeling_rivcot.trace import STYLE, Crop, data_url, trace_html
 
+from ..outputs.writing import new_file
 from ..scoring.comparison import compare
 from ..scoring.grades import Grade, Graded, as_asked, changed_pairs
+from ..scoring.prediction_files import PredictionRow
 from ..scoring.scores import score
 from ..scoring.tables import number, p_value, span
-from ..storage.outputs import new_file
-from ..storage.prediction_files import PredictionRow
 from .plots import score_plots
 
 logger = logging.getLogger(__name__)

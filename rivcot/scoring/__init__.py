@@ -1,1 +1,1 @@
-"""Predicting on a dataset, and scoring prediction files."""
+"""Reading and scoring prediction files."""

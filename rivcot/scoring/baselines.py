@@ -9,7 +9,7 @@ from dataset_scripts.record import Record
 from dataset_scripts.word_forms import normalise
 from modeling_rivcot.conversation import ANSWER_MARK
 
-from ..storage.prediction_files import PREDICTION_VERSION, PredictionRow
+from .prediction_files import PREDICTION_VERSION, PredictionRow
 
 
 def _parts(record: Record) -> list[tuple[int, int]]:

@@ -17,13 +17,13 @@ from modeling_rivcot.conversation import Answer
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Question
 
-from ..storage import metric_modules
-from ..storage.prediction_files import PredictionRow
-from .lenient_answers import holds
+from . import metric_modules
+from .checks.lenient_answers import holds
 from .metrics import FREE_TEXT
+from .prediction_files import PredictionRow
 from .replies import parse_answer
 from .replies.markup import without_thinking
-from .reply_boxes import SIZE, picture_size, read_boxes
+from .reply_boxes import SIZE, read_boxes, size_of
 from .results import JudgeCounts
 from .row_order import check_order, refuse_other_count
 from .statistics import Counts
@@ -45,7 +45,7 @@ def answer_key(records: Iterable[Record], boxes: str | None = None) -> list[Reco
         )
 
     if boxes and boxes.startswith("pixel"):
-        records = (record.noting(**{SIZE: picture_size(record)}) for record in records)
+        records = (record.noting(**{SIZE: size_of(record)}) for record in records)
     key = [replace(record, image=hashlib.sha256(source(record)).digest()) for record in records]
     if not any(record.solution.answers for record in key):
         raise InputError("this split has no answers to score against")

@@ -2,13 +2,13 @@
 
 import logging
 from dataclasses import fields, replace
-from typing import TYPE_CHECKING, Any, Unpack
+from typing import Any, Unpack
 
 from modeling_rivcot.conversation import write_question
 from modeling_rivcot.limits import InputError
 
-from ..client.chat import Server
-from ..storage import metric_modules
+from ..client.judge_calls import DEFAULT_MODEL, JudgeOptions, JudgeResult, reasoning_judge
+from ..client.settings import LanguageModelSettings
 from .grades import Grade, Graded, as_asked
 from .judge_readings import with_readings
 from .replies import reasoning_of
@@ -16,15 +16,12 @@ from .replies.markup import without_thinking
 from .results import JudgeCounts
 from .written_boxes import without_boxes
 
-if TYPE_CHECKING:
-    from evaluate_metrics.reasoning_judge.judge_calls import JudgeOptions, JudgeResult
-
 logger = logging.getLogger(__name__)
 
 
 def _ask(reasonings: list[str], explanations: list[str], questions: list[str], judge: "JudgeOptions") -> "JudgeResult":
     try:
-        return metric_modules.judge_calls.reasoning_judge(reasonings, explanations, questions, **judge)
+        return reasoning_judge(reasonings, explanations, questions, **judge)
     except (TypeError, ValueError) as error:
         raise InputError(f"the judge cannot be used: {error}") from None
 
@@ -44,8 +41,10 @@ def judged(graded: Graded, **judge: "Unpack[JudgeOptions]") -> Graded:
     """`judge` holds the arguments of `reasoning_judge`. The judge also reads the replies that are unparsed."""
     check_judge(**judge)
     if graded.tallies["unparsed"]:
-        named: dict[str, Any] = {own.name: judge.get(own.name) for own in fields(Server) if own.name in judge}
-        graded = with_readings(graded, Server(**{"model": metric_modules.judge_calls.DEFAULT_MODEL, **named}))
+        named: dict[str, Any] = {
+            own.name: judge.get(own.name) for own in fields(LanguageModelSettings) if own.name in judge
+        }
+        graded = with_readings(graded, LanguageModelSettings(llm=judge.get("model", DEFAULT_MODEL), **named))
     asked = [grade for grade in graded.grades if grade.record.solution.explanation.strip()]
     if not asked:
         logger.warning("This split has no gold explanations, so the judge only reads unparsed replies.")

@@ -10,7 +10,8 @@ from modeling_rivcot.conversation import Answer, write_question
 from modeling_rivcot.question import Question
 
 from ..client.cache import Cache, default_folder
-from ..client.chat import BadReplyError, Chat, Prompt, Server
+from ..client.chat import BadReplyError, Chat, Prompt
+from ..client.settings import LanguageModelSettings
 from .grades import Grade, Graded, as_asked
 from .replies.markup import without_thinking
 
@@ -36,7 +37,7 @@ def _answer(question: Question, reply: str, read: dict[str, object]) -> Answer:
     return sorted(letters)
 
 
-def with_readings(graded: Graded, server: Server) -> Graded:
+def with_readings(graded: Graded, server: LanguageModelSettings) -> Graded:
     chat = Chat(server, Cache(default_folder("judge")))
 
     def read(grade: Grade) -> Grade:

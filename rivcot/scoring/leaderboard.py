@@ -10,9 +10,9 @@ from dataset_scripts.record import Record
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Question
 
-from ..storage.outputs import write_lines
-from ..storage.prediction_files import PredictionRow, read_predictions
+from ..outputs.writing import write_lines
 from .grades import Grade
+from .prediction_files import PredictionRow, read_predictions
 
 logger = logging.getLogger(__name__)
 

@@ -7,22 +7,14 @@ from dataset_scripts.box_conventions import Frame
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box, Size, clean_box, four_numbers
 from modeling_rivcot.limits import InputError
-from modeling_rivcot.pictures import opened, upright_size
+from modeling_rivcot.pictures import picture_size
 
-from ..storage.prediction_files import PredictionRow
+from .prediction_files import PredictionRow
 from .written_boxes import box_numbers
 
 SIZE = "picture_size"  # the key in a record's details
 _TAGGED_GRID = 1000
 _FAR = 2  # a fraction may overshoot the picture, but not by this much
-
-
-def picture_size(record: Record) -> Size:
-    try:
-        with opened(record.image) as stored:
-            return upright_size(stored)
-    except InputError as error:
-        raise InputError(f"row {record.id}: {error}") from None
 
 
 def _is_settled(row: PredictionRow) -> bool:
@@ -80,3 +72,10 @@ def refuse_other_scale(rows: Sequence[PredictionRow], convention: str | None, pa
         )
     if convention and not convention.startswith("normalised") and count and not far:
         raise InputError(f"{path}: the boxes are fractions from 0 to 1, and not {convention} as --boxes says")
+
+
+def size_of(record: Record) -> Size:
+    try:
+        return picture_size(record.image)
+    except InputError as error:
+        raise InputError(f"row {record.id}: {error}") from None

@@ -3,12 +3,12 @@
 import logging
 from collections import Counter
 from collections.abc import Callable, Sequence
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from dataset_scripts.geometry import area
 from dataset_scripts.record import Record
 
-from ..storage import metric_modules
+from . import metric_modules
 from .baselines import chance
 from .grades import Grade, Graded, counts_of
 from .metrics import FREE_TEXT
@@ -113,7 +113,7 @@ def score(graded: Graded) -> Scores:
         logger.warning("This split's answers are open text, which the exam score cannot match: score it with --judge.")
 
     counts = {name: counts_of(grades, name) for name in names} | stage_counts(grades)
-    means = {name: own.mean or 0.0 for name, own in counts.items()}
+    means: dict[str, Any] = {name: own.mean or 0.0 for name, own in counts.items()}
     intervals = {name: interval(own) for name, own in counts.items()}
     if all(grade.record.question.options for grade in grades):  # an exam
         means["pass_chance"] = pass_chance(means["exam_score"])
@@ -122,27 +122,9 @@ def score(graded: Graded) -> Scores:
     return Scores(
         n=len(grades),
         pictures=counts["exam_score"].pictures,
-        exam_score=means["exam_score"],
-        f1=means["f1"],
-        vqa_accuracy=means.get("vqa_accuracy"),
-        anls=means.get("anls"),
-        holds_answer=means.get("holds_answer"),
-        direct_answer=means.get("direct_answer"),
-        q_a=means.get("q_a"),
-        qa_r=means.get("qa_r"),
-        q_ar=means.get("q_ar"),
-        box_accuracy=means.get("box_accuracy"),
-        box_precision=means.get("box_precision"),
-        box_mean_iou=means.get("box_mean_iou"),
-        reasoning=means.get("reasoning"),
-        pass_chance=means.get("pass_chance"),
+        **means,
         chance=chance([grade.record for grade in grades])["one_letter"],
-        unparsed=graded.tallies["unparsed"],
-        read_by_judge=graded.tallies.get("read_by_judge"),
-        missing=graded.tallies["missing"],
-        repeated=graded.tallies["repeated"],
-        unknown=graded.tallies["unknown"],
-        unlabelled=graded.tallies["unlabelled"],
+        **dict[str, Any](graded.tallies),
         stop_reasons=dict(stop_reasons),
         intervals=intervals,
         breakdowns={name: _breakdown(grades, group_of) for name, group_of in groupings.items()},

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from ..storage.metric_modules import bootstrap
+from .metric_modules import bootstrap
 from .results import Interval
 
 EXAM_QUESTIONS, PASS_MARK = 40, 35

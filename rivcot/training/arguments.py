@@ -18,7 +18,7 @@ from modeling_rivcot.configuration_rivcot import FORMATS, LOCATORS, Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import NOTATIONS
 
-from ..storage.resources import find_config, resource
+from ..resources import find_config, resource
 from ..wording import Wording
 from .grpo.arguments import GrpoTrainConfig
 from .shared_arguments import DatasetArguments, RunConfig, setting, uses_deepspeed, uses_fsdp

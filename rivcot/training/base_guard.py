@@ -5,7 +5,6 @@ from functools import partial
 from pathlib import Path
 
 from peft import PeftModel
-from torch import nn
 
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
@@ -24,13 +23,3 @@ def _save(adapted: PeftModel, save_directory: str, *args: object, **kwargs: obje
 
 def guard_base(adapted: PeftModel) -> None:
     adapted.save_pretrained = partial(_save, adapted)
-
-
-def _guard_new_wrapper(parent: nn.Module, name: str, child: nn.Module | None) -> None:
-    if isinstance(parent, PeftModel) and name == "base_model" and hasattr(child, "source_folders"):
-        guard_base(parent)
-
-
-# `SFTTrainer` wraps our model by itself, and PEFT writes the weights before it calls anything of ours. This hook is
-# the one place where we meet the wrapper in time. It leaves all other models alone.
-nn.modules.module.register_module_module_registration_hook(_guard_new_wrapper)

@@ -7,12 +7,11 @@ from pathlib import Path
 
 from modeling_rivcot.limits import InputError
 
-from ..storage.bases import refuse_bases
-from ..storage.outputs import write_lines
-from ..storage.privacy import public
-from ..storage.resources import model_identity, model_source
-from ..storage.resume_guard import ResumeGuard
-from ..storage.work_folders import OccupiedError
+from ..outputs.bases import refuse_bases
+from ..outputs.privacy import public
+from ..outputs.resuming import OccupiedError, ResumeGuard
+from ..outputs.writing import write_lines
+from ..resources import model_identity, model_source
 from .arguments import Settings
 
 RUN_FILE = "run.json"

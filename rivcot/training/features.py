@@ -10,7 +10,7 @@ from torch import Tensor
 from modeling_rivcot.boxes import Box
 from modeling_rivcot.tiles import TileShape
 
-from ..storage.outputs import new_file
+from ..outputs.writing import new_file
 
 
 def tile_key(picture_digest: bytes, window: Box, region: Box | None, shape: TileShape) -> str:

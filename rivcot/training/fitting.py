@@ -15,8 +15,8 @@ from modeling_rivcot.pictures import crop_size, picture_size
 
 from ..devices import cpu_has_bfloat16
 from ..inference.loading import load_config
-from ..scoring.zoom_sizes import Boxes, crop_side, pointer_side
-from ..storage.resources import model_source
+from ..resources import model_source
+from ..scoring.checks.zoom_sizes import Boxes, crop_side, pointer_side
 from .arguments import Settings
 from .pointer_practice import default_steps
 from .sources import OpenedSplit

@@ -24,7 +24,7 @@ from modeling_rivcot.modeling_rivcot import RivCotModel
 from modeling_rivcot.renderer import recipe_of
 
 from ..inference.loading import load_config, load_weights
-from ..storage.resources import model_source, public_name
+from ..resources import model_source, public_name
 from .arguments import DataArguments, Settings, TrainConfig
 from .conversations import fitted
 from .sharding import import_parts

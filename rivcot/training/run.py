@@ -2,11 +2,7 @@
 
 import hashlib
 import logging
-import os
 import shutil
-import sys
-from collections.abc import Sequence
-from contextlib import redirect_stdout
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeAlias
@@ -22,12 +18,12 @@ from modeling_rivcot.modeling_rivcot import RivCotModel
 
 from ..hub.cards import origin_of, write_card
 from ..hub.uploads import prepare, push, repository_name
-from ..storage.bases import bases_of
-from ..storage.claims import refuse_sources
-from ..storage.outputs import writing_weights
-from ..storage.resources import BUNDLED, model_identity, model_source, public_name
-from ..storage.work_folders import OccupiedError, WorkFolder, empty, entries
-from .arguments import DataArguments, Settings, parse_settings, sample_seed
+from ..outputs.bases import bases_of
+from ..outputs.claims import refuse_sources
+from ..outputs.resuming import OccupiedError, WorkFolder, empty, entries
+from ..outputs.writing import writing_weights
+from ..resources import model_identity, model_source, public_name
+from .arguments import DataArguments, Settings, sample_seed
 from .checkpoints import Run, abandoned, describe, named_checkpoint, record_run, starting_point
 from .collator import CorpusCollator
 from .corpus import Corpus
@@ -190,7 +186,7 @@ def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None
     return trainer, checkpoint, run
 
 
-def _run(settings: Settings) -> TrainResult:
+def run_training(settings: Settings) -> TrainResult:
     work = _work_folder(settings)
     args, publishes = settings.training, settings.training.push_to_hub and settings.training.should_save
     repo_id = publishes and repository_name(args.hub_model_id or work.path.resolve().name, args.hub_token)
@@ -255,7 +251,7 @@ def _finish(folder: Path, result: TrainResult, settings: Settings, trainer: Trai
         shutil.copymode(folder / "config.json", folder / ADAPTER_WEIGHTS)
     method = "grpo" if isinstance(args, GrpoTrainConfig) else "sft"
     metadata = {"library_name": "transformers", "pipeline_tag": "image-text-to-text", "tags": ["rivcot", "trl", method]}
-    local = Path(base).exists() or base in BUNDLED
+    local = Path(base).exists() or base == "starter"
     write_card(
         folder,
         "model.md",
@@ -277,24 +273,3 @@ def _finish(folder: Path, result: TrainResult, settings: Settings, trainer: Trai
         metric=args.metric_for_best_model,
         best=result.best_metric,
     )
-
-
-def train(config: str | os.PathLike[str] | None = None, **settings: object) -> TrainResult:
-    """Fine-tune a model, or resume the run that `output_dir` holds. Progress goes to standard error.
-
-    Args:
-        config: A YAML file, or the name of a built-in one, such as "smolvlm".
-        **settings: The flags of `rivcot train`, such as `dataset_name` and `output_dir`. They override the config.
-    """
-    argv = [] if config is None else ["--config", os.fspath(config)]
-    with redirect_stdout(sys.stderr):  # the trainer prints its progress
-        return _run(parse_settings(argv, settings))
-
-
-def main(argv: Sequence[str]) -> None:
-    settings = parse_settings(argv)
-    prints = settings.training.should_save  # asked first, since a finished run has left its process group
-    with redirect_stdout(sys.stderr):
-        result = _run(settings)
-    if prints:
-        print(f"Saved {result.output_dir} at step {result.steps}.")

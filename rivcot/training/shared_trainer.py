@@ -11,7 +11,7 @@ from transformers import PreTrainedModel, TrainingArguments
 from modeling_rivcot.checkpoints import check_adapter, refuse_loose_adapter
 from modeling_rivcot.modeling_rivcot import RivCotModel
 
-from ..storage.bases import register_adapter
+from ..outputs.bases import register_adapter
 from .base_guard import refuse_own_base
 from .recipes import with_recipe
 

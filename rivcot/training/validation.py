@@ -13,7 +13,7 @@ from modeling_rivcot.modeling_rivcot import RivCotModel
 
 from ..inference.decoder import Decoder
 from ..scoring.grades import answer_key, counts_of, grade
-from ..storage.prediction_files import prediction_row
+from ..scoring.prediction_files import prediction_row
 from .rows import record_of
 
 

@@ -2,6 +2,8 @@
 
 import json
 
+from rivcot.data.sources import DrivingVqaSettings
+
 from ..stripes import noise
 
 
@@ -27,3 +29,7 @@ def write_source(folder, **splits):
     for split, items in splits.items():
         (folder / f"{split}.json").write_text(json.dumps(items))
     return folder
+
+
+def build_drivingvqa(source, out, **settings):
+    return DrivingVqaSettings(source=source, out=out, **settings).build()

@@ -11,7 +11,7 @@ from PIL import Image
 import rivcot as api
 from dataset_scripts.outlines import with_numbered_outlines
 from modeling_rivcot.pictures import load_picture
-from rivcot.cobra.stored_pairs import stored_pairs
+from rivcot.counterfactual.cobra.stored_pairs import stored_pairs
 
 from ..commands import printed_json, records_of, rivcot, write_rows
 from ..servers import completion, stand_in

@@ -9,7 +9,7 @@ from PIL import Image, ImageOps
 from dataset_scripts.reader import open_split
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import cut, load_picture
-from rivcot.data.builds import build_drivingvqa
+from tests.dataset_scripts.raw import build_drivingvqa
 
 from ..commands import SHARED, read_rows, rivcot
 from ..stripes import noise

@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 
 import rivcot as api
-from rivcot.cobra.programs import FUNCTIONS, ProgramStep, written
+from rivcot.counterfactual.cobra.programs import FUNCTIONS, ProgramStep, written
 
 from ..commands import SHARED, read_rows, records_of, rivcot, save_dataset
 from ..servers import completion, stand_in

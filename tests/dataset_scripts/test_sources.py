@@ -11,7 +11,7 @@ import pytest
 from dataset_scripts.solution import Passage
 from dataset_scripts.sources.aokvqa import record_of
 from modeling_rivcot.question import Entity
-from rivcot.storage.metric_modules import aokvqa_math
+from rivcot.scoring.metric_modules import aokvqa_math
 
 from ..commands import SHARED, printed_json, read_rows, records_of, rivcot, write_rows
 from ..stripes import encoded, noise

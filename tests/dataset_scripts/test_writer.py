@@ -14,7 +14,8 @@ from dataset_scripts.solution import Solution
 from modeling_rivcot.configuration_rivcot import FORMATS, Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import load_picture
-from rivcot.data.builds import build_drivingvqa, write_built
+from rivcot.data.builds import write_built
+from tests.dataset_scripts.raw import build_drivingvqa
 
 from ..commands import records_of, rivcot, save_dataset, write_rows
 from ..stripes import RECORDS, encoded, noise

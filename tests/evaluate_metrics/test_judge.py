@@ -10,7 +10,7 @@ import datasets
 import evaluate
 import pytest
 
-from rivcot.storage.metric_modules import judge_calls
+from rivcot.client import judge_calls
 
 from ..commands import printed_json, rivcot, write_rows
 from ..servers import closed_port, completion, stand_in

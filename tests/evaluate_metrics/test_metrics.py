@@ -12,8 +12,8 @@ from sklearn.metrics import accuracy_score, f1_score
 from sklearn.preprocessing import MultiLabelBinarizer
 
 from modeling_rivcot.boxes import clean_box
+from rivcot.scoring.metric_modules import anls_math, box_matching, exam_math, vqa_math
 from rivcot.scoring.metrics import METRICS
-from rivcot.storage.metric_modules import anls_math, box_matching, exam_math, vqa_math
 
 from ..commands import rivcot
 

@@ -5,8 +5,6 @@ from http.server import HTTPServer, SimpleHTTPRequestHandler
 import pytest
 from PIL import Image
 
-from rivcot.cli.parser import parse
-
 from ..commands import printed_json, rivcot
 from ..stripes import RECORDS
 
@@ -50,6 +48,7 @@ def test_ask_about_a_url(stock, capsys):
         (["build", "drivingvqa", "--source", "gone"], "does not exist"),
         (["build", "drivingvqa", "--source", "scene.png"], "folder or a zip"),
         (["build", "drivingvqa", "--source", "."], "train.json"),
+        (["build", "cobra", "--coco", "a", "--gqa", "b"], "only one of"),
         (["build", "scenes", "--train", "-1"], "negative"),
         (["build", "scenes", "--out", "."], "working directory"),
         (["build", "scenes", "--out", "scene.png"], "is a file"),
@@ -70,12 +69,11 @@ def test_a_folder_with_the_users_files_is_not_replaced(tmp_path, capsys):
     assert "notes.txt" in capsys.readouterr().err and (tmp_path / "scenes" / "notes.txt").read_text() == "mine"
 
 
-def test_flags_may_be_abbreviated_joined_to_their_value_and_come_first():
-    args = parse(["ask", "--no-con", "--json", "--max-c=2", "--opt", "a", "x.png", "Which?", "--option=-b"])
-    settings = args.settings
-    assert (settings.image, settings.question, settings.option) == ("x.png", "Which?", ["a", "-b"])
-    assert (settings.constrained, settings.max_crops, args.style) == (False, 2, "json")
-    assert parse(["ask", "x.png", "Which?"]).settings.option == []
+def test_flags_take_hyphens_or_underscores_may_be_joined_to_their_value_and_come_first(stock, capsys):
+    plain = ["scene.png", "Which?", "--option", "a_b", "--option=-b", "--max-new-tokens", 3, "--model", stock()]
+    other = ["--max_new_tokens=3", "--option", "a_b", "scene.png", "--model", stock(), "Which?", "--option=-b"]
+    row = printed_json(capsys, "ask", *plain)
+    assert row == printed_json(capsys, "ask", *other) and row["stop_reason"] == "max_new_tokens"
 
 
 @pytest.mark.parametrize(
@@ -86,7 +84,7 @@ def test_flags_may_be_abbreviated_joined_to_their_value_and_come_first():
         ("ask a b --max-crops many", "invalid int value"),
         ("ask a b --dtype int8", "invalid choice"),
         ("label a --out b --split", "expected at least one argument"),
-        ("build cobra --coco a --gqa b", "not allowed with"),
+        ("ask a b --max-c 2", "unrecognized arguments"),
         ("compare a b --dataset d --split s --json --latex", "not allowed with"),
         ("inspect a --colour", "unrecognized arguments"),
     ],

@@ -2,7 +2,6 @@
 
 import json
 import pkgutil
-import pydoc
 import re
 import shutil
 from dataclasses import fields, is_dataclass
@@ -14,7 +13,6 @@ import yaml
 from PIL import Image
 
 import rivcot
-from rivcot.cli.parser import parse
 
 from ..commands import ROOT, printed_json, python, read_rows, write_rows
 from ..servers import closed_port, completion, stand_in
@@ -217,12 +215,6 @@ def test_a_mistake_gives_one_line(name, args, keywords, cause):
     with pytest.raises(rivcot.InputError) as raised:
         getattr(rivcot, name)(*args, **keywords)
     assert cause in str(raised.value) and "\n" not in str(raised.value) and not list(Path().iterdir())
-
-
-@pytest.mark.parametrize("words", [["predict", "d", "--split", "t", "--out", "x"], ["build", "table", "x"]])
-def test_help_names_every_keyword(words):
-    text = pydoc.render_doc(getattr(rivcot, words[0]), renderer=pydoc.plaintext)
-    assert [name for name in vars(parse(words).settings) if f"    {name}: " not in text] == []
 
 
 def test_the_public_names_load_on_demand_and_no_module_hides_one():

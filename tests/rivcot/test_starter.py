@@ -7,7 +7,7 @@ from PIL import Image
 
 from dataset_scripts.sources.scenes import scene_records
 from rivcot import load_model
-from rivcot.storage.resources import STARTER, resource
+from rivcot.resources import STARTER, resource
 
 
 def test_it_is_small_and_is_what_its_config_trains():

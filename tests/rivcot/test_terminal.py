@@ -1,18 +1,12 @@
 """No escape code in a user's or a model's text reaches the terminal."""
 
-import logging
 import re
-import subprocess
-import sys
 from dataclasses import replace
 from pathlib import Path
 
 import pytest
-from tqdm import tqdm
 
-from rivcot.cli.terminal import printable_streams
-
-from ..commands import ROOT, rivcot, save_dataset, write_rows
+from ..commands import rivcot, save_dataset, write_rows
 from ..servers import completion, stand_in
 from ..stripes import RECORDS
 
@@ -56,20 +50,3 @@ def test_commands(command, files, capsys):
             assert usage.code == 2 and "--CODES" in command
     printed = "".join(capsys.readouterr())
     assert "marked" in printed and not obeyed(printed)
-
-
-def test_a_librarys_output_is_filtered_and_its_bars_still_move(capsys):
-    with printable_streams():
-        logging.StreamHandler().emit(logging.makeLogRecord({"msg": f"\x1b[1mbold\x1b[0m {CODES}"}))
-        sys.stdout.writelines([CODES, "\r", "\x1b[A"])
-        printed = capsys.readouterr()
-        assert printed.err.startswith("bold ") and not obeyed(printed.err + printed.out)
-        tqdm(total=1, desc="inner", position=1, leave=False).close()
-        assert "\ufffd" not in (bar := capsys.readouterr().err) and "\rinner" in bar and "\x1b[A" in bar
-
-
-def test_a_crash_is_printable_too():
-    script = f"import rivcot.cli as cli; cli.parse = lambda argv: getattr(cli, {CODES!r}); cli.main([])"
-    done = subprocess.run([sys.executable, "-c", script], cwd=ROOT, capture_output=True)
-    assert done.returncode == 1 and b"Traceback" in done.stderr and b"marked" in done.stderr
-    assert not obeyed(done.stderr.decode())

@@ -6,7 +6,7 @@ import logging
 import re
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
-from itertools import islice
+from itertools import islice, tee
 from pathlib import Path
 
 import chardet
@@ -114,6 +114,14 @@ def _parse(text: str, name: object) -> object:
     return parse_json(text, name, parse_float=_number, parse_constant=lambda _: None, keep_repeats=True)
 
 
+def _line(text: str) -> object:
+    """Its value, or its fault."""
+    try:
+        return _parse(text, "it")
+    except InputError as fault:
+        return fault
+
+
 def _is_conversation(whole: JsonObject) -> bool:
     """One with turns, and no list of rows under such a key."""
     lists = [value for key, value in whole.items() if folded(key) in CONVERSATIONS and isinstance(value, list)]
@@ -140,16 +148,13 @@ def _items(
     """Each item's place, its value or its fault, and the key under which it stood."""
     try:
         whole = _parse(text, file)
-    except InputError as error:
+    except InputError:
+        lines, ahead = tee((number, _line(own)) for number, own in enumerate(_lines(text), 1) if own.strip())
         is_document = file.suffix.lower() == ".json" or re.match(r"\s*(?:\[|\{\s*\n)", text)
-        if is_document and "Extra data" not in str(error):
+        if is_document and not any(isinstance(item, JsonObject) for _, item in islice(ahead, 1)):
             raise
-        for number, line in enumerate(_lines(text), 1):
-            try:
-                if line.strip():
-                    yield f"line {number}", _parse(line, "it"), None
-            except InputError as fault:
-                yield f"line {number}", fault, None
+        del ahead  # or it would hold every row
+        yield from ((f"line {number}", item, None) for number, item in lines)
         return
     if isinstance(whole, JsonObject) and not columns.found(whole) and not _is_conversation(whole):
         whole = _rows_within(whole, file, sheet, likely)

@@ -18,7 +18,8 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.pictures import GREY
 
 from ...client.cache import Cache
-from ...client.chat_client import ALL_THINKING, CallError, ChatClient, Reply
+from ...client.chat_calls import CallError, ChatClient
+from ...client.chat_replies import ALL_THINKING, Reply
 from .parts import LONGEST_SIDE, Message, message, whole
 
 _STEP = 128  # pixels; pictures whose sides round alike share one measurement

@@ -18,7 +18,7 @@ from modeling_rivcot.retrieval import Cutting, Retrieval
 from modeling_rivcot.trace import Step, Trace, majority
 from modeling_rivcot.typed_options import typed_question
 
-from ...client.chat_client import ChatClient
+from ...client.chat_calls import ChatClient
 from .exchange import Exchange
 from .parts import Part, PictureParts, message
 from .turns import Turns

@@ -11,48 +11,38 @@ from modeling_rivcot.jobs import Job
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.trace import Trace, failed
 
+from ...client.patience import Patience
 from .exchange import Exchange, NoReplyError, RefusedError, ServerError
 from .model import RemoteModel
-
-# This many questions refused in a row, and the fault lies with the server or the model's name, not with a question.
-_REFUSALS = 3
-_SILENCES = 50  # the same for empty or filtered replies, if no question has had another
 
 
 class RemoteRun:
     def __init__(self, model: RemoteModel) -> None:
         self._model, self.client, self.decoding = model, model.client, model.decoding
-        self._stopping, self._draining = threading.Event(), False
+        self._stopping, self._patience = threading.Event(), Patience(model.decoding.batch_size)
 
     def run(self, jobs: Iterable[Job], *, retrying: bool = False) -> Iterator[tuple[int, Trace]]:
         """Yield traces as they finish. After a failure, those in flight are still yielded before it is raised.
 
         If the run is `retrying` questions that have failed before, it says nothing of the server that they fail again.
         """
-        batch_size, failure = self.decoding.batch_size, None
-        refusals, silences, answered = 0, 0, False
         for index, outcome in self._outcomes(jobs):
             if isinstance(outcome, Trace):
-                refusals, answered = 0, True
+                self._patience.succeeded()
                 yield index, outcome
             elif isinstance(outcome, RefusedError | NoReplyError):
-                refusals += isinstance(outcome, RefusedError)
-                silences += isinstance(outcome, NoReplyError)
-                hopeless = refusals >= max(_REFUSALS, batch_size + 1) or (silences >= _SILENCES and not answered)
-                if hopeless and not retrying:
-                    failure = failure or str(outcome)
+                if not retrying:
+                    self._patience.failed(str(outcome), replied=isinstance(outcome, NoReplyError))
                 yield index, failed(outcome)
-            elif isinstance(outcome, ServerError):
-                failure = failure or str(outcome)
+            elif isinstance(outcome, ServerError):  # after all its retries; the run can be resumed
+                self._patience.failed(str(outcome), fatal=True)
             else:
                 raise outcome
-            if failure:
-                self._draining = True
-        if failure:
-            raise ServerError(f"{failure}. Any finished rows are kept for the next run")
+        if self._patience.is_spent:
+            raise ServerError(f"{self._patience.cause}. Any finished rows are kept for the next run")
 
     def _outcomes(self, jobs: Iterable[Job]) -> Iterator[tuple[int, Trace | BaseException]]:
-        """Each job's trace or error, with `batch_size` of them in flight until the run is draining."""
+        """Each job's trace or error, with `batch_size` of them in flight until the server is given up."""
         waiting, finished, running = enumerate(jobs), SimpleQueue[tuple[int, Trace | BaseException]](), 0
 
         def start(index: int, job: Job) -> None:
@@ -65,7 +55,8 @@ class RemoteRun:
         with closing(self.client), ThreadPool(self.decoding.batch_size) as pool:
             try:
                 while True:
-                    for index, job in islice(waiting, 0 if self._draining else self.decoding.batch_size - running):
+                    free = 0 if self._patience.is_spent else self.decoding.batch_size - running
+                    for index, job in islice(waiting, free):
                         start(index, job)
                         running += 1
                     if not running:

@@ -12,7 +12,7 @@ from modeling_rivcot.notation_tool import ZOOM_TOOL, ToolNotation
 from modeling_rivcot.retrieval import Cutting, Retrieval, Stretch
 from modeling_rivcot.trace import Trace
 
-from ...client.chat_client import Reply
+from ...client.chat_replies import Reply
 from ...scoring.replies import as_prose
 from ...scoring.written_boxes import without_boxes
 from .exchange import Exchange, NoReplyError

@@ -10,12 +10,9 @@ from transformers import PreTrainedConfig
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.modeling_rivcot import RivCotModel
 
+from ...devices import cpu_has_bfloat16
+
 logger = logging.getLogger(__name__)
-
-
-def _has_bfloat16() -> bool:
-    """Without its own instructions, bfloat16 is several times as slow as float32."""
-    return torch.cpu._is_avx512_bf16_supported()
 
 
 def load_fast(load: Callable[[str | None], RivCotModel], config: PreTrainedConfig, device: torch.device) -> RivCotModel:
@@ -33,7 +30,7 @@ def load_fast(load: Callable[[str | None], RivCotModel], config: PreTrainedConfi
             for part in parts:
                 part.convert(model)
         return model
-    if _has_bfloat16():
+    if cpu_has_bfloat16():
         return load("bfloat16")
     logger.warning("--fast does nothing: this model has no 8-bit form, and this processor has no bfloat16.")
     return load(None)

@@ -16,7 +16,7 @@ from modeling_rivcot.configuration_rivcot import FORMATS
 from modeling_rivcot.limits import InputError
 from rivcot.experiments import launching, stages
 from rivcot.experiments.schedule import read_schedule
-from rivcot.storage.resources import resource
+from rivcot.resources import resource
 
 from ...commands import TORCHRUN, rivcot, save_dataset
 from ...servers import completion, stand_in

@@ -13,7 +13,7 @@ import yaml
 import rivcot as api
 from dataset_scripts.solution import Solution
 from modeling_rivcot.question import Question
-from rivcot.storage.resources import find_config
+from rivcot.resources import find_config
 
 from ...commands import ROOT, TORCHRUN, flags, python, records_of, save_dataset, write_rows
 from ...dataset_scripts.raw import item, write_source

@@ -19,12 +19,12 @@ from modeling_rivcot.question import Question
 from modeling_rivcot.renderer import IGNORED
 from modeling_rivcot.tiles import BatchTile
 from rivcot import InputError, inspect, label, load_model
-from rivcot.labelling.answer_likelihood import AnswerLikelihood
-from rivcot.labelling.lessons import taught
-from rivcot.labelling.printed_answers import printed_answers
-from rivcot.labelling.proposals import proposals_of
-from rivcot.labelling.searcher import Found, Place, Searcher, SearchSettings
-from rivcot.labelling.stages import DEFAULT_SEARCHER
+from rivcot.labelling.answers.answer_likelihood import AnswerLikelihood
+from rivcot.labelling.answers.lessons import taught
+from rivcot.labelling.answers.printed_answers import printed_answers
+from rivcot.labelling.answers.proposals import proposals_of
+from rivcot.labelling.answers.searcher import Found, Place, Searcher
+from rivcot.labelling.settings import SearchSettings
 from rivcot.locators.detectors import Detection
 from rivcot.locators.phrases import thing_asked_about
 from rivcot.locators.recognition import Line
@@ -77,7 +77,7 @@ def test_the_shared_cache_gives_the_likelihoods_of_whole_passes(stock, family):
 def test_real_weights_find_a_line_of_small_print_and_leave_a_plain_question(tmp_path, monkeypatch):
     monkeypatch.setattr(Searcher, "printed", lambda *_: None)
     try:
-        hf_hub_download(DEFAULT_SEARCHER, "config.json")
+        hf_hub_download(SearchSettings.model, "config.json")
     except OSError:
         pytest.skip("the model cannot be downloaded")
     page = Image.new("RGB", (420, 1100), "white")
@@ -240,7 +240,7 @@ def test_it_says_its_cost_and_resumes(run, tmp_path, monkeypatch, stock, tiny_de
     words += ["--detector", tiny_detector(), "--threshold", 1]
     assert rivcot(*words, "--out", tmp_path / "out", "--dry-run") == 0
     assert capsys.readouterr().out.startswith("2 questions to search; 2 more are cached.")
-    monkeypatch.setattr("rivcot.labelling.from_answers._REPORT_SECONDS", 1e-6)
+    monkeypatch.setattr("rivcot.labelling.answers.from_answers._REPORT_SECONDS", 1e-6)
     assert printed_json(capsys, *words, "--out", tmp_path / "out")["speed"]["questions"] == 2
     assert "Searched and cached 1 of 2" in caplog.text
     run(out=tmp_path / "unbroken", cache=tmp_path / "other")

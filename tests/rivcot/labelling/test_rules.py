@@ -7,8 +7,8 @@ from dataset_scripts.solution import Passage, Solution
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.question import Entity, Question
 from rivcot.client.chat import BadReplyError
-from rivcot.labelling.language import read_woven
-from rivcot.labelling.vocabulary import Vocabulary
+from rivcot.labelling.stages.language import read_woven
+from rivcot.labelling.stages.vocabulary import Vocabulary
 from rivcot.locators.box_selection import choose, clean, keep_best
 from rivcot.locators.detectors import Detection
 from rivcot.locators.phrases import names_by_rule

@@ -8,8 +8,9 @@ from dataset_scripts.interleave import weave
 from dataset_scripts.record import Notice, Record
 from dataset_scripts.solution import Passage, Solution
 from modeling_rivcot.question import Entity, Question
-from rivcot.labelling.pipeline import Labelling, Pipeline
-from rivcot.labelling.vocabulary import Vocabulary
+from rivcot.labelling.settings import StageSettings as Labelling
+from rivcot.labelling.stages.pipeline import Pipeline
+from rivcot.labelling.stages.vocabulary import Vocabulary
 
 from ...commands import printed_json, records_of, save_dataset
 from ...stripes import encoded, noise

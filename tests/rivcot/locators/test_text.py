@@ -11,10 +11,10 @@ from modeling_rivcot.locator import Asked
 from modeling_rivcot.pictures import held_pictures
 from modeling_rivcot.question import Question
 from rivcot import load_model
+from rivcot.integrations.app.examples import receipt
 from rivcot.locators.recognition import read_lines
 from rivcot.locators.relevance import shared_words
 from rivcot.locators.text import Page
-from rivcot.reporting.examples import receipt
 
 from ...tiny import SIZE
 

@@ -7,12 +7,17 @@ from dataset_scripts.solution import Solution
 from modeling_rivcot.question import Question
 from rivcot.inference.engine import Engine
 from rivcot.locators.tiles import TilesLocator
+from rivcot.scoring.checks.lenient_answers import holds, lenient, without_options
+from rivcot.scoring.checks.zoom_check import sample
+from rivcot.scoring.checks.zoom_sizes import ZoomSizes, suggest_sizes
+from rivcot.scoring.checks.zoom_verdict import (
+    ZoomCheck,
+    need_of_training,
+    verdict_of,
+    write_zoom_check,
+)
 from rivcot.scoring.comparison import compare
 from rivcot.scoring.grades import grade
-from rivcot.scoring.lenient_answers import holds, lenient, without_options
-from rivcot.scoring.zoom_check import sample
-from rivcot.scoring.zoom_sizes import ZoomSizes, suggest_sizes
-from rivcot.scoring.zoom_verdict import ZoomCheck, need_of_training, verdict_of, write_zoom_check
 
 from ...commands import printed_json, read_rows, rivcot, save_dataset
 from ...stripes import RECORDS

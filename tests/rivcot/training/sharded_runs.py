@@ -13,7 +13,7 @@ from accelerate import DeepSpeedPlugin, DistributedType, PartialState
 from torch.distributed.fsdp import FSDPModule
 from torch.distributed.tensor import DTensor
 
-from rivcot.training.run import train
+from rivcot.training.command import train
 from rivcot.training.trainer import RivCotTrainer
 
 

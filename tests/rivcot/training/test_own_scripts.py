@@ -231,7 +231,8 @@ def test_an_adapter_is_not_saved_over_its_base(bare, rows, tmp_path):
     model, args = load_model(tmp_path, device="cpu"), sft_config(tmp_path)
     with pytest.raises(InputError, match="save it in another folder"):
         RivCotTrainer(model, args, train_dataset=rows, peft_config=lora())
-    trainer = SFTTrainer(model, args, train_dataset=rows, data_collator=CropCollator(model), peft_config=lora())
+    adapted = get_peft_model(model, lora())
+    trainer = SFTTrainer(adapted, args, train_dataset=rows, data_collator=CropCollator(adapted))
     with pytest.raises(InputError, match="save it in another folder"):
         trainer.save_model()
     assert {path: path.read_bytes() for path in tmp_path.iterdir()} == before

@@ -6,7 +6,7 @@ from datasets import Dataset, DatasetDict
 from safetensors.torch import load_file
 
 from rivcot import InputError, load_model
-from rivcot.training.run import train
+from rivcot.training.command import train
 
 
 def test_keywords_override_a_config_and_nothing_is_printed(stock, stripes, tmp_path, capsys, monkeypatch):

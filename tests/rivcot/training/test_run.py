@@ -10,7 +10,7 @@ from transformers import AutoModel
 from modeling_rivcot.family_llava import LlavaOnevision
 from modeling_rivcot.limits import InputError
 from rivcot import CropCollator, load_model
-from rivcot.storage.resources import resource
+from rivcot.resources import resource
 from rivcot.training.arguments import parse_settings
 from rivcot.training.trainer import RivCotTrainer
 

@@ -1,0 +1,1 @@
+"""Counterfactual pairs: building them (CoBRa), and prompting with them (CoCT)."""

@@ -1,0 +1,1 @@
+"""CoBRa: pairs of pictures that differ by one edit of their graph."""

@@ -1,0 +1,1 @@
+"""A model for other programs and for people: the server, the app, and the plugin for lmms-eval."""

@@ -1,0 +1,1 @@
+"""The app: ask about a picture in the browser."""

@@ -1,0 +1,1 @@
+"""Labelling rows that have only a question and its answer."""

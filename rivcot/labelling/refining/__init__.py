@@ -1,0 +1,1 @@
+"""Correcting boxes in an annotation tool."""

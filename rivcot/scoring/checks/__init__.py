@@ -1,0 +1,1 @@
+"""What a model's answers rest on, and whether looking closer would help it."""

@@ -1,1 +1,0 @@
-"""Where files lie, how outputs are written, and how a long job resumes."""
