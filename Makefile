@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: install demo test test-lmms-eval lint
+.PHONY: install demo test test-quick test-lmms-eval lint reference docs
 
 install: .venv/.installed
 
@@ -15,6 +15,9 @@ demo: install
 
 test: install
 	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile
+
+test-quick: install
+	OMP_NUM_THREADS=1 $(BIN)/python -m pytest -q --numprocesses 2 --dist loadfile -m "not slow and not network"
 
 # The harness pins older libraries, so it gets an environment of its own, which takes all else from .venv.
 HARNESS := .venv/lmms-eval
@@ -34,3 +37,9 @@ lint: install
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+reference: install
+	$(BIN)/python -m recipes.reference
+
+docs: install
+	$(BIN)/mkdocs build

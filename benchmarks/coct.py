@@ -69,7 +69,7 @@ def prompting_of(row: str, args: argparse.Namespace) -> PromptingSettings:
         examples=args.examples,
         pairs=int(count) // 2,
         translator=args.translator,
-        choose="random" if kind == "random" else None,
+        choose="random" if kind == "random" else "similar",
         originals_only=kind == "originals",
         example_size=args.example_size,
     )
@@ -107,8 +107,9 @@ def main() -> None:
         if not (file := args.out / f"{name}.jsonl").exists():
             prompting = prompting_of(name, args)
             # Long prompts take memory for each row of a batch.
-            decoding = Decoding(max_new_tokens=args.max_new_tokens, batch_size=2 if prompting.method == "coct" else 24)
-            predict(split, file, engine, decoding, prompter=prompting.method_for(decoding, split))
+            size = 2 if prompting.method == "coct" else 24
+            prompting = replace(prompting, max_new_tokens=args.max_new_tokens, batch_size=size)
+            predict(split, file, engine, prompting.decoding(), prompter=prompting.method_for(split))
         print(table_row(name, file, split), flush=True)
 
 

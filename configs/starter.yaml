@@ -1,4 +1,4 @@
-# The starter model's first stage. docs/starter.md says how to build its datasets, and gives the later stages.
+# The starter model's first stage. docs/results.md says how to build its datasets, and gives the later stages.
 model_name_or_path: HuggingFaceTB/SmolVLM-256M-Instruct
 dataset_name: [road_exam, scenes, everyday]
 copies: [2, 1, 1]

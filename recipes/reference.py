@@ -27,8 +27,8 @@ _INTRODUCTION = """# Commands and settings
 
 <!-- `make reference` writes this page from the settings in the source. -->
 
-Each command is also a function of the package `rivcot`, and `help(rivcot.predict)` shows the same as `rivcot predict --help`.
-A flag takes `-` and `_` alike, and must be written in full. Its keyword has underscores, and is given where it differs otherwise.
+Each command is also a function of the package `rivcot`. `help(rivcot.predict)` shows its keywords, and
+`rivcot predict --help` its flags. A flag takes `-` and `_` alike, and must be written in full.
 
 | on the command line | in Python |
 |---|---|
@@ -39,8 +39,9 @@ A flag takes `-` and `_` alike, and must be written in full. Its keyword has und
 | `--column image=Photo` | `column={"image": "Photo"}` |
 | `--json` | `result.to_dict()`. See [the results](#results). |
 
-Results go to standard output, and progress to standard error. The functions print nothing: their messages go to the loggers
-`rivcot` and `dataset_scripts`. A mistake gives one message and a non-zero exit, or raises `rivcot.InputError`, a `ValueError`.
+Results go to standard output, and progress to standard error. The functions print nothing: their messages go to
+the loggers `rivcot` and `dataset_scripts`. A mistake gives one message and a non-zero exit. In Python it raises
+`rivcot.InputError`, which is a `ValueError`.
 """
 
 
@@ -88,9 +89,11 @@ def _accepted(kind: object) -> list[str]:
 
 def _parameters(word: str, kind: Any) -> str:
     def parameter(own: Field[object]) -> str:
-        default = default_of(own)
+        default, accepted = default_of(own), " | ".join(_accepted(own.type))
+        if "choices" in own.metadata:
+            accepted = accepted.replace("_Text", "str")
         shown = repr(default) if isinstance(default, str | int | float | None) else "..."
-        return f"{own.name}: {' | '.join(_accepted(own.type))}" + f" = {shown}" * (default is not MISSING)
+        return f"{own.name}: {accepted}" + f" = {shown}" * (default is not MISSING)
 
     leading = [f"kind: Literal[{word!r}]", "/"] * bool(word)
     positional, named = ([parameter(own) for own in listed(kind) if own.kw_only == which] for which in (False, True))
@@ -100,7 +103,7 @@ def _parameters(word: str, kind: Any) -> str:
 def stub() -> str:
     lines = [
         "# `make reference` writes this file from the commands' settings.",
-        "import os\nfrom collections.abc import Callable, Sequence\nfrom typing import Any, Literal, TypeAlias, overload",
+        "import os\nfrom collections.abc import Callable, Sequence\nfrom typing import Literal, TypeAlias, overload",
         "from modeling_rivcot.limits import InputError as InputError\nfrom modeling_rivcot.parts import Parts",
         *(f"from {home} import {name}" for name, home in _results().items()),
     ]
@@ -131,8 +134,9 @@ def _row(own: Field[object], flag: str) -> str:
     if "choices" in own.metadata:
         text += f": {', '.join(f'`{choice}`' for choice in own.metadata['choices'])}"
     shown = " ".join(map(str, default)) if isinstance(default, list) else str(default)
-    shown = "required" if default is MISSING else "" if default in (None, False, []) and default != 0 else f"`{shown}`"
-    return f"| {flag} | {'' if default is False else shown} | {_cell(text)} |"
+    if default is None or (isinstance(default, bool) and flag.startswith("`--")):  # a switch has no value to show
+        shown = ""
+    return f"| {flag} | {'required' if default is MISSING else shown and f'`{shown}`'} | {_cell(text)} |"
 
 
 def _flag(own: Field[object]) -> str:
@@ -160,9 +164,9 @@ def _command_sections() -> Iterator[str]:
             for group, rows in groups.items():
                 first = printed.setdefault(tuple(rows), title) if group else title
                 if first != title:
-                    yield f"Settings for *{group}*: as in [`{first}`](#{first.replace(' ', '-')}).\n"
+                    yield f"**{group[0].upper()}{group[1:]}**: as in [`{first}`](#{first.replace(' ', '-')}).\n"
                 else:
-                    yield f"Settings for *{group}*:\n\n" * bool(group) + _table(rows)
+                    yield f"**{group[:1].upper()}{group[1:]}**\n\n" * bool(group) + _table(rows)
 
 
 def _training_sections() -> Iterator[str]:
@@ -178,7 +182,7 @@ def _training_sections() -> Iterator[str]:
         "Supervised training": added(TrainConfig, SFTConfig),
         "With `method: grpo`": added(GrpoTrainConfig, GRPOConfig),
     }.items():
-        yield f"{title}:\n\n" + _table(_row(setting, f"`{setting.name}`") for setting in own)
+        yield f"**{title}**\n\n" + _table(_row(setting, f"`{setting.name}`") for setting in own)
 
 
 def _within(kind: object) -> Iterator[type]:
@@ -191,8 +195,8 @@ def _within(kind: object) -> Iterator[type]:
 
 
 def _result_sections() -> Iterator[str]:
-    yield "## Results\n\nA result is a frozen dataclass. Scores are fractions, and an interval holds the two ends of a 95%"
-    yield "interval. `ask` returns [a trace](formats.md#the-trace).\n\n| function | returns |\n|---|---|"
+    yield "## Results\n\nA result is a frozen dataclass. Scores are fractions, and an interval holds the two ends of"
+    yield "a 95% interval. `ask` returns [a trace](formats.md#the-trace).\n\n| function | returns |\n|---|---|"
     yield from (f"| `{name}` | {', '.join(f'`{x}`' for x in _result_names(own))} |" for name, own in _commands())
     yield "| `train` | `TrainResult` |\n\n```python"
     results = (getattr(import_module(home), name) for name, home in _results().items())

@@ -1,7 +1,6 @@
 """A command is a function of a dataclass of settings. Here it becomes a public function, which takes their fields."""
 
 import inspect
-import os
 import textwrap
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import nullcontext
@@ -12,7 +11,7 @@ from typing import Any, TypeVar
 from modeling_rivcot.limits import InputError
 
 from .outputs.settings import WritesFile
-from .settings import Settings, default_of, help_of, listed, takes_list, validated
+from .settings import Settings, default_of, help_of, listed, paths_as_text, takes_list, validated
 
 S = TypeVar("S", bound=Settings)
 R = TypeVar("R")
@@ -32,13 +31,6 @@ def keywords_text(kind: type[Settings]) -> str:
     return "\n".join(textwrap.fill(line, 100, initial_indent=" " * 4, subsequent_indent=" " * 8) for line in lines)
 
 
-def _as_text(value: object) -> object:
-    """A path as a string, since a dataset or a model may also be a Hub name. A field of type Path gets one again."""
-    if isinstance(value, list | tuple):
-        return [_as_text(item) for item in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
-
-
 def _settings(kind: type[S], name: str, args: Sequence[object], keywords: Mapping[str, object]) -> S:
     positional = [own for own in fields(kind) if not own.kw_only]
     count = len(positional)
@@ -50,7 +42,7 @@ def _settings(kind: type[S], name: str, args: Sequence[object], keywords: Mappin
     values = {own.name: value for own, value in zip(positional, args, strict=False)}
     if twice := values.keys() & keywords.keys():
         raise InputError(f"{name} is given {min(twice)} twice")
-    values = {key: _as_text(value) for key, value in {**values, **keywords}.items()}
+    values = {key: paths_as_text(value) for key, value in {**values, **keywords}.items()}
     for own in fields(kind):
         if takes_list(own) and isinstance(values.get(own.name), str | int | float):
             values[own.name] = [values[own.name]]

@@ -1,5 +1,6 @@
 """A setting is declared once, in a dataclass. Flags, keywords, YAML keys and the reference are derived from that."""
 
+import os
 from collections.abc import Mapping
 from dataclasses import MISSING, Field, dataclass, field, fields
 from difflib import get_close_matches
@@ -133,3 +134,10 @@ def read_settings(path: Path) -> dict[str, object]:
 
 def takes_list(own: Field[object]) -> bool:
     return any(get_origin(kind) is list for kind in (own.type, *get_args(own.type)))
+
+
+def paths_as_text(value: object) -> object:
+    """A path as a string, since a dataset or a model may also be a Hub name. A field of type Path gets one again."""
+    if isinstance(value, list | tuple):
+        return [paths_as_text(item) for item in value]
+    return os.fspath(value) if isinstance(value, os.PathLike) else value

@@ -45,7 +45,9 @@ def broken_links(page):
             yield address
 
 
-@pytest.mark.parametrize("page", [ROOT / "README.md", *MANUAL, *CARDS], ids=lambda page: str(page.relative_to(ROOT)))
+@pytest.mark.parametrize(
+    "page", [*sorted(ROOT.glob("*.md")), *MANUAL, *CARDS], ids=lambda page: str(page.relative_to(ROOT))
+)
 def test_links_lead_somewhere(page):
     assert list(broken_links(page)) == []
 

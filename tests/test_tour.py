@@ -29,6 +29,7 @@ def test_it_is_stored_without_outputs():
     assert not any(cell.get("outputs") or cell.get("execution_count") for cell in notebook.cells)
 
 
+@pytest.mark.network
 def test_it_runs_and_shows_what_it_says(tmp_path):
     try:
         hf_hub_download("HuggingFaceTB/SmolVLM-256M-Instruct", "config.json")

@@ -2,7 +2,7 @@
 
     python -m benchmarks.adoption DATA runs/adoption --llama-cpp http://127.0.0.1:8080/v1
 
-DATA has a folder for each set that docs/locators.md names, with its `questions.jsonl`. Replies and times are kept in
+DATA has a folder for each set that docs/results.md names, with its `questions.jsonl`. Replies and times are kept in
 the output folder, so a run resumes. Delete a system's file there to ask it again.
 """
 

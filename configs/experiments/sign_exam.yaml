@@ -1,5 +1,5 @@
 # Does looking closer pay on small signs? Every system has the same samples and steps.
-# docs/experiments.md says how to build the dataset.
+# docs/results.md says how to build the dataset.
 dataset: sign_exam
 output_dir: runs/sign_exam
 config: pointer

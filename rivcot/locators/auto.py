@@ -13,7 +13,7 @@ from .text import DOCUMENT, Page, note, printed_share
 from .tiles import TilesLocator
 from .untrained import Means, Untrained
 
-# The thresholds are chosen on validation questions, which docs/locators.md names.
+# The thresholds are chosen on validation questions, which docs/results.md names.
 _LEGIBLE = 20  # pixels of a line's height in the scene
 SURE, LOST = 0.6, 0.3  # a reply's confidence: below the first it gets another look, and below the second the tiling
 _UNKNOWN_SCENE = 512  # pixels; a server's model may see no more than this

@@ -17,7 +17,7 @@ from .recognition import lines_of
 from .text import DOCUMENT, line_scores
 from .untrained import Means
 
-# These are chosen on validation questions, which docs/documents.md names.
+# These are chosen on validation questions, which docs/results.md names.
 _CHANCE = 0.4  # a page of many lines has a good one by chance, so it loses this much for each e-fold
 _FIT, _MISFIT = 0.115, 10  # the weight of the fit, and how far below the best one it still counts
 _MOST_FITTED = 12  # pages

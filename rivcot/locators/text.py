@@ -17,7 +17,7 @@ from .windows import LARGEST, shows, window
 _MEANING = 4.0  # the weight of the cosine, beside one shared word
 _SIDE = 24  # of a crop, in heights of its line
 _NOTE_CHARACTERS = 300
-# These are chosen on validation questions, which docs/locators.md names.
+# These are chosen on validation questions, which docs/results.md names.
 DOCUMENT = 15  # lines
 _MATCH = 0.5, 1.5  # a line bears on the question from this score for its words, or from this in all
 

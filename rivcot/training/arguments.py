@@ -19,20 +19,16 @@ from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import NOTATIONS
 
 from ..resources import find_config, resource
+from ..settings import paths_as_text, setting
 from ..wording import Wording
 from .grpo.arguments import GrpoTrainConfig
-from .shared_arguments import DatasetArguments, RunConfig, setting, uses_deepspeed, uses_fsdp
+from .samples import Augmentation
+from .shared_arguments import DatasetArguments, RunConfig, uses_deepspeed, uses_fsdp
 
 
 @dataclass
-class DataArguments(DatasetArguments):
-    zoom: float = setting(0.0, "Shift and rescale each copy's picture by up to this share, keeping its boxes in view.")
-    crop_jitter: float = setting(0.0, "Shift each training crop by up to this share of its size.")
-    shuffle_options: float = setting(0.0, "The share of copies whose options are shuffled.")
-    drop_options: float = setting(0.0, "The share of one-part questions that are trained without options.")
-    box_drills: int = setting(0, "For each copy, this many more samples that stop after the first box.")
+class DataArguments(Augmentation, DatasetArguments):
     fit_to_data: bool = setting(False, "For the pointer: fit the settings that are not given to the boxes and the CPU.")
-    small_scenes: float = setting(0.0, "The share of pictures whose scene is trained at half of scene_size.")
 
     def __post_init__(self) -> None:
         super().__post_init__()
@@ -211,7 +207,7 @@ class _Parser(TrlParser):
             usage="%(prog)s --config FILE_OR_NAME [--setting VALUE ...]",
             allow_abbrev=False,
         )
-        self.keywords = {key: _as_in_yaml(value) for key, value in keywords.items()}
+        self.keywords = {key: paths_as_text(value) for key, value in keywords.items()}
         self._refuse_unknown(self.keywords, "train() got")
         self.set_defaults_with_config()
 
@@ -232,12 +228,6 @@ class _Parser(TrlParser):
     def parse_args_into_dataclasses(self, **options: object) -> tuple[object, ...]:
         # It would look for a file named after the running script, and an interactive session has no script.
         return tuple(super().parse_args_into_dataclasses(**options, look_for_args_file=False))
-
-
-def _as_in_yaml(value: object) -> object:
-    if isinstance(value, list | tuple):
-        return [_as_in_yaml(item) for item in value]
-    return os.fspath(value) if isinstance(value, os.PathLike) else value
 
 
 def _method(args: Sequence[str], keywords: Mapping[str, object]) -> str:

@@ -119,7 +119,7 @@ def _with_own_adapter(source: str, config: PreTrainedConfig, loading: dict[str, 
         raise InputError(f"the adapter weights in {source} cannot be read: there is no {ADAPTER_WEIGHTS}")
     folder = weights.parent
     adapter = PeftConfig.from_pretrained(str(folder))
-    if set(adapter.modules_to_save or ()) & set(chain(*LOCATORS.values())) != set(recipe_of(config).heads):
+    if set(adapter.modules_to_save or ()) & LOCATORS.keys() != set(recipe_of(config).heads):
         raise InputError(
             f"the adapter {source} was trained with another locator; to change that, start from `rivcot export model`"
         )

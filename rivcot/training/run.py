@@ -111,12 +111,9 @@ def build_trainer(settings: Settings, model: RivCotModel | PeftModel, train_spli
     if isinstance(args, GrpoTrainConfig):
         return _grpo_trainer(args, model, train_splits, eval_splits, scratch)
     assert isinstance(data, DataArguments)
-    augmentation = Augmentation(
-        data.zoom, data.crop_jitter, data.shuffle_options, data.drop_options, data.box_drills, data.small_scenes
-    )
     corpus = Corpus(model.renderer, sample_seed(args), args.max_length)
     with args.main_process_first(desc="reading the datasets"):
-        rows = corpus.add([split.source(scratch) for split in train_splits], augmentation)
+        rows = corpus.add([split.source(scratch) for split in train_splits], data)
         eval_sources = [split.source(scratch) for split in eval_splits]
         eval_rows = corpus.add(eval_sources, Augmentation()) if eval_sources else None
     return RivCotTrainer(

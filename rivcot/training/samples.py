@@ -18,18 +18,19 @@ from modeling_rivcot.renderer import IGNORED, Renderer
 from modeling_rivcot.tiles import TileShape
 
 from ..inference.controls import movable, names_options
+from ..settings import setting
 
 _ELSEWHERE = 0.25  # of the jittered crops, where an answer is printed more than once
 
 
-@dataclass(frozen=True)
+@dataclass
 class Augmentation:
-    zoom: float = 0.0
-    crop_jitter: float = 0.0
-    shuffle_options: float = 0.0
-    drop_options: float = 0.0
-    box_drills: int = 0
-    small_scenes: float = 0.0
+    zoom: float = setting(0.0, "Shift and rescale each copy's picture by up to this share, keeping its boxes in view.")
+    crop_jitter: float = setting(0.0, "Shift each training crop by up to this share of its size.")
+    shuffle_options: float = setting(0.0, "The share of copies whose options are shuffled.")
+    drop_options: float = setting(0.0, "The share of one-part questions that are trained without options.")
+    box_drills: int = setting(0, "For each copy, this many more samples that stop after the first box.")
+    small_scenes: float = setting(0.0, "The share of pictures whose scene is trained at half of scene_size.")
 
 
 @dataclass(frozen=True)

@@ -1,8 +1,8 @@
 """The settings that supervised training and GRPO share."""
 
 import os
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
 
 import torch
 from transformers import TrainingArguments
@@ -10,14 +10,12 @@ from transformers.integrations import get_reporting_integration_callbacks
 
 from modeling_rivcot.limits import InputError
 
+from ..settings import setting
+
 if TYPE_CHECKING:  # as a real base, its defaults would replace TRL's
     from transformers import TrainingArguments as _Arguments
 else:
     _Arguments = object
-
-
-def setting(default: object, text: str) -> Any:
-    return field(default=default, metadata={"help": text})
 
 
 @dataclass

@@ -107,6 +107,7 @@ def test_boxes_agree_with_a_turned_photo(tmp_path, orientation, drawn_upright):
         assert cut(load_picture(source), record.solution.entities[0].box).getcolors() == [(800, (255, 0, 0))]
 
 
+@pytest.mark.slow
 def test_bad_records_are_named_and_counted_and_the_rest_is_built(tmp_path, capsys):
     bad = {
         "missing": item(img_filename="gone.jpg"),
@@ -177,6 +178,7 @@ def test_a_failed_build_leaves_the_old_dataset(tmp_path, text, cause):
 
 
 @pytest.mark.skipif(not (SHARED / "road_exam").is_dir(), reason="needs the road_exam photos")
+@pytest.mark.slow
 def test_real_photos(tmp_path):
     splits = build_drivingvqa(SHARED / "road_exam", tmp_path / "out").splits
     assert {name: (facts.rows, facts.notices) for name, facts in splits.items()} == {

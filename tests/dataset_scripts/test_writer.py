@@ -45,7 +45,7 @@ def test_every_format_is_a_config_and_a_picture_is_stored_once_for_all(tmp_path)
     records = [replace(record, image=encoded(noise(200, 200, i))) for i, record in enumerate(RECORDS[3:])]
     records[-1] = replace(records[-1], solution=Solution(("A",)))  # with no explanation, it is only in `direct`
     written = write_built(tmp_path / "data", {"train": records}, "scenes.md", {}, seed=0)
-    assert written.splits["train"].partial.total() == 1
+    assert sum(written.splits["train"].partial.values()) == 1
     for name in FORMATS:
         expected = [message_row(record, Recipe(name)) for record in (records if name == "direct" else records[:-1])]
         streamed = name == "crops"

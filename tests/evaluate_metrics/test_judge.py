@@ -103,7 +103,7 @@ def test_a_dead_server_is_given_up_and_no_key_is_shown_or_stored(judge_cache):
     assert (result["reasoning_correctness"], sorted(result["causes"].values())) == (None, [11, 189])
     assert "400" in str(result) and "sk-secret" not in str(result)
     judge(lambda _: completion("sk-secret\nVerdict: PASS"), ["a"], api_key="sk-secret")
-    assert [b"sk-secret" in path.read_bytes() for path in judge_cache.iterdir()] == [False]
+    assert [b"sk-secret" in path.read_bytes() for path in judge_cache.rglob("*") if path.is_file()] == [False]
 
 
 @pytest.mark.parametrize(("status", "cause"), [(401, "answered 401"), (500, "only 2 of 30 rows have a verdict")])

@@ -37,6 +37,7 @@ def tokens(traces):
 
 
 @pytest.mark.parametrize("constrained", [True, False])
+@pytest.mark.slow
 def test_a_batch_gives_the_tokens_of_one_at_a_time(learnt, constrained):
     alone = [learnt.reason(row, constrained=constrained) for row in ROWS]
     assert {len(trace.boxes) for trace in alone} == {0, 1, 3}
@@ -128,6 +129,7 @@ def test_samples_share_the_prompt_and_the_majority_wins(learnt, model):
 
 
 @pytest.mark.parametrize("samples", [1, 3])
+@pytest.mark.slow
 def test_out_of_memory_lowers_the_batch_and_goes_on(learnt, monkeypatch, caplog, samples):
     expected = learnt.reason(ROWS, samples=samples)
     run, room = PackedBackend.run, 2
@@ -276,6 +278,7 @@ def test_a_tower_gives_the_plain_result_by_the_route_of_either_processor(monkeyp
 
 
 @pytest.mark.parametrize("decoding", [{}, {"constrained": False}, {"samples": 3}], ids=str)
+@pytest.mark.slow
 def test_drafts_save_passes_and_change_no_token(learnt, monkeypatch, decoding):
     runs = []
     for length in (0, 3):
@@ -295,6 +298,7 @@ def test_threads_share_a_model_and_leave_its_own_attention(learnt):
 
 
 @pytest.mark.parametrize("family", ["idefics3", "llava_onevision", "qwen3_vl", "qwen3_5", "gemma4", "lfm2_vl"])
+@pytest.mark.slow
 def test_a_model_spread_by_a_device_map(stock, family, tmp_path):
     whole = load_model(stock(family), dtype="float32")
     language, first = whole.renderer.family.language, 0 if torch.cuda.is_available() else "cpu"

@@ -125,6 +125,7 @@ def test_loads_every_stock_weight(model, stock, family):
 
 
 @pytest.mark.parametrize("original_format", [False, True])
+@pytest.mark.slow
 def test_remote_code_and_stock_classes_load_what_we_save(model, tmp_path, original_format):
     model.save_pretrained(tmp_path, save_original_format=original_format)
     remote = AutoModel.from_pretrained(tmp_path, trust_remote_code=True)
@@ -154,6 +155,7 @@ def test_training_gives_the_stock_tokens_and_loss(model, saved):
 
 @pytest.mark.parametrize("constrained", [True, False])
 @pytest.mark.parametrize("batch_size", [1, 2, 4])
+@pytest.mark.slow
 def test_decoding_gives_the_trained_tokens_and_the_logits_of_a_full_pass(model, saved, constrained, batch_size):
     records = [RECORDS[i] for i in (6, 4, 0, 3)]  # 0, 3, 1 and 1 crops
     turns = [write_turns(record.question, record.solution, model.recipe) for record in records]
@@ -171,6 +173,7 @@ def test_decoding_gives_the_trained_tokens_and_the_logits_of_a_full_pass(model, 
 
 
 @pytest.mark.parametrize("change", [{"format": "crops"}, {"format": "oracle-crops"}, {"anyres": True}], ids=str)
+@pytest.mark.slow
 def test_several_pictures_in_one_turn_give_the_stock_tokens_and_logits(stock, family, saved, change):
     model, record = with_recipe(load_model(stock(family), dtype="float32"), **change), RECORDS[4]
     script = [turn.text for turn in write_turns(record.question, record.solution, model.recipe)]
@@ -231,6 +234,7 @@ def test_the_same_reply_has_as_many_supervised_tokens_after_1_2_and_4_pictures(m
         assert renderer.image_id not in labels
 
 
+@pytest.mark.slow
 def test_the_scene_is_the_same_alone_and_with_a_crop_at_any_size(model):
     rng, renderer = random.Random(0), model.renderer
     sizes = [(1, 1), (900, 1), (1, 900), *((rng.randint(1, 400), rng.randint(1, 400)) for _ in range(47))]

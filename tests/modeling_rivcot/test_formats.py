@@ -17,6 +17,7 @@ both_ways = pytest.mark.parametrize("constrained", [True, False])
 
 @both_ways
 @pytest.mark.parametrize("name", FORMATS)
+@pytest.mark.slow
 def test_the_decoders_tokens_are_the_trained_tokens(model, name, constrained):
     renderer, records = with_recipe(model, format=name).renderer, [RECORDS[i] for i in (6, 4, 0)]
     turns = [write_turns(record.question, record.solution, model.recipe) for record in records]

@@ -68,6 +68,7 @@ def replies(model, processor, inputs, **settings):
     return processor.batch_decode(output[:, inputs["input_ids"].shape[1] :], skip_special_tokens=True)
 
 
+@pytest.mark.slow
 def test_without_our_package_both_calls_write_the_text_of_reason(overfit, texts, tmp_path):
     assert rivcot("export", "model", "--model", overfit, "--out", tmp_path / "model") == 0
     for index, record in enumerate(RECORDS):
@@ -214,6 +215,7 @@ def test_running_out_of_memory_repeats_no_text(overfit, texts, monkeypatch):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_every_family_with_several_pictures_and_a_whole_prompt(stock, family, tmp_path):
     model = load_model(stock(family), dtype="float32")
     model.save_pretrained(tmp_path)
@@ -249,6 +251,6 @@ def test_the_manuals_examples(overfit, tmp_path, monkeypatch, capsys):
     assert rivcot("export", "model", "--model", overfit, "--out", "starter") == 0
     PICTURES[0].save("street.jpg")
     capsys.readouterr()
-    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "generate.md").read_text())), {})
+    exec("\n".join(re.findall(r"(?s)```python\n(.*?)```", (ROOT / "docs" / "asking.md").read_text())), {})
     text = load_model(overfit, dtype="float32").reason("street.jpg", "Can I drive at 70 km/h?", ["Yes", "No"]).text
-    assert capsys.readouterr().out == f"{text}\n{text}\n"
+    assert capsys.readouterr().out == f"{text}\n" * 3

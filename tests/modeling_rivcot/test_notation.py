@@ -143,6 +143,7 @@ def test_a_server_that_drops_the_tags_gets_them_back(qwen, stripes, tmp_path):
     assert all(row["boxes"] == [[0.1, 0.2, 0.3, 0.4]] for row in read_rows(tmp_path / "rows.jsonl"))
 
 
+@pytest.mark.slow
 def test_a_tiny_model_learns_it_on_tiles_of_any_shape(stock, tmp_path, capsys):
     wide = [replace(record, image=encoded(load_picture(record.image).resize((900, 300)))) for record in RECORDS[:4]]
     data, run = save_dataset(tmp_path / "data", train=wide), tmp_path / "run"

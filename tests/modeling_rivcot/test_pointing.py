@@ -46,6 +46,7 @@ def test_a_patch_lies_in_the_grid_where_it_lies_in_the_picture(stock, family):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_every_family_points_and_reads_the_tokens_that_it_was_trained_on(stock, family):
     model, record = pointing(stock, family, second_look=32), RECORDS[4]
     turns = write_turns(record.question, record.solution, model.recipe)

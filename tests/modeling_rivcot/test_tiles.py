@@ -37,6 +37,7 @@ def test_a_grid_keeps_its_budget_and_no_other_shows_the_picture_larger(width, he
 
 
 @pytest.mark.parametrize("family", [name for name in FAMILIES if "llava" not in name])
+@pytest.mark.slow
 def test_decoding_training_and_the_stock_model_agree(stock, family, tmp_path):
     model = with_recipe(load_model(stock(family), dtype="float32"), keep_aspect=True)
     sample = make_sample(WIDE, (900, 300), model.renderer, Augmentation(), "")

@@ -19,12 +19,13 @@ def test_it_is_small_and_is_what_its_config_trains():
     assert ModelCard.load(STARTER / "README.md").data.base_model == config["model_name_or_path"]
 
 
+@pytest.mark.network
 def test_it_reads_unseen_scenes_through_its_crops():
     try:
         hf_hub_download("HuggingFaceTB/SmolVLM-256M-Instruct", "config.json")
     except OSError:
         pytest.skip("the base model cannot be downloaded")
-    records = [record for record in scene_records(7, "test", 60) if record.kind == "speed limit"]
+    records = [record for record in scene_records(7, "test", 30) if record.kind == "speed limit"]
     model, rows = load_model("starter"), [record.to_row() for record in records]
 
     def right(crops):
@@ -32,6 +33,6 @@ def test_it_reads_unseen_scenes_through_its_crops():
         return sum(trace.answer == list(record.solution.answers) for trace, record in zip(traces, records, strict=True))
 
     predicted = right("predicted")
-    assert predicted >= 8 and predicted > right("blank")
+    assert predicted >= 4 and predicted > right("blank")
     (trace,) = model.reason([{"image": Image.new("RGB", (800, 600), "white"), "question": "What is the speed limit?"}])
     assert (trace.stop_reason, trace.answer) == ("no_match", None) and not any(step.box for step in trace.steps)

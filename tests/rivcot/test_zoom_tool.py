@@ -84,6 +84,7 @@ BAD_CALLS = {
 
 @pytest.mark.parametrize("name", BAD_CALLS)
 @pytest.mark.parametrize("constrained", [True, False])
+@pytest.mark.slow
 def test_a_bad_call_ends_in_an_answer(model, name, constrained):
     call, reason = BAD_CALLS[name]
     trace = follow(model, f"Reasoning: Hm.\n{call}", call, constrained=constrained, max_new_tokens=2000)
@@ -108,6 +109,7 @@ def trained(stock, stripes, tmp_path_factory):
     return rivcot.train("qwen3_vl", **settings, output_dir=tmp_path_factory.mktemp("tool") / "run").output_dir
 
 
+@pytest.mark.slow
 def test_sft_teaches_the_call_and_the_reading_of_its_crop(trained):
     model = rivcot.load_model(trained)
     traces, answers = model.reason(ROWS[:4]), [list(record.solution.answers) for record in RECORDS[:4]]
@@ -118,6 +120,7 @@ def test_sft_teaches_the_call_and_the_reading_of_its_crop(trained):
     assert [trace.answer for trace in model.reason(ROWS[:4], crops="blank")] != answers
 
 
+@pytest.mark.slow
 def test_grpo_rewards_the_calls_boxes(trained, stripes, tmp_path):
     settings = {"num_generations": 2, "per_device_train_batch_size": 4, "gradient_accumulation_steps": 1}
     settings.update(max_steps=1, logging_steps=1, use_cpu=True, temperature=0.3, max_completion_length=400)
@@ -126,6 +129,7 @@ def test_grpo_rewards_the_calls_boxes(trained, stripes, tmp_path):
     assert next(value for name, value in logged.items() if "box" in name and name.endswith("mean")) > 0.5
 
 
+@pytest.mark.slow
 def test_its_export_gives_the_same_traces_on_a_stock_server(trained, stripes, tmp_path):
     rivcot.export("model", model=trained, out=(exported := tmp_path / "model"))
     settings = {"split": "validation", "model": exported, "constrained": False}

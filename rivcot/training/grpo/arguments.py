@@ -13,7 +13,8 @@ from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.limits import InputError
 
 from ...rewards import DEFAULT_REWARDS
-from ..shared_arguments import RunConfig, setting, uses_deepspeed, uses_fsdp
+from ...settings import setting
+from ..shared_arguments import RunConfig, uses_deepspeed, uses_fsdp
 
 Reward = Callable[..., Sequence[float | None]]
 MAX_CROPS, FALLBACK_WEIGHT = 4, 0.5

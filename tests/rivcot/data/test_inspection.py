@@ -96,6 +96,7 @@ def test_the_gallery_says_which_box_is_bad(page, tmp_path):
 
 
 @pytest.mark.parametrize("limit", [5, 1000])
+@pytest.mark.slow
 def test_each_warning_links_to_its_rows(flawed, page, tmp_path, limit):
     train, test = records_of(flawed), records_of(flawed, "test")
     train += [replace(record, id=f"again {record.id}") for record in train]  # so that test is on the second page

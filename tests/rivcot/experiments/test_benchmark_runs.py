@@ -1,4 +1,4 @@
-"""Experiments that train nothing. A script stands in for lmms-eval; `tests/rivcot/harness` runs the real one."""
+"""Experiments that train nothing. A script stands in for lmms-eval; `make test-lmms-eval` runs the real one."""
 
 import json
 import shlex

@@ -22,6 +22,8 @@ from ...commands import TORCHRUN, rivcot, save_dataset
 from ...servers import completion, stand_in
 from ...stripes import RECORDS
 
+pytestmark = pytest.mark.slow
+
 LAUNCHER = " ".join([sys.executable, *TORCHRUN])
 TRAIN = {
     "max_steps": 12,

@@ -23,7 +23,9 @@ from ...servers import completion, stand_in
 from ...stripes import RECORDS
 from ...tiny import without_recipe
 
-# Stands in for lmms-eval, which cannot fetch its tasks' data here. `tests/rivcot/harness` runs the real one.
+pytestmark = pytest.mark.slow
+
+# Stands in for lmms-eval, which cannot fetch its tasks' data here. `make test-lmms-eval` runs the real one.
 HARNESS = """
 import json, pathlib, sys
 (out := pathlib.Path(sys.argv[-1], "model")).mkdir(parents=True)
@@ -58,11 +60,12 @@ def drivingvqa():
 def test_the_tables_of_riv_cot(stock, drivingvqa, openai):
     api.build("drivingvqa", source=drivingvqa)
     save_dataset(Path("aokvqa-labelled"), train=RECORDS[:2], validation=RECORDS[2:4])
-    systems = {"table1": 8, "table2": 4, "oracle": 4, "anyres": 3, "table3": 3}
-    for name, count in systems.items():
+    for name, count in {"table1": 8, "table3": 3}.items():
         result = api.experiment(name, model=stock(), seeds=0, launcher="")
         assert len(result.comparison.systems) == count and not list(result.out.glob("*/*/model"))
-    assert len(list(Path("runs/paper").glob("*/seed-0"))) == 8 + 3 + 1
+    for name, (shared, own) in {"table2": (4, 0), "oracle": (1, 3), "anyres": (1, 2)}.items():
+        states = [run.state for run in api.experiment(name, model=stock(), seeds=0, launcher="", dry_run=True).runs]
+        assert (states.count("finished"), states.count("to do")) == (shared, own), name
     published = "| rivcot in Corbière et al., Table 1 | 0.593 ± 0.010 | 0.688 ± 0.009 | 0.254 ± 0.008 |"
     assert published in Path("runs/paper/results-table1.md").read_text()
     assert "0.842 ± 0.002" in Path("runs/paper-aokvqa/results-table3.md").read_text()

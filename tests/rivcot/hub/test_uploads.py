@@ -96,6 +96,7 @@ def test_a_metric_is_a_space(hub):
         "README.md",
         "aokvqa.py",
         "aokvqa_math.py",
+        "app.json",
         "app.py",
         "requirements.txt",
     ]

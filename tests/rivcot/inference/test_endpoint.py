@@ -27,6 +27,7 @@ def predict(stock, stripes, tmp_path):
     return run
 
 
+@pytest.mark.slow
 def test_a_real_server_gives_the_text_of_the_decoder(stock, stripes, tmp_path):
     run = flags(model_name_or_path=stock("idefics3"), dataset_name=stripes, output_dir=tmp_path / "run")
     run += flags(prompt="{question}", box_digits=1, max_steps=120, learning_rate=4e-3, save_strategy="no")
@@ -79,11 +80,12 @@ def test_passing_failures_are_retried(predict, tmp_path):
     [
         (lambda: (500, {"error": "broken"}), "answered 500"),
         (lambda: (401, {"error": "wrong key sk-secret"}), "answered 401"),
-        (lambda: (400, {"error": "no such model"}), "no such model"),
+        (lambda: (404, {"error": "no such model"}), "no such model"),
         (lambda: (200, {"hello": 1}), "not a chat completion"),
         (lambda: time.sleep(2) or (200, {}), "did not answer within 1.0 s in 2 tries"),
     ],
 )
+@pytest.mark.slow
 def test_a_failing_server_gives_a_clear_error_and_finished_rows_are_kept(
     predict, tmp_path, capsys, monkeypatch, failure, cause
 ):

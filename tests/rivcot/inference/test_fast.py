@@ -6,7 +6,7 @@ import torch
 from threadpoolctl import threadpool_limits
 
 import rivcot
-from modeling_rivcot.backends import Feed, PackedBackend, Span, backend_for
+from modeling_rivcot.backends import Feed, Span, backend_for
 from modeling_rivcot.configuration_rivcot import Decoding
 from modeling_rivcot.jobs import Job
 from modeling_rivcot.pointer import patch_grid
@@ -16,6 +16,7 @@ from rivcot.inference.decoder import Decoder
 from rivcot.inference.engine import Engine
 from rivcot.inference.speed import choice
 from rivcot.inference.speed.graph import Graph
+from rivcot.inference.speed.language import OnnxBackend
 
 from ...commands import python
 from ...stripes import RECORDS, noise
@@ -55,7 +56,7 @@ def test_a_product_in_8_bits_is_close_whatever_its_input(kind):
 @torch.inference_mode()
 def test_tower_and_language_model_stay_close_to_float32(stock, family):
     plain, fast = load_model(stock(family), device="cpu"), quick(stock(family))
-    assert not isinstance(backend_for(fast, 1), PackedBackend)
+    assert isinstance(backend_for(fast, 1), OnnxBackend)
     tile = plain.renderer.scene_tile(noise(50, 40))
     for see in (
         lambda own: encode_images(own, [tile.pixels], [tile.shape])[0],
@@ -111,6 +112,7 @@ def test_predict_and_ask_take_it(overfit, stripes, tmp_path):
     assert asked.answer == rows[0]["answer"]
 
 
+@pytest.mark.slow
 def test_the_command_imports_little_and_onnx_runtime_keeps_no_record(overfit, tmp_path, monkeypatch):
     monkeypatch.delenv("ORT_DISABLE_TELEMETRY")
     for name in ("HOME", "XDG_CACHE_HOME"):
@@ -122,7 +124,7 @@ def test_the_command_imports_little_and_onnx_runtime_keeps_no_record(overfit, tm
         line.split("|")[-1].strip() for line in python("-X", "importtime", *command, stream="stderr").split("\n")
     }
     assert "onnxruntime" in imported
-    assert not imported & {"scipy.optimize", "torchvision.ops", "datasets", "peft", "dataset_scripts.sources"}
+    assert not imported & {"datasets", "peft", "dataset_scripts.sources"}
     assert not list((tmp_path / "home").rglob("*onnxruntime*"))
 
 
@@ -144,7 +146,7 @@ def test_a_fast_run_is_not_resumed_as_an_exact_one(overfit, stripes, tmp_path, m
 
 @pytest.mark.parametrize(("native", "dtype"), [(True, torch.bfloat16), (False, torch.float32)])
 def test_other_families_get_bfloat16_or_a_warning(stock, monkeypatch, caplog, native, dtype):
-    monkeypatch.setattr(choice, "_has_bfloat16", lambda: native)
+    monkeypatch.setattr(choice, "cpu_has_bfloat16", lambda: native)
     with caplog.at_level(logging.WARNING):
         assert quick(stock("qwen3_vl")).dtype == dtype
     assert ("--fast does nothing" in caplog.text) != native

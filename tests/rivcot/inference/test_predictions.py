@@ -46,6 +46,7 @@ def test_crop_modes(command, unbroken, tmp_path):
     assert answers["blank"] != answers["oracle"] == [row["answer"] for row in read_rows(unbroken)]
 
 
+@pytest.mark.slow
 def test_killed_halfway_and_run_again(command, unbroken, tmp_path, capsys, monkeypatch):
     out, journal = tmp_path / "rows.jsonl", tmp_path / "rows.jsonl.partial" / "rows-0.jsonl"
     with subprocess.Popen([sys.executable, "-m", "rivcot", *command, out, "--batch-size", "1"]) as process:
@@ -66,6 +67,7 @@ def test_killed_halfway_and_run_again(command, unbroken, tmp_path, capsys, monke
     assert out.read_bytes() == unbroken.read_bytes()
 
 
+@pytest.mark.slow
 def test_two_processes_give_the_predictions_of_one(command, unbroken, tmp_path):
     printed = python(*TORCHRUN, "-m", "rivcot", *command, tmp_path / "rows.jsonl")
     assert printed.count("Wrote 48 predictions") == 1

@@ -144,11 +144,12 @@ def test_a_server_that_never_replies_is_given_up_and_an_earlier_file_stays(words
         assert rivcot(*words(url, 2)) == 0
         earlier = out.read_bytes()
         assert rivcot(*words(url, 80), "--batch-size", 1, "--overwrite") == 1
-        assert next(calls) == 2 + 50
+        assert next(calls) == 2 + 11
         assert rivcot(*words(url, 2)) == 1
     assert out.read_bytes() == earlier
 
 
+@pytest.mark.slow
 def test_two_processes_retry_as_one_does(words, out):
     failures, calls = {1: completion(None), 6: completion(None)}, count()
     with stand_in(lambda request: (next(calls), failures.pop(number(request), ANSWER))[1]) as url:

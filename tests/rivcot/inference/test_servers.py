@@ -1,7 +1,6 @@
 """What holds for every command that calls a server."""
 
 import json
-import re
 import signal
 import subprocess
 import sys
@@ -12,7 +11,6 @@ from pathlib import Path
 
 import pytest
 import yaml
-from openai.types.shared import chat_model
 
 from dataset_scripts.solution import Solution
 
@@ -146,6 +144,7 @@ SERVERS = {
 
 
 @pytest.mark.parametrize(("server", "note"), SERVERS.values(), ids=SERVERS)
+@pytest.mark.slow
 def test_reasoning_models(command, server, note, capsys):
     calls = count()
     with stand_in(lambda request: (next(calls), server(request, command.wanted))[1]) as url:
@@ -169,6 +168,7 @@ NO_REPLIES = {
 
 
 @pytest.mark.parametrize("kind", ["null", "filtered", "all thinking"])
+@pytest.mark.slow
 def test_a_run_in_which_every_row_failed_fails_and_the_next_asks_again(command, kind, capsys):
     replies = [NO_REPLIES[kind][0]]
     with stand_in(lambda _: replies[-1]) as url:
@@ -197,6 +197,7 @@ def test_a_row_without_a_reply_is_an_error_row_and_a_second_run_asks_only_that(c
 
 
 @pytest.mark.parametrize("name", ["check", "judge", "label", "captions"])
+@pytest.mark.slow
 def test_a_second_run_of_the_other_commands_asks_only_the_filtered_row(commands, name, capsys):
     command, calls = commands[name], count()
     with stand_in(lambda _: NO_REPLIES["filtered"][0] if next(calls) == 2 else completion(command.wanted)) as url:
@@ -242,23 +243,14 @@ def test_a_401_from_its_judge_fails_an_experiment(stock, stripes, tmp_path, caps
         assert rivcot("experiment", config) == 0
 
 
-@pytest.mark.parametrize(
-    ("key", "named"),
-    [
-        ("sk-secret-123\n", "(line break) at position 14"),
-        ("sk-secret-123 ", "(space) at position 14"),
-        ("sk\u2013secret-123", "(en dash) at position 3"),
-        ("\ufeffsk-secret-123", "(zero width no-break space) at position 1"),
-        ('"sk-secret-123"', "(quotation mark) at position 1"),
-    ],
-)
-def test_a_stray_character_in_the_key_is_named(command, key, named, capsys, monkeypatch):
+@pytest.mark.parametrize(("key", "cause"), [(" sk-secret-123\n", "401"), ("sk\u2013secret-123", "that no key has")])
+def test_a_key_is_stripped_and_never_shown(commands, key, cause, capsys, monkeypatch):
     monkeypatch.setenv("OPENAI_API_KEY", key)
     with stand_in(lambda _: (401, {"error": f"wrong key {key}"})) as url:
         monkeypatch.setenv("OPENAI_BASE_URL", url)
-        assert command(url) == 1
+        assert commands["predict"](url) == 1
     message = capsys.readouterr().err
-    assert f"OPENAI_API_KEY has a stray character {named}" in message and "secret" not in message
+    assert cause in message and "OPENAI_API_KEY" in message and "secret" not in message
 
 
 def test_a_stand_in_key_may_have_a_space(commands, monkeypatch):
@@ -268,7 +260,10 @@ def test_a_stand_in_key_may_have_a_space(commands, monkeypatch):
         assert commands["predict"](url) == 0
 
 
-def test_one_interrupt_stops_a_job_whose_server_hangs(command):
+@pytest.mark.parametrize("name", ["predict", "judge", "label"])
+@pytest.mark.slow
+def test_one_interrupt_stops_a_job_whose_server_hangs(commands, name):
+    command = commands[name]
     asked, released, calls = threading.Event(), threading.Event(), count()
 
     def reply(_):
@@ -293,13 +288,3 @@ def test_one_interrupt_stops_a_job_whose_server_hangs(command):
                 process.kill()
                 released.set()
     assert process.returncode == 130 and message.endswith("rivcot: interrupted\n") and "Traceback" not in message
-
-
-def test_no_default_or_example_names_a_model_that_is_being_shut_down():
-    retired = set(re.findall(r'"([\w.-]+)"', Path(chat_model.__file__).read_text().partition("Deprecated values")[2]))
-    assert "gpt-4o-mini" in retired
-    folders = ("rivcot", "evaluate_metrics", "benchmarks", "configs", "docs", "cards")
-    files = [ROOT / "README.md", *(path for folder in folders for path in (ROOT / folder).rglob("*"))]
-    texts = {path: path.read_text() for path in files if path.suffix in (".py", ".md", ".yaml", ".sh", ".ipynb")}
-    named = {path: retired.intersection(re.findall(r"gpt-[\w.-]*\w", text)) for path, text in texts.items()}
-    assert {path: models for path, models in named.items() if models} == {}

@@ -22,6 +22,8 @@ from tests.documents import LETTER, SHOP, pdf
 from tests.servers import closed_port, completion, stand_in
 from tests.stripes import OPTIONS, RECORDS, encoded, noise
 
+pytestmark = pytest.mark.slow
+
 MARKUP = "<img src=x onerror=alert(1)><b>${7*7} {{7*7}}</b>"
 expect.set_options(timeout=60_000)
 

@@ -71,7 +71,7 @@ def test_any_other_reply_gets_the_whole_picture_too(first):
 
 def test_a_photo_gets_its_crop_from_the_small_local_model(untrained, monkeypatch):
     monkeypatch.setattr("rivcot.locators.heads._PICTURES", 2)
-    monkeypatch.setattr("rivcot.locators.attention.FOCUSED", (0,))
+    monkeypatch.setattr("rivcot.locators.auto.FOCUSED", (0,))
     with proxy(lambda _: completion("A bird."), locator_model=untrained()) as create:
         reply = create(chat("What is that?", encoded(noise(90, 60))))
     assert reply.rivcot["crops"][0]["locator"] == "attention" and len(sizes(create.sent[0]["messages"][0])) == 2

@@ -163,6 +163,7 @@ def test_a_pass_that_fails_costs_only_the_question_at_fault(overfit, traces, gat
         assert isinstance(bad.exception(), openai.InternalServerError)
 
 
+@pytest.mark.slow
 def test_a_server_that_stops_answers_what_is_in_hand_with_a_503(overfit, gate, monkeypatch):
     monkeypatch.setattr("rivcot.integrations.server.command._GRACE_SECONDS", 2)
     with ThreadPoolExecutor(1) as pool:
@@ -247,6 +248,7 @@ BAD = [
 
 
 @pytest.mark.parametrize(("change", "status", "message"), BAD, ids=[message for _, _, message in BAD])
+@pytest.mark.slow
 def test_a_bad_request_gets_openais_error(client, change, status, message):
     for stream in (False, True):
         with pytest.raises(openai.APIStatusError) as refused:

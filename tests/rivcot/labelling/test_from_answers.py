@@ -52,6 +52,7 @@ def test_proposals_are_distinct_and_small_and_favour_the_side_that_is_named():
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_the_shared_cache_gives_the_likelihoods_of_whole_passes(stock, family):
     model, picture = load_model(stock(family), dtype="float32", scene_size=SIZE), noise(90, 60)
     renderer, regions = model.renderer, [(0, 0, 0.5, 0.5), (0.4, 0, 1, 0.6), (0, 0.5, 1, 1)]
@@ -74,6 +75,7 @@ def test_the_shared_cache_gives_the_likelihoods_of_whole_passes(stock, family):
     assert len(set(scores)) == len(scores)
 
 
+@pytest.mark.network
 def test_real_weights_find_a_line_of_small_print_and_leave_a_plain_question(tmp_path, monkeypatch):
     monkeypatch.setattr(Searcher, "printed", lambda *_: None)
     try:
@@ -147,7 +149,7 @@ def test_a_stock_model_gets_sizes_that_it_can_read(stock, family, tmp_path):
     )
     del config["rivcot"]
     (folder / "config.json").write_text(json.dumps(config))
-    renderer = Searcher(SearchSettings(str(folder), "unused", 8)).likelihood.renderer
+    renderer = Searcher(SearchSettings(model=str(folder))).likelihood.renderer
     assert (renderer.scene_size, renderer.crop_size) == ((256, 384) if "qwen" in family else (SIZE, SIZE))
 
 
@@ -200,7 +202,7 @@ def test_a_trained_model_chooses_by_the_reply_that_it_has_learnt(stock, tiny_det
     model.save_pretrained(tmp_path / "model")
     record, box = replace(bare(RECORDS[0]), image=encoded(noise(60, 40))), (0.25, 0.25, 0.5, 0.5)
     searcher = Searcher(
-        SearchSettings(str(tmp_path / "model"), str(tiny_detector()), 8, dtype="float32", cache=tmp_path)
+        SearchSettings(model=str(tmp_path / "model"), detector=str(tiny_detector()), dtype="float32", cache=tmp_path)
     )
     assert not searcher.search(record).is_plain
     (score,) = searcher.likelihood.after([model.recipe.region(box)])
@@ -262,7 +264,7 @@ def test_a_row_that_cannot_be_searched_is_kept_and_named(run, tmp_path):
         ({"llm": "other"}, "--llm does not go with --from-answers"),
         ({"from_answers": False}, "--model needs --from-answers"),
         ({"margin": -1}, "--margin must be"),
-        ({"batch_size": 0}, "--batch-size must be"),
+        ({"batch_size": 0}, "--batch-size from 1"),
         ({"crop_size": 33}, "only a stock model takes another value"),
         ({"model": "nowhere"}, "no model folder"),
     ],

@@ -193,6 +193,7 @@ def test_a_server_that_cannot_be_used_stops_the_run(label, capsys):
             assert cause in message and KEY not in message and not Path("out").exists()
 
 
+@pytest.mark.slow
 def test_a_killed_run_does_not_pay_twice(label, capsys):
     asked, release = [], threading.Event()
 

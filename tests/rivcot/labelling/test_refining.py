@@ -134,6 +134,7 @@ def test_a_box_that_cvat_has_rotated(capsys):
 
 @pytest.mark.parametrize("degrees", [30, 90, -45, 180, 247.5, 360])
 @pytest.mark.parametrize("tool", ["coco", "label-studio"])
+@pytest.mark.slow
 def test_a_rotated_box_becomes_the_box_around_what_the_tool_shows(tool, degrees):
     x, y, w, h = 80, 40, 30, 12
     shown = Image.new("1", (2000, 1000))

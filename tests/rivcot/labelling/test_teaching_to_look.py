@@ -27,7 +27,7 @@ def detected(question, answer, explanation, labels):
 @pytest.fixture
 def run(tmp_path):
     def run(record, stages=("select", "weave", "clean"), **settings):
-        return list(Pipeline(Labelling(stages, cache=tmp_path, **settings)).run([record]))
+        return list(Pipeline(Labelling(stages=list(stages), cache=tmp_path, **settings)).run([record]))
 
     return run
 

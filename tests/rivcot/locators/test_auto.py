@@ -13,9 +13,10 @@ from modeling_rivcot.pictures import held_pictures
 from modeling_rivcot.question import Question
 from modeling_rivcot.trace import Crop, Step, Trace, failed
 from rivcot.locators import auto, heads, text
-from rivcot.locators.attention import AttentionLocator
+from rivcot.locators.attention import Attention
 from rivcot.locators.recognition import Line
-from rivcot.locators.tiles import TilesLocator
+from rivcot.locators.supply import Supply
+from rivcot.locators.untrained import Means
 
 from ...commands import read_rows
 from ...servers import chat
@@ -48,9 +49,9 @@ def looks(model, monkeypatch):
     def search(lines, replies, question="What is the total?", shares=(0.5, 0.1), **settings):
         boxes = [(0.5, 0.0, 0.9, 0.4), (0.0, 0.5, 0.4, 0.9)]
         found = [Region(box, "attention", share, window=box) for box, share in zip(boxes, shares, strict=True)]
-        monkeypatch.setattr(AttentionLocator, "regions", lambda *_: iter(found))
+        monkeypatch.setattr(Attention, "regions", lambda *_: iter(found))
         monkeypatch.setattr(text, "lines_of", lambda _: lines)
-        locator = auto.AutoLocator(SIZE, True, lambda: AttentionLocator(model, None), TilesLocator(model))
+        locator = auto.AutoLocator(Means(Supply(), model.recipe, lambda: (model, None), SIZE, model))
         asked = Asked(held_pictures([Image.new("RGB", (1000, 1000))]), Question((question,)), Decoding(**settings))
         going, shown, trace = locator.search(asked), [], None
         with pytest.raises(StopIteration) as finished:
@@ -101,6 +102,7 @@ def test_the_trace_has_each_looks_crop_once_and_the_answers_first(looks):
     assert len(looks(SIGN, [0.4, 0.5])[1].crops) == 1
 
 
+@pytest.mark.slow
 def test_a_batch_and_the_server_give_the_answers_of_one_question_at_a_time(untrained, model, random_attention):
     rows = [
         {"image": RECEIPT, "question": "What is the total?"},

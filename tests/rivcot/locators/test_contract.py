@@ -23,6 +23,7 @@ PICTURE = noise(100, 70)
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_tiles_gives_each_option_the_likelihood_that_plain_transformers_gives(untrained, family):
     model = load_model(untrained(family), scene_size=SIZE)
     trace = model.reason(PICTURE, QUESTION.parts[0], QUESTION.options, locator="tiles")

@@ -42,6 +42,7 @@ def test_the_best_box_is_the_stock_readers_on_a_wide_picture(tiny_detector, kind
     assert (found.score, *found.box) == pytest.approx([stock["scores"][best].item(), *boxes[best].tolist()], abs=1e-3)
 
 
+@pytest.mark.slow
 def test_the_default_detector_finds_a_drawn_traffic_light():
     record = scene_record(0, "test", 4)
     [gold] = record.solution.entities

@@ -48,6 +48,7 @@ def test_the_text_of_a_turned_page_lies_where_it_is_drawn():
 
 
 @pytest.mark.parametrize("kind", ["PDF", "TIFF"])
+@pytest.mark.slow
 def test_a_scan_is_recognised_at_its_own_resolution(model, kind):
     trace = ask(model, document := scanned(kind, WHITE, printed(LETTER), printed(SHOP)))
     assert trace.page == 3 and "26.60" in str(trace.crops) and held_pictures([document])[2].size == WHITE.size

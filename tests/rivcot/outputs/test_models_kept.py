@@ -14,6 +14,8 @@ from tests.commands import flags, rivcot, save_dataset
 from tests.rivcot.outputs.test_nothing_lost import contents
 from tests.stripes import RECORDS
 
+pytestmark = pytest.mark.slow
+
 FOLDERS = ("a", "b", "c")
 
 

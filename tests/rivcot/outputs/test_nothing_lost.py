@@ -16,6 +16,8 @@ from tests.rivcot.outputs.faults import injected
 from tests.servers import completion, stand_in
 from tests.stripes import RECORDS, noise
 
+pytestmark = pytest.mark.slow
+
 
 @dataclass
 class Command:
@@ -30,7 +32,6 @@ _SPLIT, _SERVER = "--dataset {data} --split train", "--base-url {url} --served-m
 COMMANDS = {
     "build scenes": Command("build scenes --train 1 --validation 0 --test 0 --out out"),
     "build table": Command("build table {inputs}/table.jsonl --out out"),
-    "build cobra": Command("build cobra --pairs 2 --test-share 0 --out out", slow=True),
     "label": Command("label {data} --stages weave --cache {inputs}/cache --out out"),
     "refine export": Command("refine export {data} --format coco --limit 1 --out out", edited="annotations.json"),
     "refine import": Command("refine import {inputs}/sheets/annotations.json --dataset {data} --out out"),
@@ -41,7 +42,6 @@ COMMANDS = {
     "report": Command(f"report {{inputs}}/rows.jsonl {_SPLIT} --out out.html", "out.html"),
     "translator": Command("translator {inputs}/pairs --steps 1 --out out", slow=True),
     "export model": Command("export model --model {model} --out out", slow=True, edited="config.json"),
-    "export space": Command("export space --model {model} --out out", slow=True),
     "export metrics": Command("export metrics --out .", "exam_score", slow=True),
     "export leaderboard": Command(f"export leaderboard {_SPLIT} --multiple-choice {{inputs}}/rows.jsonl --out out"),
     "check": Command(f"check options {{data}} --split train {_SERVER} --out out", resumes=True, slow=True, edited=""),

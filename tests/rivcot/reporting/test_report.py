@@ -11,6 +11,8 @@ from modeling_rivcot.question import Entity, Question
 from ...commands import printed_json, read_rows, records_of, rivcot, save_dataset, write_rows
 from ...stripes import RECORDS, encoded, noise
 
+pytestmark = pytest.mark.slow
+
 MARKUP = '</template></script><img src=x onerror="alert(1)"><b>{{ 7 * 7 }}</b> &amp; $x$'
 
 

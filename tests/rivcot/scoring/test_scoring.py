@@ -111,6 +111,7 @@ def test_a_bad_line_is_named(score, line, cause):
     assert "line 2" in message and cause in message
 
 
+@pytest.mark.slow
 def test_help_and_score_do_not_import_torch(stripes, tmp_path):
     (tmp_path / "rows.jsonl").write_text('{"id": "0", "text": "A"}')
     script = """

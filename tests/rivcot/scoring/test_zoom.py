@@ -14,7 +14,6 @@ from rivcot.scoring.checks.zoom_verdict import (
     ZoomCheck,
     need_of_training,
     verdict_of,
-    write_zoom_check,
 )
 from rivcot.scoring.comparison import compare
 from rivcot.scoring.grades import grade
@@ -142,7 +141,7 @@ def test_the_verdict(scene, crops, tiling, verdict, words):
         eligible=50,
         left_out=0,
     )
-    assert check.verdict == verdict and words in write_zoom_check(check, "markdown")
+    assert check.verdict == verdict and words in check.written("markdown")
     assert check.training == ("not_needed" if tiling == 50 else "unclear" if tiling == 40 else "worthwhile")
 
 
@@ -164,7 +163,7 @@ def test_without_boxes_auto_gives_the_verdict(untrained, tmp_path):
     unboxed = save_dataset(tmp_path / "unboxed", train=RECORDS[6:])
     result = package.check("zoom", unboxed, split="train", model=untrained, out=tmp_path / "out", tiling=False)
     assert [system.name for system in result.systems] == ["scene", "auto"] and result.sizes is None
-    assert "the crops of `auto`" in write_zoom_check(result, "text")
+    assert "the crops of `auto`" in result.written("text")
     asked = package.load_model(untrained).reason([record.to_row() for record in RECORDS[6:]])
     assert [row["answer"] for row in read_rows(tmp_path / "out" / "auto.jsonl")] == [own.answer for own in asked]
 

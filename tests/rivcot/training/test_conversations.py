@@ -40,6 +40,7 @@ def assert_same(batch, expected, pixels=True):
 
 
 @pytest.mark.parametrize("family", ["llava_onevision", "idefics3"])
+@pytest.mark.slow
 def test_a_built_conversation_gives_the_batch_of_its_record_and_tells_its_format(stock, built, family):
     model, records = load_model(stock(family)), list(load_dataset(built)["train"])
     for name in FORMATS:
@@ -79,6 +80,7 @@ def test_crops_that_a_stored_dataset_has_without_labels_get_them(model):
         assert_same(collator([stored]), collator([RECORDS[4].to_row()]))
 
 
+@pytest.mark.slow
 def test_a_stock_trainer_teaches_a_model_to_write_a_box_and_read_its_crop(stock, built, tmp_path):
     model, rows = load_model(stock()), load_dataset(built, "rivcot")["train"].select([0, 1])
     args = SFTConfig(

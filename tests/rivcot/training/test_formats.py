@@ -7,6 +7,8 @@ from ...commands import flags, rivcot, save_dataset
 from ...scripted import trained_tokens
 from ...stripes import RECORDS
 
+pytestmark = pytest.mark.slow
+
 LEARNT = [RECORDS[i] for i in (0, 5, 6)]  # with 1, 3 and 0 entities
 
 

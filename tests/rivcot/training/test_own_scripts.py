@@ -58,9 +58,8 @@ def logits(model):
     return model.eval()(input_ids=IDS).logits
 
 
-@pytest.mark.parametrize("family", ["idefics3", "llava_onevision"])
-def test_the_script_of_the_manual(stock, family, tmp_path, monkeypatch, capsys):
-    bare = without_recipe(stock(family), tmp_path / "stock")
+@pytest.mark.slow
+def test_the_script_of_the_manual(bare, tmp_path, monkeypatch, capsys):
     section = (ROOT / "docs" / "training.md").read_text().partition("## Your own script")[2]
     section = section.replace("HuggingFaceTB/SmolVLM-256M-Instruct", str(bare))
     table, script, sequel = re.findall(r"(?s)```(?:csv|python)\n(.*?)```", section)
@@ -106,6 +105,7 @@ def test_all_three_trainers_take_the_same_steps(bare, stripes, rows, tmp_path):
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_every_family_gives_the_stock_trainer_our_loss(stock, rows, tmp_path, family):
     model = AutoModelForImageTextToText.from_pretrained(stock(family))
     args = sft_config(tmp_path, per_device_eval_batch_size=8)
@@ -116,6 +116,7 @@ def test_every_family_gives_the_stock_trainer_our_loss(stock, rows, tmp_path, fa
 
 @pytest.mark.parametrize("adapter", [False, True], ids=["full", "lora"])
 @pytest.mark.parametrize("loader", ["ours", "remote", "stock"])
+@pytest.mark.slow
 def test_what_a_stock_trainer_saves_loads_with_its_recipe(bare, rows, tmp_path, monkeypatch, loader, adapter):
     monkeypatch.chdir(bare.parent)
     if loader == "remote":

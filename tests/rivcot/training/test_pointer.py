@@ -82,6 +82,7 @@ def of_kind(traces, *kinds):
     return [(trace, record) for trace, record in zip(traces, UNSEEN, strict=True) if record.kind in kinds]
 
 
+@pytest.mark.slow
 def test_it_tells_left_from_right_on_unseen_pictures(traces):
     asked = of_kind(traces, "left", "right")
     assert (
@@ -155,6 +156,7 @@ def test_predictions_hold_confidences_and_are_scored_as_any_other(learnt, data, 
     assert rivcot("score", tmp_path / "p.jsonl", *flags(dataset=data, split="test")) == 0
 
 
+@pytest.mark.slow
 def test_an_exported_folder_points_without_our_package(learnt, traces, tmp_path):
     assert rivcot("export", "model", "--model", learnt, "--out", tmp_path / "model") == 0
     (tmp_path / "marks.png").write_bytes(UNSEEN[1].image)
@@ -179,6 +181,7 @@ def test_a_server_is_refused_before_it_is_called(learnt, data, tmp_path, capsys)
 
 
 @pytest.mark.parametrize("killed_in", ["training", "practice"])
+@pytest.mark.slow
 def test_a_killed_run_resumes_to_the_same_weights(arguments, monkeypatch, tmp_path, killed_in):
     changes = {"max_steps": 5, "save_steps": 2, "pointer_steps": 4, "use_peft": killed_in == "practice", "zoom": 0.2}
     assert rivcot("train", *arguments(tmp_path / "unbroken", **changes)) == 0
@@ -197,6 +200,7 @@ def test_a_killed_run_resumes_to_the_same_weights(arguments, monkeypatch, tmp_pa
     torch.testing.assert_close(weights(tmp_path / "broken"), weights(tmp_path / "unbroken"), rtol=0, atol=0)
 
 
+@pytest.mark.slow
 def test_two_processes_train_it_although_some_batches_have_no_box(arguments, tmp_path):
     changes = {"per_device_train_batch_size": 1, "max_steps": 4, "vision_learning_rate": 1e-4}
     python(*TORCHRUN, ROOT / "train_sft.py", *arguments(tmp_path / "run", **changes))
@@ -204,6 +208,7 @@ def test_two_processes_train_it_although_some_batches_have_no_box(arguments, tmp
 
 
 @pytest.mark.parametrize("family", FAMILIES)
+@pytest.mark.slow
 def test_every_family_stores_the_pointer_that_it_has_trained(family, stock, tmp_path):
     model = with_recipe(load_model(stock(family), device="cpu"), {"locator": "pointer", "pointer_size": 64})
     untrained = {name: value.clone() for name, value in model.pointer.state_dict().items()}

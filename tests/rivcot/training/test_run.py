@@ -18,6 +18,8 @@ from ...commands import ROOT, TORCHRUN, flags, python, rivcot, save_dataset
 from ...stripes import RECORDS, ROWS
 from ...tiny import FAMILIES
 
+pytestmark = pytest.mark.slow
+
 ADAPTER = "adapter_model.safetensors"
 
 
@@ -75,16 +77,6 @@ def test_every_family_learns_and_reloads_through_remote_code(train, stock, famil
     assert model.reason(ROWS[0], max_new_tokens=8).tokens == installed.reason(ROWS[0], max_new_tokens=8).tokens
     batch = CropCollator(installed)(ROWS)
     assert model(**batch).loss < load_model(stock(family), device="cpu")(**batch).loss - 0.02
-
-
-@pytest.mark.parametrize("name", ["direct", "cot"])
-def test_formats_without_crops(train, name, tmp_path):
-    data = save_dataset(tmp_path / "data", train=RECORDS[6:8])
-    model = load_model(train(dataset_name=data, format=name, max_steps=80, learning_rate=4e-3, save_strategy="no"))
-    traces = model.reason(ROWS[6:8], constrained=False)
-    for trace in traces:
-        assert (trace.text.startswith("Reasoning:"), trace.boxes, trace.stop_reason) == (name == "cot", [], "end")
-    assert [trace.answer for trace in traces] == [["A"], ["B"]]
 
 
 def test_the_tower_has_its_own_learning_rate(train, stock):

@@ -13,6 +13,8 @@ from rivcot.training.arguments import TrainConfig
 
 from ...commands import ROOT, python
 
+pytestmark = pytest.mark.slow
+
 SCRIPT = Path(__file__).with_name("sharded_runs.py")
 
 

@@ -10,6 +10,8 @@ from rivcot import RivCotTrainer, load_model, train
 from ...commands import ROOT, TORCHRUN, flags, printed_json, python, rivcot, save_dataset
 from ...stripes import RECORDS
 
+pytestmark = pytest.mark.slow
+
 BEST = {"metric_for_best_model": "exam_score", "load_best_model_at_end": True, "eval_strategy": "steps"}
 
 

@@ -77,6 +77,7 @@ def test_a_sum_never_names_one_thing_twice():
     assert all(len({step.parameter for step in own if step.function == "Find"}) == 2 for own in programs)
 
 
+@pytest.mark.slow
 def test_a_model_of_habit_has_the_whole_gap_and_the_report_shows_pairs(pairs, tmp_path, capsys, page):
     records = records_of(pairs)
     habits = [records[index - index % 2].solution.answers[0] for index in range(len(records))]
@@ -152,6 +153,7 @@ def test_copies_of_a_pair_in_one_scene_do_not_narrow_the_gaps_interval():
     assert interval(1) == interval(10)
 
 
+@pytest.mark.slow
 def test_the_gaps_interval_covers_the_truth_and_bad_rows_are_named():
     rng, gap, covered = np.random.default_rng(0), gap_math.counterfactual_gap, 0
     rows = [{"answers": ["A"], "pair": n, "role": role} for n in range(150) for role in ("original", "counterfactual")]

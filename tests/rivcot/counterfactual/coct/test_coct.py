@@ -26,6 +26,7 @@ from tests.tiny import FAMILIES
 
 @pytest.mark.parametrize("family", FAMILIES)
 @pytest.mark.parametrize("samples", [1, 2])
+@pytest.mark.slow
 def test_shared_examples_are_read_once_and_change_no_token(stock, family, samples):
     model = load_model(stock(family), dtype="float32")
     examples = [Examples(("V: ", encoded(noise(40, 30, n)), " is flat. V: "), "\nQ: ", "\nA:") for n in (1, 2)]
@@ -45,7 +46,7 @@ def test_shared_examples_are_read_once_and_change_no_token(stock, family, sample
 
 def prompter(dataset, evaluated, **settings):
     split = open_split(str(evaluated), "test")
-    made = Prompter(Prompting(str(dataset), **settings), split)
+    made = Prompter(Prompting(examples=str(dataset), **settings), split, seed=0)
     made.prepare((record.id, Job(record.image, record.question)) for record in split.records())
     return made
 

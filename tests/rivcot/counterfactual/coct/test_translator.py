@@ -27,6 +27,7 @@ def test_even_a_random_model_writes_valid_programs(seed):
     assert all(map(is_valid, model.translate([noise(30, 20, n) for n in range(12)], questions)))
 
 
+@pytest.mark.slow
 def test_it_learns_its_pairs_and_each_loss_can_be_switched_off(pairs):
     some = with_thumbnails(records_of(pairs), "pairs")[:6]
     assert exact_share(train_translator(some, 50), some) == 1

@@ -18,6 +18,8 @@ from rivcot.rewards import crop_cost, right_answer
 from ....stripes import RECORDS, encoded
 from .trainers import Watched, config, table, tiny
 
+pytestmark = pytest.mark.slow
+
 SEED = 0
 QUESTION = Question(("Which?",), ("a", "b", "c", "d"))
 MARK, DECOY = (0.7, 0.7, 0.8, 0.8), (0.2, 0.2, 0.3, 0.3)

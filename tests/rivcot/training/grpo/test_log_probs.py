@@ -29,6 +29,7 @@ SCRIPTS = [
         ("gemma4", {"locator": "pointer"}),
     ],
 )
+@pytest.mark.slow
 def test_the_log_probabilities_trained_on_are_the_rollouts(stock, tmp_path, family, recipe):
     lora = LoraConfig(target_modules=["q_proj", "up_proj"], lora_dropout=0.5, init_lora_weights=False)
     trainer = steered(tiny(stock(family), **recipe), tmp_path, [RECORDS[0], FREE], SCRIPTS, peft_config=lora)

@@ -12,6 +12,8 @@ from ....commands import flags, rivcot, save_dataset
 from ....stripes import RECORDS
 from ....tiny import without_recipe
 
+pytestmark = pytest.mark.slow
+
 SMALL = {"num_generations": 2, "gradient_accumulation_steps": 2, "max_completion_length": 6, "warmup_steps": 0}
 SMALL.update(per_device_train_batch_size=2, max_steps=1, use_cpu=True)
 
