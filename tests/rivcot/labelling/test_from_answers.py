@@ -164,6 +164,7 @@ def run(tmp_path, stock, tiny_detector):
     return lambda **more: label(**{"dataset": data, **settings, **more})
 
 
+@pytest.mark.slow
 def test_the_margin_decides_and_test_rows_and_given_boxes_stay(run, tmp_path):
     run(margin=0)
     gains = [record.details["gain"] for record in records_of(tmp_path / "out")[:3]]

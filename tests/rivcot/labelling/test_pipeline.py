@@ -151,6 +151,7 @@ def test_all_stages_with_a_language_model_are_estimated_then_paid_once(label, ca
     }
 
 
+@pytest.mark.slow
 def test_malformed_empty_and_rate_limited_replies_lose_no_row_and_leak_no_key(label, capsys, tmp_path):
     seen = Counter()
 

@@ -10,7 +10,6 @@ from dataset_scripts.solution import Passage, Solution
 from modeling_rivcot.question import Entity, Question
 from rivcot.labelling.settings import StageSettings as Labelling
 from rivcot.labelling.stages.pipeline import Pipeline
-from rivcot.labelling.stages.vocabulary import Vocabulary
 
 from ...commands import printed_json, records_of, save_dataset
 from ...stripes import encoded, noise
@@ -123,9 +122,10 @@ def test_boxes_whose_count_contradicts_the_answer_are_dropped(question, answer, 
     assert kept or written(record) == explanation
 
 
-def test_the_counted_thing_may_have_another_name(run):
+def test_the_counted_thing_may_have_another_name(run, tmp_path):
     record = detected("How many taxis wait?", "3", "", ["car"] * 2)
-    assert not run(record, vocabulary=Vocabulary({"car": ["taxi"]}))[-1].solution.entities
+    (vocabulary := tmp_path / "words.yaml").write_text("car: [taxi]")
+    assert not run(record, vocabulary=vocabulary)[-1].solution.entities
     record = detected("How many animals are there?", "3", "The zebras graze.", ["zebra"] * 2).noting(names=["zebras"])
     assert not run(record)[-1].solution.entities
 

@@ -28,6 +28,7 @@ def untrained(stock, tmp_path_factory):
     return without_recipe(stock("idefics3"), tmp_path_factory.mktemp("stock") / "model")
 
 
+@pytest.mark.slow
 def test_the_check_resumes_and_grows(untrained, stripes, tmp_path, capsys, monkeypatch):
     monkeypatch.chdir(tmp_path)
     command, out = ["check", "zoom", stripes, "--split", "train", "--model", untrained], "checks/zoom-stripes-train"

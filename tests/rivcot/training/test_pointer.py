@@ -90,6 +90,7 @@ def test_it_tells_left_from_right_on_unseen_pictures(traces):
     )
 
 
+@pytest.mark.slow
 def test_it_looks_at_each_thing_of_a_name_once_and_at_nothing_where_nothing_is_needed(traces):
     def found(trace, record):
         gold = [entity.box for entity in record.solution.entities]

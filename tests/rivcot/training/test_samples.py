@@ -43,7 +43,7 @@ def test_options_stay_where_the_explanation_names_them(model, text):
 
 @pytest.mark.parametrize("seed", "abcdefghijkl")
 def test_augmented_boxes_crops_and_answers_stay_true(model, seed):
-    record, augmentation = RECORDS[5], Augmentation(0.4, 0.2, True, 0.3)
+    record, augmentation = RECORDS[5], Augmentation(zoom=0.4, crop_jitter=0.2, shuffle_options=1, drop_options=0.3)
     sample = make_sample(record, PICTURE, model.renderer, augmentation, seed)
     assert (
         sample

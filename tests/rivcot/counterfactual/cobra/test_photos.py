@@ -81,6 +81,7 @@ def test_no_photo_is_in_two_splits():
     assert train and test and not train & test
 
 
+@pytest.mark.slow
 def test_diffusion_changes_only_its_mask_unless_both_are_restyled(tmp_path):
     diffusion = [
         *COCO,
