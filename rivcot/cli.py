@@ -9,6 +9,7 @@ import os
 import sys
 from collections.abc import Mapping, Sequence
 from dataclasses import MISSING, Field
+from difflib import get_close_matches
 from typing import Any, NoReturn, get_args
 
 from modeling_rivcot.limits import InputError
@@ -24,6 +25,14 @@ STYLES = {"markdown": "Markdown tables", "latex": "LaTeX tables", "json": "one J
 class _Parser(argparse.ArgumentParser):
     def __init__(self, prog: str, **kwargs: Any) -> None:
         super().__init__(prog, allow_abbrev=False, **kwargs)
+
+    def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:
+        """A word that a command does not know is refused with that command's own usage."""
+        values, unknown = super().parse_known_args(args, namespace)
+        if unknown:
+            near = get_close_matches(unknown[0], self._option_string_actions, n=1)
+            self.error(f"unrecognized arguments: {' '.join(unknown)}" + "".join(f"; did you mean {x}?" for x in near))
+        return values, unknown
 
     def error(self, message: str) -> NoReturn:
         super().error(printable(message))

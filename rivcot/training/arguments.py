@@ -201,28 +201,31 @@ class _Parser(TrlParser):
 
     def __init__(self, method: str, keywords: Mapping[str, object]) -> None:
         data, training = _METHODS[method]
+        configs = sorted(path.stem for path in resource("configs").glob("*.yaml"))
         super().__init__(
             (MethodArguments, data, RecipeArguments, training, ModelConfig),
             prog="rivcot train",
             usage="%(prog)s --config FILE_OR_NAME [--setting VALUE ...]",
+            description=f"Fine-tune a model. The built-in configs are {', '.join(configs)}. Flags override a config. "
+            "Of TRL's own flags below, those that conversations with crops cannot have, such as packing, are refused.",
             allow_abbrev=False,
         )
         self.keywords = {key: paths_as_text(value) for key, value in keywords.items()}
-        self._refuse_unknown(self.keywords, "train() got")
+        self.refuse_unknown(self.keywords, "train() got")
         self.set_defaults_with_config()
 
     def error(self, message: str) -> NoReturn:
         raise InputError(message)
 
-    def _refuse_unknown(self, keys: Iterable[str], lead: str) -> None:
-        known = [action.dest for action in self._actions]
+    def refuse_unknown(self, keys: Iterable[str], lead: str, *also: str) -> None:
+        known = [*also, *(action.dest for action in self._actions)]
         for key in keys:
             if key not in known:
                 hint = "".join(f"; did you mean {near}?" for near in get_close_matches(key, known, n=1))
                 raise InputError(f"{lead} an unknown setting, {key}{hint}")
 
     def set_defaults_with_config(self, **config: object) -> list[str]:
-        self._refuse_unknown(config, "the config has")
+        self.refuse_unknown(config, "the config has")
         return list(super().set_defaults_with_config(**{**config, **self.keywords}))
 
     def parse_args_into_dataclasses(self, **options: object) -> tuple[object, ...]:
@@ -253,8 +256,9 @@ def parse_settings(argv: Sequence[str], keywords: Mapping[str, object] | None = 
         loaded, keywords = config and yaml.safe_load(config.read_text(encoding="utf-8")), keywords or {}
         stored = loaded if isinstance(loaded, dict) else {}
         parser = _Parser(_method(args, {**stored, **keywords}), keywords)
-        _, data, recipe, training, model = parser.parse_args_and_config(args)
         flags = {arg[2:].partition("=")[0].replace("-", "_") for arg in args if arg.startswith("--")}
+        parser.refuse_unknown(sorted(own.removeprefix("no_") for own in flags), "the command has", "config")
+        _, data, recipe, training, model = parser.parse_args_and_config(args)
         typed, configured = ({name for name, own in given.items() if own is not None} for given in (keywords, stored))
         settings = Settings(data, recipe, training, model, config, frozenset(flags | typed), frozenset(configured))
     except (ValueError, TypeError, yaml.YAMLError) as error:

@@ -4,6 +4,7 @@ import json
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 from modeling_rivcot.limits import InputError
 
@@ -102,8 +103,17 @@ def starting_point(folder: Path, run: Run) -> Path | None:
     return start
 
 
-def record_run(folder: Path, run: Run, files: Sequence[str] = ()) -> None:
-    """`files` are those of the finished model."""
-    _guard(folder).record(_identity(run), run, files and [*files, RUN_FILE])
+def finished_result(folder: Path, run: Run) -> Any:
+    """What `record_run` noted, if the folder holds this run's finished model, whole and unchanged."""
+    made = _guard(folder).recorded
+    if not made or str(run["resume_from_checkpoint"]).lower() not in ("none", "true") or made.changes(_identity(run)):
+        return None
+    is_whole = all((folder / name).is_file() for name in made.files) and not made.changed_file(folder)
+    return made.settings.get("result") if is_whole else None
+
+
+def record_run(folder: Path, run: Run, files: Sequence[str] = (), result: object = None) -> None:
+    """`files` and `result` are those of the finished model."""
+    _guard(folder).record(_identity(run), {**run, "result": result}, files and [*files, RUN_FILE])
     if not files:
         write_lines(folder / RUN_FILE, [json.dumps(public(run), indent=2, sort_keys=True)])

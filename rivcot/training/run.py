@@ -24,7 +24,7 @@ from ..outputs.resuming import OccupiedError, WorkFolder, empty, entries
 from ..outputs.writing import writing_weights
 from ..resources import model_identity, model_source, public_name
 from .arguments import DataArguments, Settings, sample_seed
-from .checkpoints import Run, abandoned, describe, named_checkpoint, record_run, starting_point
+from .checkpoints import Run, abandoned, describe, finished_result, named_checkpoint, record_run, starting_point
 from .collator import CorpusCollator
 from .corpus import Corpus
 from .estimate import TimeEstimate, grpo_plan, plan
@@ -136,9 +136,8 @@ def _work_folder(settings: Settings) -> WorkFolder:
     return WorkFolder(Path(args.output_dir), [Path(str(name)) for name in named if name], args.overwrite)
 
 
-def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None, Run]:
-    """The trainer, the checkpoint that it starts from, and the run as it is recorded."""
-    data, args, folder = settings.data, settings.training, work.path
+def _open_splits(settings: Settings) -> Splits:
+    data, args = settings.data, settings.training
     refuse_test_split(data.dataset_train_split)
     sources = zip(data.dataset_name or [], data.copies or [], strict=True)
     with args.main_process_first(desc="opening the datasets"):
@@ -147,12 +146,17 @@ def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None
         ]
     if isinstance(data, DataArguments) and data.fit_to_data:
         fit_to_data(settings, splits)
-    conversations = [split.rows for split in splits if isinstance(split.rows, Dataset)]
-    if len(conversations) == len(splits):
+    if all(isinstance(split.rows, Dataset) for split in splits):
         wished = [name for name, value in vars(data).items() if value and name in vars(Augmentation())]
         if idle := [name for name in wished if not settings.is_built_in(name)]:
             raise InputError(f"{idle[0]} changes a dataset's records, and would do nothing to conversations")
-    run = describe(settings, _digest(splits))
+    return splits
+
+
+def _prepare(settings: Settings, work: WorkFolder, splits: Splits, run: Run) -> tuple[Trainer, Path | None]:
+    """The trainer, and the checkpoint that it starts from."""
+    args, folder = settings.training, work.path
+    conversations = [split.rows for split in splits if isinstance(split.rows, Dataset)]
     with args.main_process_first(desc="opening the output folder"):
         try:
             checkpoint, occupied = starting_point(folder, run), False
@@ -180,7 +184,7 @@ def _prepare(settings: Settings, work: WorkFolder) -> tuple[Trainer, Path | None
             if checkpoint is None or run["resume_from_checkpoint"]:  # they may be another model's
                 shutil.rmtree(scratch / "features", ignore_errors=True)
             record_run(folder, run)
-    return trainer, checkpoint, run
+    return trainer, checkpoint
 
 
 def run_training(settings: Settings) -> TrainResult:
@@ -189,12 +193,24 @@ def run_training(settings: Settings) -> TrainResult:
     repo_id = publishes and repository_name(args.hub_model_id or work.path.resolve().name, args.hub_token)
     args.push_to_hub = False  # `Trainer` would make a public repository, and send all that lies in the folder
     with work.held(), writing_weights(work.path):
-        result = _train(settings, *_prepare(settings, work))
+        splits = _open_splits(settings)
+        run = describe(settings, _digest(splits))
+        result = _finished(settings, run) or _train(settings, *_prepare(settings, work, splits, run), run)
     if repo_id:
         logger.info(
             "Pushed to %s.", push(prepare(work.path, repo_id), args.hub_private_repo is False, args.hub_token)[0]
         )
     return result
+
+
+def _finished(settings: Settings, run: Run) -> TrainResult | None:
+    folder = Path(settings.training.output_dir)
+    if not (noted := finished_result(folder, run)):
+        return None
+    logger.info("%s holds this run, finished.", folder)
+    settings.training.distributed_state.destroy_process_group()
+    best = noted["best_checkpoint"]
+    return TrainResult(**{**noted, "output_dir": folder, "best_checkpoint": best and folder / best})
 
 
 def _train(settings: Settings, trainer: Trainer, checkpoint: Path | None, run: Run) -> TrainResult:
@@ -220,7 +236,8 @@ def _train(settings: Settings, trainer: Trainer, checkpoint: Path | None, run: R
         _finish(final, result, settings, trainer)
         names = [path.replace(result.output_dir / path.name).name for path in sorted(final.iterdir()) if path.is_file()]
         shutil.rmtree(result.output_dir / SCRATCH)
-        record_run(result.output_dir, run, names)
+        best = result.best_checkpoint and result.best_checkpoint.name
+        record_run(result.output_dir, run, names, {**vars(result), "output_dir": None, "best_checkpoint": best})
     trainer.end()
     return result
 

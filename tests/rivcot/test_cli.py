@@ -52,6 +52,7 @@ def test_ask_about_a_url(stock, capsys):
         (["build", "scenes", "--train", "-1"], "negative"),
         (["build", "scenes", "--out", "."], "working directory"),
         (["build", "scenes", "--out", "scene.png"], "is a file"),
+        (["train", "--config", "pointer", "--max_step", "3"], "did you mean max_steps?"),
         (["predict", "gone", "--split", "test", "--out", "x"], "no dataset folder"),
     ],
 )
@@ -84,7 +85,7 @@ def test_flags_take_hyphens_or_underscores_may_be_joined_to_their_value_and_come
         ("ask a b --max-crops many", "invalid int value"),
         ("ask a b --dtype int8", "invalid choice"),
         ("label a --out b --split", "expected at least one argument"),
-        ("ask a b --max-c 2", "unrecognized arguments"),
+        ("ask a b --max-c 2", "--max-c 2; did you mean --max-crops?"),
         ("compare a b --dataset d --split s --json --latex", "not allowed with"),
         ("inspect a --colour", "unrecognized arguments"),
     ],

@@ -5,6 +5,7 @@ import pytest
 from datasets import Dataset, DatasetDict
 from safetensors.torch import load_file
 
+import rivcot
 from rivcot import InputError, load_model
 from rivcot.training.command import train
 
@@ -42,3 +43,13 @@ def test_a_short_full_run_has_a_loss_and_the_key_names_of_the_hub(stock, stripes
 def test_bad_keywords(settings, cause):
     with pytest.raises(InputError, match=cause):
         train(**settings)
+
+
+def test_a_finished_run_is_not_opened_again(stock, stripes, tmp_path, monkeypatch):
+    settings = {"model_name_or_path": stock(), "dataset_name": stripes, "output_dir": tmp_path / "run", "max_steps": 2}
+    first = rivcot.train(**settings)
+    with monkeypatch.context() as patched:
+        patched.setattr("rivcot.training.run.prepare_model", None)
+        assert rivcot.train(**settings) == first and first.loss
+    (first.output_dir / "model.safetensors").unlink()
+    assert rivcot.train(**settings).steps == 2 and (first.output_dir / "model.safetensors").is_file()
