@@ -264,6 +264,7 @@ def test_a_run_of_checkpoint_version_1_resumes_on_its_squares(stock, stripes, tm
     assert rivcot("train", *command) == 0
     assert load_model(run).recipe.keep_aspect
     shutil.rmtree(run / "checkpoint-2")
+    (run / "model.safetensors").unlink()  # so that the run is not finished
     edit(run / "checkpoint-1" / "config.json", version_1)
     assert rivcot("train", *command) == 0
     assert not load_model(run).recipe.keep_aspect

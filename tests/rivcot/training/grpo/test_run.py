@@ -96,7 +96,7 @@ def test_a_stock_model_with_a_reward_of_the_users(stock, stripes, tmp_path, monk
         ({"reward_funcs": "json.reward"}, "json has no function reward"),
         ({"reward_weights": 1}, "1 reward_weights for 4"),
         ({"fsdp": "full_shard"}, "not FSDP or DeepSpeed"),
-        ({"zoom": 0.2}, "--zoom"),
+        ({"zoom": 0.2}, "unknown setting, zoom"),
         ({"method": "ppo"}, "method must be sft or grpo"),
         ({"locator": "written"}, "trained with another locator"),
     ],
