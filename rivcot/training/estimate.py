@@ -96,4 +96,4 @@ class TimeEstimate(TrainerCallback):
         if len(self._ends) - 1 == (timed := min(_TIMED_STEPS, max(state.max_steps - 1, 1))):  # the first step is slow
             a_step = (self._ends[-1] - self._ends[0]) / timed
             seconds = (state.max_steps - state.global_step) * a_step + _practice_seconds(self._trainer, a_step)
-            logger.info("By its first steps, this run will take about %d min more.", math.ceil(seconds / 60))
+            logger.info("By its first steps, this run will take about %d min more.", math.ceil(seconds / 60) or 1)
