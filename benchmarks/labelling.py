@@ -6,7 +6,7 @@ import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
-from dataset_scripts.geometry import from_pixel_xywh
+from dataset_scripts.box_conventions import Frame
 from dataset_scripts.reader import open_split
 from dataset_scripts.record import Record
 from dataset_scripts.solution import Solution
@@ -25,7 +25,7 @@ def coco_records(root: Path, split: str) -> Iterator[Record]:
         own = [a for a in whole["annotations"] if a["image_id"] == image["id"] and not a.get("iscrowd")]
         for category in whole["categories"]:
             name = category["name"]
-            boxes = [from_pixel_xywh(a["bbox"], size) for a in own if a["category_id"] == category["id"]]
+            boxes = [Frame(size).box(a["bbox"], "pixel-xywh") for a in own if a["category_id"] == category["id"]]
             if boxes:
                 text = f"A {name} is in view." if len(boxes) == 1 else f"The {plural(name)} are in view."
                 solution = Solution(("yes",), text, tuple(Entity(name, box) for box in boxes))

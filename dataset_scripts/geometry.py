@@ -1,19 +1,6 @@
-"""Measuring boxes against each other, and reading one that is given in pixels."""
+"""Measuring boxes against each other."""
 
-from collections.abc import Sequence
-
-from modeling_rivcot.boxes import Box, clean_box, four_numbers
-
-
-def from_pixel_xywh(xywh: Sequence[float], size: tuple[float, float]) -> Box:
-    """Convert a pixel box on a picture of `size` (width, height).
-
-    >>> from_pixel_xywh([192, 108, 192, 108], (1920, 1080))
-    (0.1, 0.1, 0.2, 0.2)
-    """
-    x, y, w, h = four_numbers(xywh)
-    width, height = size
-    return clean_box((x / width, y / height, (x + w) / width, (y + h) / height))
+from modeling_rivcot.boxes import Box
 
 
 def area(box: Box) -> float:

@@ -152,10 +152,8 @@ def run_experiment(schedule: Schedule, inputs: Sequence[Path] = (), overwrite: b
     """Do what is left of the schedule, and compare its runs."""
     sources = [schedule.dataset, *(str(run.training.get("model_name_or_path")) for run in schedule.runs)]
     read, results = [*inputs, *map(Path, sources)], result_files(schedule)
-    with grid_of(schedule).opened(lambda: checked(schedule), read, overwrite, results, shared=True) as (
-        split,
-        settings,
-    ):
+    grid = grid_of(schedule)
+    with grid.opened(lambda: checked(schedule), read, overwrite, results, shared=True) as (split, settings):
         queue, groups = _Queue(schedule, settings), device_groups(schedule)
         if len(groups) > 1:
             logger.info("%d runs at a time, on the GPUs %s.", len(groups), " and ".join(groups))

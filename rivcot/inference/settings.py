@@ -109,8 +109,8 @@ class AskingSettings(EngineSettings):
     )
 
     def decoding(self) -> Decoding:
-        limits = Decoding(max_crops=self.max_crops, max_new_tokens=self.max_new_tokens)
-        return replace(limits, constrained=self.constrained, locator=self.locator)
+        own = super().decoding()
+        return replace(own, max_crops=self.max_crops, max_new_tokens=self.max_new_tokens, constrained=self.constrained)
 
 
 @dataclass(frozen=True)

@@ -8,7 +8,7 @@ from modeling_rivcot.configuration_rivcot import LOCATORS, Recipe
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.locator import Locator
 
-from . import DEFAULT_DETECTOR, NAMES, UNTRAINED_LOCATORS, kind_of
+from . import DEFAULT_DETECTOR, NAMES, kind_of
 from .page_search import PageSearch
 from .untrained import Means
 
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 
 def check_locator(name: str, recipe: Recipe, *, remote: bool = False) -> None:
     """Refuse a locator that cannot serve this model, before any weights are loaded."""
-    if name not in (*UNTRAINED_LOCATORS, *LOCATORS):
+    if name not in NAMES:
         raise InputError(f"the locator must be one of {', '.join(NAMES)}, not {name!r:.80}")
     if name == recipe.own_locator:
         return

@@ -21,11 +21,9 @@ class Grid:
 
     def guard(self, run: Path | None = None) -> ResumeGuard:
         """Of a run's own folder, or else of the whole."""
-        return (
-            ResumeGuard(run, self.command.split()[0], "a run")
-            if run
-            else ResumeGuard(self.folder, self.command, self.job)
-        )
+        if run:
+            return ResumeGuard(run, self.command.split()[0], "a run")
+        return ResumeGuard(self.folder, self.command, self.job)
 
     @contextmanager
     def opened(

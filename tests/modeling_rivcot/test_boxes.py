@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from dataset_scripts.geometry import from_pixel_xywh
+from dataset_scripts.box_conventions import Frame
 from modeling_rivcot.boxes import clean_box, crop_region, round_box, to_pixel_xyxy
 from modeling_rivcot.limits import InputError
 from modeling_rivcot.notation import PaperNotation
@@ -16,7 +16,7 @@ boxes = st.tuples(*[st.floats(0, 1)] * 4).map(clean_box)
 
 
 def test_pixel_box_and_back():
-    box = from_pixel_xywh([192, 108, 192, 108], (1920, 1080))
+    box = Frame((1920, 1080)).box([192, 108, 192, 108], "pixel-xywh")
     assert box == (0.1, 0.1, 0.2, 0.2)
     assert to_pixel_xyxy(box, (1920, 1080)) == (192, 108, 384, 216)
 
@@ -45,7 +45,7 @@ def test_flagged(box):
     ("xywh", "size"), [((50, 50, 1, 1), (8, 8)), ((100, 299, 200, 1), (400, 8)), ((400, 0, 0, 0), (8, 8))]
 )
 def test_thin_boxes_grow_to_a_minimum(xywh, size):
-    assert cut(noise(400, 300), crop_region(from_pixel_xywh(xywh, (400, 300)), 0.5, 0)).size == size
+    assert cut(noise(400, 300), crop_region(Frame((400, 300)).box(xywh, "pixel-xywh"), 0.5, 0)).size == size
 
 
 def test_growth_is_per_side():

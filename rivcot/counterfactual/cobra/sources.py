@@ -13,7 +13,7 @@ from pydantic import Field
 
 from dataset_scripts.box_conventions import Frame, degrees_of
 from dataset_scripts.coco import CocoImage, read_coco
-from dataset_scripts.geometry import area, from_pixel_xywh
+from dataset_scripts.geometry import area
 from dataset_scripts.picture_paths import PictureFolder
 from dataset_scripts.raw_json import Id, Number, RawItem, parse_json
 from modeling_rivcot.boxes import four_numbers
@@ -126,7 +126,7 @@ def _graph(
     for id_, name, raw in objects:
         with suppress(InputError):
             thing = _Thing.of(raw)
-            box = from_pixel_xywh((thing.x, thing.y, thing.w, thing.h), size)
+            box = Frame(size).box((thing.x, thing.y, thing.w, thing.h), "pixel-xywh")
             if area(box) and name.strip():
                 words = [quality(text) for text in thing.attributes if text.strip()]
                 nodes[str(id_)] = Node(str(id_), noun(name), box, tuple(words))

@@ -106,11 +106,8 @@ class Prompter:
     """Gives each question of `evaluated` its examples. None has a picture or a scene that is evaluated."""
 
     def __init__(self, settings: Prompting, evaluated: Split | None, seed: int = 0) -> None:
-        self.seed, self.settings, self._split = (
-            seed,
-            settings,
-            open_split(str(settings.examples), settings.examples_split),
-        )
+        self.seed, self.settings = seed, settings
+        self._split = open_split(str(settings.examples), settings.examples_split)
         self.digest = self._split.digest()
         if evaluated and self.digest == evaluated.digest():
             raise InputError("the examples must not come from the evaluated split; give another --examples-split")

@@ -14,7 +14,6 @@ from pydantic import Field
 
 from dataset_scripts.box_conventions import Frame, degrees_of
 from dataset_scripts.coco import coco_images
-from dataset_scripts.geometry import from_pixel_xywh
 from dataset_scripts.raw_json import Number, RawItem, parse_json
 from dataset_scripts.record import Record
 from modeling_rivcot.boxes import Box, four_numbers
@@ -162,7 +161,7 @@ class _TaskData(RawItem):
 def _box_of(rectangle: _Rectangle, region: _Region) -> Box:
     x, y, w, h = four_numbers([rectangle.x, rectangle.y, rectangle.width, rectangle.height])
     if not rectangle.rotation:
-        return from_pixel_xywh((x, y, w, h), (100, 100))
+        return Frame((100, 100)).box((x, y, w, h), "pixel-xywh")
     wide, high = region.original_width or 0, region.original_height or 0
     if min(wide, high) <= 0:  # a turn in percentages would be right only on a square picture
         raise InputError("it has a rotated box without original_width and original_height")

@@ -80,20 +80,14 @@ def test_a_copy_without_its_record_is_the_users(line, refused):
     assert "--overwrite" in refused(*line.format("copy.html").split())
 
 
+def predicting(url):
+    return ["predict", "data", *flags(split="train", out="mine", base_url=url, served_model="any", locator="none")]
+
+
 def test_a_folder_named_like_the_unfinished_rows_stays(refused):
     write_rows(Path("mine.partial/settings.json"), [{"theme": "dark"}])
     with stand_in(lambda _: completion("A")) as url:
-        words = [
-            "predict",
-            "data",
-            *flags(split="train", out="mine"),
-            "--base-url",
-            url,
-            "--served-model",
-            "any",
-            "--locator",
-            "none",
-        ]
+        words = predicting(url)
         assert "mine.partial is not ours" in refused(*words, "--overwrite")
 
 
@@ -102,17 +96,7 @@ def test_overwrite_drops_the_unfinished_rows_of_other_settings(refused):
     write_rows(Path("mine.partial/rows-0.jsonl"), [{"id": "train-0", "text": "Old", "answer": None}])
     notes = write_rows(Path("mine.partial/notes.jsonl"), ["mine"])
     with stand_in(lambda _: completion("A")) as url:
-        words = [
-            "predict",
-            "data",
-            *flags(split="train", out="mine"),
-            "--base-url",
-            url,
-            "--served-model",
-            "any",
-            "--locator",
-            "none",
-        ]
+        words = predicting(url)
         assert "other settings (" in refused(*words)
         assert rivcot(*words, "--overwrite") == 0
     assert [row["text"] for row in read_rows(Path("mine"))] == ["A", "A"]
