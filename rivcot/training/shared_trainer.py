@@ -12,7 +12,7 @@ from modeling_rivcot.checkpoints import check_adapter, refuse_loose_adapter
 from modeling_rivcot.modeling_rivcot import RivCotModel
 
 from ..outputs.bases import register_adapter
-from .base_guard import refuse_own_base
+from .base_guard import guard_base, refuse_own_base
 from .recipes import with_recipe
 
 if TYPE_CHECKING:  # at run time, each trainer supplies one of TRL's
@@ -36,6 +36,11 @@ def trainable_core(model: PreTrainedModel | PeftModel, args: TrainingArguments, 
 
 class SharedTrainer(_Trainer):
     """Stands before a trainer of TRL's among the bases of ours."""
+
+    def __init__(self, *args: object, **kwargs: object) -> None:
+        super().__init__(*args, **kwargs)
+        if isinstance(self.model, PeftModel):  # the adapter may have been added just now
+            guard_base(self.model)
 
     def _run_epoch(self, *, epoch: int, train_dataloader: DataLoaderShard, **others: object) -> None:
         """Mends two faults of a run that resumes in the middle of an epoch."""

@@ -226,12 +226,16 @@ def test_a_model_that_kept_its_lora_layers_is_refused(model, rows, tmp_path):
     torch.testing.assert_close(logits(load_model(tmp_path, device="cpu")), logits(merged))
 
 
-def test_an_adapter_is_not_saved_over_its_base(bare, rows, tmp_path):
+def test_an_adapter_is_not_saved_over_its_base(bare, rows, tmp_path, tmp_path_factory):
     get_peft_model(load_model(bare), lora(init_lora_weights=False)).save_pretrained(tmp_path)
     before = {path: path.read_bytes() for path in tmp_path.iterdir()}
     model, args = load_model(tmp_path, device="cpu"), sft_config(tmp_path)
     with pytest.raises(InputError, match="save it in another folder"):
         RivCotTrainer(model, args, train_dataset=rows, peft_config=lora())
+    elsewhere = sft_config(tmp_path_factory.mktemp("run"))
+    ours = RivCotTrainer(load_model(tmp_path, device="cpu"), elsewhere, train_dataset=rows, peft_config=lora())
+    with pytest.raises(InputError, match="save it in another folder"):
+        ours.save_model(str(tmp_path))
     adapted = get_peft_model(model, lora())
     trainer = SFTTrainer(adapted, args, train_dataset=rows, data_collator=CropCollator(adapted))
     with pytest.raises(InputError, match="save it in another folder"):
