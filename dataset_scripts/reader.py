@@ -4,7 +4,7 @@ import hashlib
 import re
 from collections.abc import Iterable, Iterator
 from dataclasses import astuple, dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from pathlib import Path
 
 import pyarrow as pa
@@ -33,6 +33,7 @@ class Split:
                 digest.update(hashlib.file_digest(file, "sha256").digest())
         return digest.hexdigest()
 
+    @cached_property
     def question_digests(self) -> dict[str, str]:
         """By id, a short hash of what is asked, its picture included."""
         picture = lru_cache(maxsize=1)(lambda image: hashlib.sha256(untagged(image)).hexdigest())

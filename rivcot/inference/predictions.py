@@ -169,7 +169,7 @@ def predict(
         barrier()
         if rank:
             return None
-        errors, unanswered = journal.finish(ids, split.question_digests())
+        errors, unanswered = journal.finish(ids, split.question_digests)
     for id_, error in errors.items():
         logger.warning("Row %s was not answered: %s", id_, error)
     if errors and engine.base_url:

@@ -76,7 +76,7 @@ def made_by(file: Path) -> Provenance | None:
 def refuse_other_questions(file: Path, split: "Split") -> None:
     """Rows are matched by their ids, which two datasets can share. Answers and boxes may have been corrected."""
     if made := made_by(file):
-        asked = split.question_digests()
+        asked = split.question_digests
         if other := [id_ for id_, own in made.questions.items() if asked.get(id_, own) != own]:
             answered = " ({dataset}, {split})".format_map(made.settings) if "dataset" in made.settings else ""
             raise InputError(
